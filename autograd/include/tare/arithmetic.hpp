@@ -1,0 +1,53 @@
+// Element-wise ops on floating tensors. Two tensors broadcast as in NumPy, and must have one dtype.
+// A C++ number takes the dtype of the tensor beside it.
+#pragma once
+
+#include <tare/tensor.hpp>
+
+namespace tare {
+
+/// The four operations, and negation.
+Tensor operator+(const Tensor& a, const Tensor& b);
+Tensor operator-(const Tensor& a, const Tensor& b);
+Tensor operator*(const Tensor& a, const Tensor& b);
+Tensor operator/(const Tensor& a, const Tensor& b);
+Tensor operator+(const Tensor& a, double b);
+Tensor operator-(const Tensor& a, double b);
+Tensor operator*(const Tensor& a, double b);
+Tensor operator/(const Tensor& a, double b);
+Tensor operator+(double a, const Tensor& b);
+Tensor operator-(double a, const Tensor& b);
+Tensor operator*(double a, const Tensor& b);
+Tensor operator/(double a, const Tensor& b);
+Tensor operator-(const Tensor& x);
+
+/// These rebind `a`; other tensors that share its values do not change.
+template <class Other>
+Tensor& operator+=(Tensor& a, const Other& b) { return a = a + b; }
+template <class Other>
+Tensor& operator-=(Tensor& a, const Other& b) { return a = a - b; }
+template <class Other>
+Tensor& operator*=(Tensor& a, const Other& b) { return a = a * b; }
+template <class Other>
+Tensor& operator/=(Tensor& a, const Other& b) { return a = a / b; }
+
+/// The usual functions. The derivative of `abs` at 0 is 0.
+Tensor abs(const Tensor& x);
+Tensor square(const Tensor& x);
+Tensor sqrt(const Tensor& x);
+Tensor pow(const Tensor& x, double exponent);
+Tensor exp(const Tensor& x);
+Tensor log(const Tensor& x);
+Tensor tanh(const Tensor& x);
+Tensor sigmoid(const Tensor& x);
+
+/// max(x, 0). Its derivative at 0 is 0.
+Tensor relu(const Tensor& x);
+
+/// x where it is positive, else slope * x. Its derivative at 0 is `slope`.
+Tensor leaky_relu(const Tensor& x, double slope = 0.01);
+
+/// x held to [low, high], with derivative 0 at the corners. Throws unless low <= high.
+Tensor clamp(const Tensor& x, double low, double high);
+
+}  // namespace tare

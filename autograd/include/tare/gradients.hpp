@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <tare/parameter.hpp>
+#include <unordered_map>
+#include <vector>
+
+namespace tare {
+
+/// One gradient for each parameter. They are plain values: keep them, add them or scale them.
+class Gradients {
+ public:
+  /// A parameter under its name, and its gradient.
+  struct Entry {
+    std::string name;
+    Parameter parameter;
+    Tensor gradient;
+  };
+
+  /// Adds to that parameter's gradient, or starts it. Throws unless shape and dtype are its own.
+  void add(const NamedParameter& named, const Tensor& gradient);
+
+  bool contains(const Parameter& parameter) const;
+
+  /// Throws if there is none for that parameter or name.
+  const Tensor& operator[](const Parameter& parameter) const;
+  const Tensor& operator[](std::string_view name) const;
+
+  /// The entries, in the order in which they were added.
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+  std::size_t size() const { return entries_.size(); }
+
+  /// A parameter that only one side has keeps that side's gradient.
+  Gradients& operator+=(const Gradients& other);
+  Gradients& operator*=(double factor);
+
+  friend Gradients operator+(Gradients a, const Gradients& b) { return a += b; }
+  friend Gradients operator*(Gradients a, double factor) { return a *= factor; }
+  friend Gradients operator*(double factor, Gradients a) { return a *= factor; }
+  friend Gradients operator/(Gradients a, double divisor) { return a *= 1 / divisor; }
+
+ private:
+  std::vector<Entry> entries_;
+  std::unordered_map<std::uint64_t, std::size_t> places_;
+};
+
+}  // namespace tare

@@ -1,0 +1,28 @@
+// Ops that move elements, of any dtype. Each copies unless the order stays as it is.
+#pragma once
+
+#include <tare/layout.hpp>
+#include <tare/tensor.hpp>
+
+namespace tare {
+
+/// Axis i of the result is axis `order[i]` of x. Throws unless each is named once.
+Tensor permute(const Tensor& x, const Axes& order);
+
+/// Swaps two axes.
+Tensor transpose(const Tensor& x, int first = -2, int second = -1);
+
+/// Moves the channels from where `from` has them to where `to` has them.
+Tensor change_layout(const Tensor& x, Layout from, Layout to);
+
+/// Repeats x along new leading axes and those of size 1. Throws if it does not broadcast.
+Tensor broadcast_to(const Tensor& x, const Shape& shape);
+
+/// `x[begin:end:step]` along `axis`, as in Python: negative positions count from the end, and ones
+/// past either end stop there. Throws unless `step` is positive.
+Tensor slice(const Tensor& x, int axis, Index begin, Index end, Index step = 1);
+
+/// Joins tensors along `axis`. Throws unless their dtypes and other sizes agree.
+Tensor concat(const Tensors& parts, int axis = 0);
+
+}  // namespace tare

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <tare/array.hpp>
+#include <utility>
+#include <vector>
+
+namespace tare {
+
+/// An Array, and the identity by which the live tapes know it. It never changes, and a copy is
+/// cheap. `Tensor{}` stands for an input or a gradient that is left out.
+class Tensor {
+ public:
+  Tensor() = default;
+
+  /// A constant: no tape knows it.
+  Tensor(Array value) : value_{std::move(value)} {}
+
+  /// The values, without the identity.
+  const Array& value() const { return value_; }
+
+  /// These are as Array's.
+  bool defined() const { return value_.defined(); }
+  const Shape& shape() const { return value_.shape(); }
+  DType dtype() const { return value_.dtype(); }
+  int rank() const { return value_.rank(); }
+  Index size() const { return value_.size(); }
+  double item() const { return value_.item(); }
+  template <Number T>
+  std::vector<T> to_vector() const { return value_.to_vector<T>(); }
+
+  /// Differentiable, and free. One size may be -1. Throws if the counts differ.
+  Tensor reshape(const Shape& shape) const;
+
+  /// Converted to `dtype`; differentiable between floating ones.
+  Tensor to(DType dtype) const;
+
+ private:
+  friend struct Identity;
+
+  Array value_;
+  std::uint64_t id_ = 0;
+};
+
+/// A list of tensors.
+using Tensors = std::vector<Tensor>;
+
+/// A copy of the values. Doubles make f64, floats f32 and integers i64. Without a shape it has one
+/// axis, or two from nested lists. Throws if the values do not fill the shape.
+template <Numbers Values>
+Tensor tensor(const Values& values, const Shape& shape) { return Array{values, shape}; }
+template <Numbers Values>
+Tensor tensor(const Values& values) { return Array{values, {std::size(values)}}; }
+template <Number T>
+Tensor tensor(std::initializer_list<T> values, const Shape& shape) { return Array{values, shape}; }
+template <Number T>
+Tensor tensor(std::initializer_list<T> values) { return Array{values, {values.size()}}; }
+template <Number T>
+Tensor tensor(std::initializer_list<std::initializer_list<T>> rows) {
+  std::vector<T> values;
+  for (const auto& row : rows) {
+    if (row.size() != rows.begin()->size()) {
+      throw Error{"tensor: a row of " + std::to_string(row.size()) + " values follows one of " +
+                  std::to_string(rows.begin()->size())};
+    }
+    values.insert(values.end(), row);
+  }
+  return Array{values, {rows.size(), rows.size() == 0 ? 0 : rows.begin()->size()}};
+}
+
+/// One value with no axes; its type gives the dtype as for `tensor`.
+template <Number T>
+Tensor scalar(T value) { return tensor({value}, {}); }
+
+/// The same value everywhere.
+Tensor full(const Shape& shape, double value, DType dtype = DType::f32);
+Tensor zeros(const Shape& shape, DType dtype = DType::f32);
+Tensor ones(const Shape& shape, DType dtype = DType::f32);
+
+/// From the default generator: uniform in [0, 1), and standard normal.
+Tensor rand(const Shape& shape, DType dtype = DType::f32);
+Tensor randn(const Shape& shape, DType dtype = DType::f32);
+
+/// Prints the values, as for an Array.
+std::ostream& operator<<(std::ostream& out, const Tensor& x);
+
+}  // namespace tare

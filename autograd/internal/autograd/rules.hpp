@@ -1,0 +1,26 @@
+// What backward rules share.
+#pragma once
+
+#include <tare/record.hpp>
+
+namespace tare {
+
+/// Undoes a broadcast: sums `dy` over the axes that `shape` lacks or has with size 1.
+Tensor sum_to(const Tensor& dy, const Shape& shape);
+
+/// A rule's result, from one function for each input. Only the wanted ones are called.
+template <class... Make>
+Tensors wanted(const Backward& b, const Make&... make) {
+  int input = 0;
+  return {(b.needs(input++) ? Tensor{make()} : Tensor{})...};
+}
+
+inline Attribute attribute(std::string name, std::string_view text) {
+  return {std::move(name), std::string{text}};
+}
+
+inline Attribute attribute(std::string name, Size2d size) {
+  return {std::move(name), Shape{size.height, size.width}};
+}
+
+}  // namespace tare

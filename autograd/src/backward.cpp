@@ -1,0 +1,205 @@
+// The backward half of the tape: one loop from the last entry to the first.
+#include <algorithm>
+#include <tare/arithmetic.hpp>
+#include <tare/reductions.hpp>
+
+#include "lib/fail.hpp"
+#include "recording.hpp"
+
+namespace tare {
+namespace {
+
+// One flag or value for each node. Reading `no_node` is allowed, and gives the empty one.
+template <class T>
+class PerNode {
+ public:
+  explicit PerNode(Node nodes) : values_(static_cast<std::size_t>(nodes + 1)) {}
+  decltype(auto) operator[](Node node) { return values_[static_cast<std::size_t>(node + 1)]; }
+
+ private:
+  std::vector<T> values_;
+};
+
+Node end_of_outputs(const Entry& entry) { return entry.first_output + std::ssize(entry.operation->outputs); }
+
+bool any_output(const Entry& entry, PerNode<bool>& flags) {
+  for (Node node = entry.first_output; node < end_of_outputs(entry); ++node) {
+    if (flags[node]) return true;
+  }
+  return false;
+}
+
+// The nodes that y was computed from.
+PerNode<bool> sources_of(const Recording& tape, Node y) {
+  PerNode<bool> reached{tape.nodes};
+  reached[y] = y != no_node;
+  for (auto entry = tape.entries.rbegin(); entry != tape.entries.rend(); ++entry) {
+    if (!any_output(*entry, reached)) continue;
+    for (const Node input : entry->inputs) reached[input] = input != no_node;
+  }
+  return reached;
+}
+
+// The targets and all that was computed from them: only these need a gradient.
+PerNode<bool> results_of(const Recording& tape, PerNode<bool> needed) {
+  for (const Entry& entry : tape.entries) {
+    if (std::none_of(entry.inputs.begin(), entry.inputs.end(), [&](Node input) -> bool { return needed[input]; })) continue;
+    for (Node node = entry.first_output; node < end_of_outputs(entry); ++node) needed[node] = true;
+  }
+  return needed;
+}
+
+// Passes the gradients of one entry's outputs on to its inputs.
+void step(const Entry& entry, PerNode<Tensor>& gradients, PerNode<bool>& needed, PerNode<bool>& is_target) {
+  const Operation& operation = *entry.operation;
+  std::vector<bool> needs;
+  for (const Node input : entry.inputs) needs.push_back(needed[input]);
+  Tensors dy;
+  for (Node node = entry.first_output; node < end_of_outputs(entry); ++node) {
+    dy.push_back(is_target[node] ? gradients[node] : std::exchange(gradients[node], {}));
+  }
+  if (std::find(needs.begin(), needs.end(), true) == needs.end() ||
+      std::none_of(dy.begin(), dy.end(), [](const Tensor& d) { return d.defined(); })) {
+    return;
+  }
+  for (std::size_t i = 0; i < dy.size(); ++i) {
+    if (!dy[i].defined()) dy[i] = zeros(operation.outputs[i].shape, operation.outputs[i].dtype);
+  }
+  const Tensors shares = operation.gradients(dy, needs);
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    if (!needs[i] || !shares[i].defined()) continue;
+    Tensor& total = gradients[entry.inputs[i]];
+    total = total.defined() ? total + shares[i] : shares[i];
+  }
+}
+
+// Marks the tape as walking; at the end, even after a throw, a tape for one use is spent.
+class Walk {
+ public:
+  explicit Walk(Recording& tape) : tape_{tape} { tape_.walking = true; }
+  Walk(const Walk&) = delete;
+  Walk& operator=(const Walk&) = delete;
+  ~Walk() {
+    tape_.walking = false;
+    if (tape_.options.reusable) return;
+    tape_.ended = true;
+    tape_.entries.clear();
+  }
+
+ private:
+  Recording& tape_;
+};
+
+// The rule of a fused op's backward kernel, whose inputs are the op's and then dy, and whose
+// outputs are the gradients of the inputs in `produced`. It differentiates the definition twice.
+Rule rule_from_definition(std::function<Tensor(const Tensors&)> definition, int count, std::vector<int> produced) {
+  return [definition = std::move(definition), count, produced = std::move(produced)](const Backward& b) {
+    Tape second;
+    Tensors arguments;
+    Tensors wanted;
+    for (int i = 0; i <= count; ++i) {
+      arguments.push_back(b.needs(i) ? wanted.emplace_back(second.watch(b.input(i))) : b.input(i));
+    }
+    const Tensor dy = arguments.back();
+    arguments.pop_back();
+
+    Tape first;
+    Tensors watched;
+    for (const int i : produced) arguments[i] = watched.emplace_back(first.watch(arguments[i]));
+    const Tensors firsts = first.gradient(definition(arguments), watched, dy, {.allow_unused = true});
+
+    Tensor total = scalar(0.0);
+    for (int i = 0; i < std::ssize(firsts); ++i) total += sum(firsts[i] * b.dy(i)).to(DType::f64);
+    const Tensors seconds = second.gradient(total, wanted, {.allow_unused = true});
+    Tensors result;
+    auto next = seconds.begin();
+    for (int i = 0; i <= count; ++i) result.push_back(b.needs(i) ? *next++ : Tensor{});
+    return result;
+  };
+}
+
+// A kernel's results are constants to the other tapes, until they are recorded as an op here.
+void record_kernel(const Operation& operation, const Backward& b, Tensors& gradients) {
+  const int count = static_cast<int>(gradients.size());
+  Tensors inputs;
+  std::vector<int> produced;
+  std::vector<Array> values;
+  for (int i = 0; i < count; ++i) {
+    inputs.push_back(b.input(i));
+    if (!b.needs(i) || !gradients[i].defined()) continue;
+    produced.push_back(i);
+    values.push_back(gradients[i].value());
+  }
+  inputs.push_back(b.dy());
+  const Tensors outputs = record(operation.name + "_backward", values, inputs,
+                                 rule_from_definition(operation.options.definition, count, produced),
+                                 {.attributes = operation.options.attributes, .saves = Saves::inputs});
+  for (std::size_t i = 0; i < produced.size(); ++i) gradients[produced[i]] = outputs[i];
+}
+
+}  // namespace
+
+Tensors Operation::gradients(const Tensors& dy, const std::vector<bool>& needs) const {
+  const Backward backward{*this, dy, needs};
+  Tensors result;
+  if (options.definition) {
+    const NoRecord pause;
+    result = rule(backward);
+  } else {
+    result = rule(backward);
+  }
+  if (result.size() != inputs.size()) {
+    fail("{}: the backward rule returned {} gradients for {} inputs", name, result.size(), inputs.size());
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (needs[i] && result[i].defined() && (result[i].shape() != inputs[i].shape || result[i].dtype() != inputs[i].dtype)) {
+      fail("{}: the backward rule returned {} for input {}, which is {} {}", name,
+           describe(result[i].value()), i, inputs[i].dtype, inputs[i].shape);
+    }
+  }
+  if (options.definition && LiveTapes::here().any_recording()) record_kernel(*this, backward, result);
+  return result;
+}
+
+Tensors Recording::gradient(const Tensor& y, const Tensor& dy, const std::vector<Target>& targets,
+                            const GradientOptions& asked) {
+  if (ended) fail("gradient: this tape is spent; make it with {{.reusable = true}} to ask again");
+  if (walking) fail("gradient: a backward rule called it on the tape that is running the rule");
+
+  const Node output = node_of(Identity::of(y));
+  PerNode<bool> reached = sources_of(*this, output);
+  PerNode<bool> is_target{nodes};
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    const Target& target = targets[i];
+    const auto name = [&] {
+      return fmt::format("{} ({} {})", target.name.empty() ? fmt::format("input {}", i) : std::string{target.name},
+                         target.dtype, target.shape);
+    };
+    if (!follows(target.id)) {
+      fail("gradient: this tape does not watch {}; use the tensor that watch() returns", name());
+    }
+    const Node node = find(target.id);
+    if (!reached[node] && !asked.allow_unused) {
+      fail("gradient: y does not depend on {}; {{.allow_unused = true}} gives zeros", name());
+    }
+    is_target[node] = reached[node];
+  }
+
+  const Walk walk{*this};
+  PerNode<bool> needed = results_of(*this, is_target);
+  PerNode<Tensor> gradients{nodes};
+  if (output != no_node) gradients[output] = dy;
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    step(*entry, gradients, needed, is_target);
+    if (!options.reusable) entry->operation.reset();  // frees the saved values
+  }
+
+  Tensors result;
+  for (const Target& target : targets) {
+    const Tensor& found = gradients[find(target.id)];
+    result.push_back(found.defined() ? found : zeros(target.shape, target.dtype));
+  }
+  return result;
+}
+
+}  // namespace tare

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <tare/shaping.hpp>
+
+#include "autograd/rules.hpp"
+#include "lib/fail.hpp"
+#include "lib/raw.hpp"
+
+namespace tare {
+namespace {
+
+Tensor take_slice(const Tensor& x, const raw::Slice& part);
+
+// Zeros of `shape`, with dy where the slice was.
+Tensor place_slice(const Tensor& dy, const raw::Slice& part, const Shape& shape) {
+  Array whole = Array::full(shape, 0, dy.dtype());
+  raw::write_slice(whole, part, dy.value());
+  const auto rule = [part](const Backward& b) { return Tensors{take_slice(b.dy(), part)}; };
+  return record("slice_backward", std::move(whole), {dy}, rule, {.saves = Saves::nothing});
+}
+
+Tensor take_slice(const Tensor& x, const raw::Slice& part) {
+  const auto rule = [part](const Backward& b) { return Tensors{place_slice(b.dy(), part, b.input_shape(0))}; };
+  return record("slice", raw::read_slice(x.value(), part), {x}, rule,
+                {.attributes = {{"axis", Index{part.axis}}, {"begin", part.begin},
+                                {"end", part.begin + part.count * part.step}, {"step", part.step}},
+                 .saves = Saves::nothing});
+}
+
+}  // namespace
+
+Tensor Tensor::reshape(const Shape& shape) const {
+  Array value = value_.reshape(shape);
+  if (value.shape() == value_.shape()) return *this;
+  const auto rule = [](const Backward& b) { return Tensors{b.dy().reshape(b.input_shape(0))}; };
+  return record("reshape", std::move(value), {*this}, rule, {.attributes = {{"shape", shape}}, .saves = Saves::nothing});
+}
+
+Tensor Tensor::to(DType dtype) const {
+  if (defined() && dtype == value_.dtype()) return *this;
+  const auto rule = [](const Backward& b) { return Tensors{b.dy().to(b.input_dtype(0))}; };
+  return record("to", value_.to(dtype), {*this}, rule,
+                {.attributes = {attribute("dtype", name_of(dtype))}, .saves = Saves::nothing});
+}
+
+Tensor permute(const Tensor& x, const Axes& order) {
+  const auto rule = [order](const Backward& b) {
+    Axes inverse = order;
+    for (int axis = 0; axis < order.rank(); ++axis) inverse[static_cast<int>(order[axis])] = axis;
+    return Tensors{permute(b.dy(), inverse)};
+  };
+  return record("permute", raw::permute(x.value(), order), {x}, rule,
+                {.attributes = {{"axes", order}}, .saves = Saves::nothing});
+}
+
+Tensor transpose(const Tensor& x, int first, int second) {
+  Axes order;
+  for (int axis = 0; axis < x.rank(); ++axis) order.push_back(axis);
+  std::swap(order[resolve_axis("transpose", first, x.shape())], order[resolve_axis("transpose", second, x.shape())]);
+  return permute(x, order);
+}
+
+Tensor change_layout(const Tensor& x, Layout from, Layout to) {
+  return from == to || x.rank() < 3 ? x : permute(x, raw::layout_order(x.rank(), from, to));
+}
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  if (x.defined() && x.shape() == shape) return x;
+  const auto rule = [](const Backward& b) { return Tensors{sum_to(b.dy(), b.input_shape(0))}; };
+  return record("broadcast_to", raw::broadcast_to(x.value(), shape), {x}, rule,
+                {.attributes = {{"shape", shape}}, .saves = Saves::nothing});
+}
+
+Tensor slice(const Tensor& x, int axis, Index begin, Index end, Index step) {
+  require_defined("slice", x.value());
+  axis = resolve_axis("slice", axis, x.shape());
+  if (step < 1) fail("slice: the step must be positive, not {}", step);
+  const Index size = x.shape()[axis];
+  const auto inside = [size](Index at) { return std::clamp<Index>(at < 0 ? at + size : at, 0, size); };
+  const Index length = inside(end) - inside(begin);
+  return take_slice(x, {axis, inside(begin), length > 0 ? (length - 1) / step + 1 : 0, std::min(step, size + 1)});
+}
+
+Tensor concat(const Tensors& parts, int axis) {
+  if (parts.empty()) fail("concat: there are no tensors to join");
+  axis = resolve_axis("concat", axis, parts[0].shape());
+  Shape shape = parts[0].shape();
+  std::vector<raw::Slice> places;
+  Index joined = 0;
+  for (const Tensor& part : parts) {
+    require_defined("concat", part.value(), "an input");
+    require_same_dtype("concat", parts[0].value(), part.value());
+    if (part.rank() == shape.rank()) shape[axis] = part.shape()[axis];
+    if (part.shape() != shape) {
+      fail("concat: shapes {} and {} differ outside axis {}", parts[0].shape(), part.shape(), axis);
+    }
+    places.push_back({axis, joined, shape[axis], 1});
+    joined += shape[axis];
+  }
+  shape[axis] = joined;
+  Array whole = Array::uninitialized(shape, parts[0].dtype());
+  for (std::size_t i = 0; i < parts.size(); ++i) raw::write_slice(whole, places[i], parts[i].value());
+
+  const auto rule = [places](const Backward& b) {
+    Tensors shares(places.size());
+    for (int i = 0; i < std::ssize(places); ++i) {
+      if (b.needs(i)) shares[i] = take_slice(b.dy(), places[i]);
+    }
+    return shares;
+  };
+  return record("concat", std::move(whole), parts, rule, {.attributes = {{"axis", Index{axis}}}, .saves = Saves::nothing});
+}
+
+}  // namespace tare

@@ -1,0 +1,78 @@
+#include <tare/parameter.hpp>
+
+#include "autograd/identity.hpp"
+#include "lib/fail.hpp"
+#include "trial.hpp"
+
+namespace tare {
+
+struct Parameter::Slot {
+  Array value;
+  bool is_buffer = false;
+  bool trainable = true;
+  std::uint64_t version = 0;
+  Id id = Identity::fresh() | parameter_bit;
+};
+
+Id Identity::of(const Parameter& parameter) { return parameter.slot().id; }
+
+Parameter::Parameter(const Tensor& value) : slot_{std::make_shared<Slot>(Slot{value.value()})} {
+  require_floating("Parameter", value.value(), "the value");
+}
+
+Parameter Parameter::buffer(const Tensor& value) {
+  require_defined("Parameter::buffer", value.value(), "the value");
+  Parameter parameter;
+  parameter.slot_ = std::make_shared<Slot>(Slot{.value = value.value(), .is_buffer = true, .trainable = false});
+  return parameter;
+}
+
+Parameter::Slot& Parameter::slot() const {
+  if (!slot_) fail("Parameter: this one is empty, as a bias that was left out is");
+  return *slot_;
+}
+
+bool Parameter::is_buffer() const { return slot().is_buffer; }
+bool Parameter::trainable() const { return slot().trainable; }
+const Array& Parameter::value() const { return slot().value; }
+std::uint64_t Parameter::version() const { return slot().version; }
+
+void Parameter::set_trainable(bool trainable) {
+  if (trainable && is_buffer()) fail("set_trainable: a buffer ({}) cannot be trained", describe(value()));
+  slot().trainable = trainable;
+}
+
+Tensor Parameter::tensor() const {
+  if (!slot_) return {};
+  Tensor x = Identity::with(slot_->value, slot_->trainable ? slot_->id : 0);
+  return Trial::current() != nullptr && is_floating(x.dtype()) ? x.to(DType::f64) : x;
+}
+
+void Parameter::update(const std::function<void(Array&)>& change) {
+  Slot& held = slot();
+  if (Trial* const trial = Trial::current()) {
+    trial->on_exit([slot = slot_, before = held] { *slot = before; });
+  }
+  ++held.version;
+  change(held.value);
+}
+
+void Parameter::assign(const Tensor& value) {
+  if (!value.defined() || value.shape() != shape()) {
+    fail("assign: {} does not fit a parameter of shape {}", describe(value.value()), shape());
+  }
+  update([&](Array& held) { held = value.value().to(held.dtype()); });
+}
+
+void Parameter::convert(DType dtype) {
+  if (!is_buffer() && !is_floating(dtype)) fail("convert: a weight cannot be {}", dtype);
+  update([&](Array& held) { held = held.to(dtype); });
+}
+
+Parameter Parameter::clone() const {
+  Parameter copy;
+  copy.slot_ = std::make_shared<Slot>(Slot{.value = value(), .is_buffer = is_buffer(), .trainable = trainable()});
+  return copy;
+}
+
+}  // namespace tare

@@ -1,0 +1,129 @@
+// The forward half of the tape: appending ops, and what a rule may read of them.
+#include <algorithm>
+#include <span>
+
+#include "lib/fail.hpp"
+#include "recording.hpp"
+
+namespace tare {
+namespace {
+
+Port port_of(const Tensor& x, bool save) {
+  return {save ? x : Tensor{}, x.shape(), x.dtype(), x.defined()};
+}
+
+// Gives the outputs their identities, and appends the op to each tape that follows an input.
+void append(std::string_view name, std::span<Tensor> outputs, const Tensors& inputs, Rule& rule,
+            RecordOptions& options) {
+  for (const Tensor& y : outputs) require_defined(name, y.value(), "an output");
+  if (std::none_of(outputs.begin(), outputs.end(), [](const Tensor& y) { return is_floating(y.dtype()); })) return;
+
+  const LiveTapes& live = LiveTapes::here();
+  std::shared_ptr<Operation> operation;
+  for (const auto& tape : live.all) {
+    const auto followed = [&](const Tensor& x) { return tape->follows(Identity::of(x)); };
+    if (!live.is_recording(*tape) || std::none_of(inputs.begin(), inputs.end(), followed)) continue;
+
+    if (!operation) {
+      if (!rule) fail("{}: record was given no backward rule", name);
+      const Saves saves = options.saves;
+      operation = std::make_shared<Operation>(Operation{std::string{name}, std::move(rule), std::move(options), {}, {}});
+      operation->inputs.reserve(inputs.size());
+      for (const Tensor& x : inputs) {
+        operation->inputs.push_back(port_of(x, saves == Saves::inputs || saves == Saves::both));
+      }
+      for (Tensor& y : outputs) {
+        if (is_floating(y.dtype())) y = Identity::with(y.value(), Identity::fresh());
+        operation->outputs.push_back(port_of(y, saves == Saves::output || saves == Saves::both));
+      }
+    }
+    std::vector<Node> nodes(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) nodes[i] = tape->node_of(Identity::of(inputs[i]));
+    tape->entries.push_back({operation, std::move(nodes), tape->nodes});
+    for (const Tensor& y : outputs) tape->add_tensor(Identity::of(y));
+  }
+}
+
+const Port& port_at(const Operation& operation, const std::vector<Port>& ports, std::string_view kind, int i) {
+  if (i < 0 || i >= std::ssize(ports)) {
+    fail("{}: the backward rule asks about {} {}, but the op has {}", operation.name, kind, i, ports.size());
+  }
+  return ports[static_cast<std::size_t>(i)];
+}
+
+const Tensor& saved_at(const Operation& operation, const std::vector<Port>& ports, std::string_view kind, int i) {
+  const Port& port = port_at(operation, ports, kind, i);
+  if (port.defined && !port.saved.defined()) {
+    fail("{}: the backward rule reads {} {}, which the op's .saves left out", operation.name, kind, i);
+  }
+  return port.saved;
+}
+
+}  // namespace
+
+Id Identity::fresh() {
+  static std::atomic<Id> last;
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+LiveTapes& LiveTapes::here() {
+  thread_local LiveTapes tapes;
+  return tapes;
+}
+
+bool LiveTapes::any_recording() const {
+  return std::any_of(all.begin(), all.end(), [this](const auto& tape) { return is_recording(*tape); });
+}
+
+Node Recording::find(Id id) const {
+  if ((id & parameter_bit) != 0) {
+    const auto found = parameters.find(id);
+    return found == parameters.end() ? no_node : found->second;
+  }
+  if (id < began) return no_node;
+  const auto found = std::lower_bound(tensors.begin(), tensors.end(), std::pair{id, no_node});
+  return found != tensors.end() && found->first == id ? found->second : no_node;
+}
+
+Node Recording::node_of(Id id) {
+  if ((id & parameter_bit) != 0 && parameters.try_emplace(id, nodes).second) return nodes++;
+  return find(id);
+}
+
+Node Recording::add_tensor(Id id) {
+  if (id != 0) tensors.emplace_back(id, nodes);
+  return nodes++;
+}
+
+Tensor record(std::string_view name, Array value, const Tensors& inputs, Rule rule, RecordOptions options) {
+  Tensor output{std::move(value)};
+  append(name, {&output, 1}, inputs, rule, options);
+  return output;
+}
+
+Tensors record(std::string_view name, const std::vector<Array>& values, const Tensors& inputs, Rule rule,
+               RecordOptions options) {
+  if (options.definition && values.size() != 1) {
+    fail("{}: an op with a definition has one output, not {}", name, values.size());
+  }
+  Tensors outputs{values.begin(), values.end()};
+  append(name, outputs, inputs, rule, options);
+  return outputs;
+}
+
+const Tensor& Backward::dy(int output) const {
+  port_at(operation_, operation_.outputs, "output", output);
+  return dy_[static_cast<std::size_t>(output)];
+}
+
+const Tensor& Backward::input(int i) const { return saved_at(operation_, operation_.inputs, "input", i); }
+const Tensor& Backward::output(int i) const { return saved_at(operation_, operation_.outputs, "output", i); }
+const Shape& Backward::input_shape(int i) const { return port_at(operation_, operation_.inputs, "input", i).shape; }
+DType Backward::input_dtype(int i) const { return port_at(operation_, operation_.inputs, "input", i).dtype; }
+
+bool Backward::needs(int i) const {
+  port_at(operation_, operation_.inputs, "input", i);
+  return needs_[static_cast<std::size_t>(i)];
+}
+
+}  // namespace tare

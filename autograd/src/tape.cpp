@@ -1,0 +1,136 @@
+#include <ostream>
+#include <tare/tape.hpp>
+
+#include "lib/fail.hpp"
+#include "recording.hpp"
+
+namespace tare {
+namespace {
+
+Tensor unit_gradient(const Tensor& y) {
+  require_floating("gradient", y.value(), "y");
+  if (y.size() != 1) {
+    fail("gradient: y is {}, not one element; sum it, or pass dy", describe(y.value()));
+  }
+  return ones(y.shape(), y.dtype());
+}
+
+const Tensor& checked(const Tensor& dy, const Tensor& y) {
+  require_floating("gradient", y.value(), "y");
+  if (!dy.defined() || dy.shape() != y.shape() || dy.dtype() != y.dtype()) {
+    fail("gradient: dy is {}, but y is {}", describe(dy.value()), describe(y.value()));
+  }
+  return dy;
+}
+
+Target target_of(const Tensor& x, std::string_view name = {}) {
+  require_floating("gradient", x.value());
+  return {Identity::of(x), x.shape(), x.dtype(), name};
+}
+
+}  // namespace
+
+Tape::Tape(const TapeOptions& options) : recording_{std::make_shared<Recording>()} {
+  recording_->options = options;
+  auto& tapes = LiveTapes::here().all;
+  std::erase_if(tapes, [](const auto& tape) -> bool { return tape->ended; });
+  tapes.push_back(recording_);
+}
+
+// The thread's list drops it later, so that a tape may end on any thread and in any order.
+Tape::~Tape() {
+  recording_->ended = true;
+  recording_->entries = std::vector<Entry>{};
+  recording_->tensors = decltype(recording_->tensors){};
+}
+
+Tensor Tape::watch(const Tensor& x) {
+  require_floating("watch", x.value());
+  if (recording_->ended) fail("watch: this tape is spent; make it with {{.reusable = true}} to go on");
+  // A new identity, so that only uses of the result count; tapes that follow x see the link.
+  const auto rule = [](const Backward& b) { return Tensors{b.dy()}; };
+  Tensor watched = record("watch", x.value(), {x}, rule, {.saves = Saves::nothing});
+  if (Identity::of(watched) == 0) watched = Identity::with(x.value(), Identity::fresh());
+  if (!recording_->follows(Identity::of(watched))) recording_->add_tensor(Identity::of(watched));
+  return watched;
+}
+
+Tensor Tape::gradient(const Tensor& y, const Tensor& x, const Tensor& dy, const GradientOptions& options) {
+  return recording_->gradient(y, checked(dy, y), {target_of(x, "x")}, options)[0];
+}
+
+Tensors Tape::gradient(const Tensor& y, const Tensors& x, const Tensor& dy, const GradientOptions& options) {
+  std::vector<Target> targets;
+  targets.reserve(x.size());
+  for (const Tensor& input : x) targets.push_back(target_of(input));
+  return recording_->gradient(y, checked(dy, y), targets, options);
+}
+
+Gradients Tape::gradient(const Tensor& y, const Parameters& x, const Tensor& dy, const GradientOptions& options) {
+  std::vector<Target> targets;
+  targets.reserve(x.size());
+  for (const auto& [name, parameter] : x) {
+    if (parameter.trainable()) targets.push_back(target_of(parameter, name));
+  }
+  const Tensors values = recording_->gradient(y, checked(dy, y), targets, options);
+  Gradients gradients;
+  auto value = values.begin();
+  for (const NamedParameter& named : x) {
+    if (!named.parameter.trainable()) continue;
+    if (!gradients.contains(named.parameter)) gradients.add(named, *value);
+    ++value;
+  }
+  return gradients;
+}
+
+Tensors Tape::gradient(const Tensor& y, std::initializer_list<Tensor> x, const Tensor& dy, const GradientOptions& options) {
+  return gradient(y, Tensors{x}, dy, options);
+}
+
+Tensor Tape::gradient(const Tensor& y, const Tensor& x, const GradientOptions& options) {
+  return gradient(y, x, unit_gradient(y), options);
+}
+
+Tensors Tape::gradient(const Tensor& y, const Tensors& x, const GradientOptions& options) {
+  return gradient(y, x, unit_gradient(y), options);
+}
+
+Tensors Tape::gradient(const Tensor& y, std::initializer_list<Tensor> x, const GradientOptions& options) {
+  return gradient(y, Tensors{x}, unit_gradient(y), options);
+}
+
+Gradients Tape::gradient(const Tensor& y, const Parameters& x, const GradientOptions& options) {
+  return gradient(y, x, unit_gradient(y), options);
+}
+
+std::vector<RecordedOp> Tape::ops() const {
+  std::vector<RecordedOp> ops;
+  for (const Entry& entry : recording_->entries) {
+    if (entry.operation) ops.push_back({entry.operation->name, entry.operation->options.attributes});
+  }
+  return ops;
+}
+
+std::ostream& operator<<(std::ostream& out, const Tape& tape) {
+  for (const Entry& entry : tape.recording_->entries) {
+    if (!entry.operation) continue;
+    const Operation& op = *entry.operation;
+    for (Node i = 0; i < std::ssize(op.outputs); ++i) {
+      out << fmt::format("{}%{}: {} {}", i > 0 ? ", " : "", entry.first_output + i, op.outputs[i].dtype, op.outputs[i].shape);
+    }
+    out << " = " << op.name << '(';
+    for (std::size_t i = 0; i < op.inputs.size(); ++i) {
+      const Node node = entry.inputs[i];
+      out << (i > 0 ? ", " : "")
+          << (node != no_node ? fmt::format("%{}", node) : op.inputs[i].defined ? "constant" : "none");
+    }
+    for (const Attribute& attribute : op.options.attributes) out << ", " << attribute.name << '=' << attribute.text();
+    out << ")\n";
+  }
+  return out;
+}
+
+NoRecord::NoRecord() : paused_before_{std::exchange(LiveTapes::here().paused_before, Identity::fresh())} {}
+NoRecord::~NoRecord() { LiveTapes::here().paused_before = paused_before_; }
+
+}  // namespace tare

@@ -1,0 +1,179 @@
+// The ops of <tare/norms.hpp> as layers, for inputs of any rank. gamma is `weight` and starts at 1;
+// beta is `bias` and starts at 0. An input with another number of channels throws.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <tare/module.hpp>
+#include <tare/norms.hpp>
+
+namespace tare {
+
+/// A layer with a gamma and a beta, either of which may be empty.
+class AffineNorm : public Layer {
+ public:
+  void visit(Visitor& visitor) override;
+
+  Parameter weight;
+  Parameter bias;
+
+ protected:
+  AffineNorm(const char* name, const Shape& shape, bool has_weight, bool has_bias);
+  const Shape& shape() const { return shape_; }
+
+ private:
+  Shape shape_;
+};
+
+/// A norm that can keep running statistics: BatchNorm or InstanceNorm.
+class TrackingNorm : public AffineNorm {
+ public:
+  /// [C], or empty if the layer tracks none.
+  Parameter running_mean() const { return options_.running_mean; }
+  Parameter running_var() const { return options_.running_var; }
+
+  /// What it passes to its op.
+  const BatchNormOptions& options() const { return options_; }
+
+  void visit(Visitor& visitor) override;
+
+ protected:
+  TrackingNorm(const char* name, Index channels, const BatchNormOptions& options, bool affine, bool tracks);
+
+ private:
+  friend class BatchNorm;
+  friend class BatchNormTools;
+
+  BatchNormOptions options_;
+  Parameter batches_;
+};
+
+/// As BatchNormOptions, and what the layer keeps.
+struct BatchNormLayerOptions {
+  Layout layout = Layout::nchw;
+  double eps = 1e-5;
+  std::optional<double> momentum{};
+  Convention convention = Convention::pytorch;
+  Activation activation{};
+  bool affine = true;
+  bool track_running_stats = true;  ///< If false, eval mode uses the batch's statistics too.
+};
+
+/// `batch_norm`.
+class BatchNorm : public TrackingNorm {
+ public:
+  explicit BatchNorm(Index channels, const BatchNormLayerOptions& options = {});
+
+  /// A frozen layer uses its running statistics even in training, and its weight and bias are not
+  /// trainable. Throws if it tracks none.
+  void freeze(bool frozen = true);
+  bool is_frozen() const { return frozen_; }
+
+  Tensor forward(const Tensor& x) const override;
+
+ private:
+  friend class BatchNormTools;
+
+  enum class Folded { no, into_conv, into_linear };
+
+  bool frozen_ = false;
+  Folded folded_ = Folded::no;
+  std::shared_ptr<struct PooledStatistics> pooled_;
+};
+
+/// As for BatchNorm, but with no running statistics by default.
+struct InstanceNormLayerOptions {
+  Layout layout = Layout::nchw;
+  double eps = 1e-5;
+  std::optional<double> momentum{};
+  Convention convention = Convention::pytorch;
+  Activation activation{};
+  bool affine = true;
+  bool track_running_stats = false;
+};
+
+/// `instance_norm`.
+class InstanceNorm : public TrackingNorm {
+ public:
+  explicit InstanceNorm(Index channels, const InstanceNormLayerOptions& options = {});
+  Tensor forward(const Tensor& x) const override;
+};
+
+/// As GroupNormOptions, and whether there are a weight and a bias.
+struct GroupNormLayerOptions {
+  Layout layout = Layout::nchw;
+  double eps = 1e-5;
+  Activation activation{};
+  bool affine = true;
+};
+
+/// `group_norm`.
+class GroupNorm : public AffineNorm {
+ public:
+  /// Throws unless the groups divide the channels.
+  GroupNorm(Index groups, Index channels, const GroupNormLayerOptions& options = {});
+  Tensor forward(const Tensor& x) const override;
+
+ private:
+  Index groups_;
+  GroupNormOptions options_;
+};
+
+/// As LayerNormOptions, and what the layer learns.
+struct LayerNormLayerOptions {
+  double eps = 1e-5;
+  Activation activation{};
+  bool affine = true;
+  bool bias = true;
+};
+
+/// `layer_norm` over the last axes, which must have `shape`.
+class LayerNorm : public AffineNorm {
+ public:
+  explicit LayerNorm(const Shape& shape, const LayerNormLayerOptions& options = {});
+  Tensor forward(const Tensor& x) const override;
+
+ private:
+  LayerNormOptions options_;
+};
+
+/// As for LayerNorm, but with no bias by default.
+struct RMSNormLayerOptions {
+  double eps = 1e-5;
+  Activation activation{};
+  bool affine = true;
+  bool bias = false;
+};
+
+/// `rms_norm` over the last axes, which must have `shape`.
+class RMSNorm : public AffineNorm {
+ public:
+  explicit RMSNorm(const Shape& shape, const RMSNormLayerOptions& options = {});
+  Tensor forward(const Tensor& x) const override;
+
+ private:
+  RMSNormOptions options_;
+};
+
+/// `scale_shift`.
+class ScaleShift : public AffineNorm {
+ public:
+  explicit ScaleShift(Index channels, const ScaleShiftOptions& options = {});
+  Tensor forward(const Tensor& x) const override;
+
+ private:
+  ScaleShiftOptions options_;
+};
+
+/// `lrn`. It has no parameters.
+class LocalResponseNorm : public Layer {
+ public:
+  explicit LocalResponseNorm(Index size, const LrnOptions& options = {}) : size_{size}, options_{options} {}
+  Tensor forward(const Tensor& x) const override;
+
+ private:
+  Index size_;
+  LrnOptions options_;
+};
+
+}  // namespace tare

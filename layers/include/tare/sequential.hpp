@@ -1,0 +1,67 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <tare/module.hpp>
+#include <utility>
+#include <vector>
+
+namespace tare {
+
+/// Layers applied one after another. It holds copies, which share the originals' weights.
+class Sequential : public Layer {
+ public:
+  /// The layers are named "0", "1" and so on.
+  template <std::derived_from<Layer>... Layers>
+  Sequential(Layers... layers) {
+    (add(std::move(layers)), ...);
+  }
+
+  Sequential(const Sequential& other);
+  Sequential(Sequential&&) = default;
+  Sequential& operator=(Sequential other);
+
+  /// Appends a layer, under its position or under `name`. Throws if the name is taken.
+  template <std::derived_from<Layer> L>
+  Sequential& add(L layer) { return add(std::to_string(size()), std::move(layer)); }
+  template <std::derived_from<Layer> L>
+  Sequential& add(std::string name, L layer) {
+    const auto copy = [](const Layer& held) -> std::unique_ptr<Layer> {
+      return std::make_unique<L>(static_cast<const L&>(held));
+    };
+    return append({std::move(name), std::make_unique<L>(std::move(layer)), copy});
+  }
+
+  /// The number of layers.
+  std::size_t size() const { return members_.size(); }
+
+  /// The layer at a position; `at<Linear>(0)` gives it as its own type.
+  /// Throws if there is none, or it is of another type.
+  template <std::derived_from<Layer> L = Layer>
+  const L& at(std::size_t position) const {
+    const auto* layer = dynamic_cast<const L*>(&layer_at(position));
+    if (layer == nullptr) throw Error{"Sequential: layer " + std::to_string(position) + " is of another type"};
+    return *layer;
+  }
+  template <std::derived_from<Layer> L = Layer>
+  L& at(std::size_t position) { return const_cast<L&>(std::as_const(*this).at<L>(position)); }
+
+  Tensor forward(const Tensor& x) const override;
+  void visit(Visitor& visitor) override;
+
+ private:
+  struct Member {
+    std::string name;
+    std::unique_ptr<Layer> layer;
+    std::unique_ptr<Layer> (*copy)(const Layer&);
+  };
+
+  Sequential& append(Member member);
+  const Layer& layer_at(std::size_t position) const;
+
+  std::vector<Member> members_;
+};
+
+}  // namespace tare

@@ -1,0 +1,46 @@
+// The SIMD loops of local response normalization. Each window is summed afresh from scratch
+// memory, where zeros stand for what lies past the edges: a running sum would lose small channels
+// after a large one.
+#pragma once
+
+#include <tare/dtype.hpp>
+#include <tare/shape.hpp>
+
+namespace tare::kernels {
+
+/// A window as offsets in the scratch: `rows` × `count` of them.
+struct Taps {
+  Index count;
+  Index step;
+  Index rows = 1;
+  Index row_step = 0;
+};
+
+/// `rows` rows of `length` elements, which follow each other in x, and are `pitch` apart in the
+/// scratch. The scratch has the work type.
+struct LrnBlock {
+  DType dtype;
+  Index rows;
+  Index length;
+  Index pitch;
+  Taps taps;
+  double scale;  ///< alpha, divided as the convention says
+  double beta;
+  double bias;
+};
+
+/// With s = bias + scale * Σ x²; a `window` points at the first tap of the first element.
+struct LrnLoops {
+  void (*square)(const LrnBlock&, const void* x, void* squares);
+
+  /// y = x * s^-beta
+  void (*normalize)(const LrnBlock&, const void* x, const void* window, void* y);
+
+  /// direct = dy * s^-beta, and shared = dy * y / s
+  void (*gradient_terms)(const LrnBlock&, const void* x, const void* dy, const void* window, void* direct, void* shared);
+
+  /// dx = direct - 2 * scale * beta * x * Σ shared, over the mirrored window
+  void (*input_gradient)(const LrnBlock&, const void* x, const void* direct, const void* window, void* dx);
+};
+
+}  // namespace tare::kernels

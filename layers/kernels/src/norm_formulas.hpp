@@ -1,0 +1,142 @@
+// What happens to one vector of elements, in both loop families.
+#pragma once
+
+#include "lib/wide.hpp"
+#include "norm_loops.hpp"
+
+namespace tare::simd {
+inline namespace TARE_THIS_ISA {
+
+using kernels::Block;
+
+// An activation gives act(z), and with `back`, dy * act'(z).
+
+struct Linear {
+  template <class V>
+  V operator()(V z) const { return z; }
+  template <class V>
+  V back(V /*z*/, V dy) const { return dy; }
+};
+
+template <class V>
+struct Clamp {
+  V low;
+  V high;
+
+  V operator()(V z) const { return clamp(z, low, high); }
+  V back(V z, V dy) const { return select((z <= low) | (z >= high), splat<V>(0), dy); }
+};
+
+/// ReLU at a slope of 0, which is common enough to skip the product.
+template <class V, bool leaks>
+struct Rectifier {
+  V slope;
+
+  V operator()(V z) const { return back(z, z); }
+  V back(V z, V dy) const { return select(z <= splat<V>(0), leaks ? dy * slope : splat<V>(0), dy); }
+};
+
+/// Not inlined: the loops would be many times larger, and no faster.
+template <class V>
+struct Smooth {
+  bool is_tanh;
+
+  [[gnu::noinline]] V operator()(V z) const { return is_tanh ? tanh(z) : sigmoid(z); }
+  V back(V z, V dy) const {
+    const V y = (*this)(z);
+    return dy * (splat<V>(1) - y) * (is_tanh ? splat<V>(1) + y : y);
+  }
+};
+
+template <class V, class Body>
+void with_activation(const Activation& activation, const Body& body) {
+  using Kind = Activation::Kind;
+  switch (activation.kind) {
+    case Kind::none: return body(Linear{});
+    case Kind::relu: return body(Rectifier<V, false>{splat<V>(0)});
+    case Kind::leaky_relu: return body(Rectifier<V, true>{splat<V>(activation.slope)});
+    case Kind::tanh:
+    case Kind::sigmoid: return body(Smooth<V>{activation.kind == Kind::tanh});
+    default: {
+      const bool is_symmetric = activation.kind == Kind::relu_n1_to_1;
+      const double high = is_symmetric ? 1 : activation.kind == Kind::relu6 ? 6 : activation.limit;
+      return body(Clamp<V>{splat<V>(is_symmetric ? -1 : 0), splat<V>(high)});
+    }
+  }
+}
+
+/// Calls `body(T{})` with the block's storage type.
+template <class W, class Body>
+void with_storage(const Block<W>& block, const Body& body) {
+  with_floating(block.dtype, [&]<class T>(T stored) {
+    if constexpr (std::is_same_v<Work<T>, W>) body(stored);
+  });
+}
+
+/// Calls `body(T{}, activation)`.
+template <class W, class Body>
+void with_types(const Block<W>& block, const Body& body) {
+  with_storage(block, [&](auto stored) {
+    with_activation<Vec<W>>(block.activation, [&](auto act) { body(stored, act); });
+  });
+}
+
+/// The coefficients that apply to one vector of elements.
+template <class V>
+struct Formula {
+  V centre, rstd, offset, gamma, beta, mean_g, mean_gx;
+
+  /// `read` makes a vector from one of the arrays. Loads that a loop does not use are dropped.
+  template <class W, class Read>
+  [[gnu::always_inline]] static Formula from(const kernels::Coefficients<W>& k, const Read& read) {
+    return {read(k.centre), read(k.rstd), read(k.offset), read(k.gamma), read(k.beta), read(k.mean_g), read(k.mean_gx)};
+  }
+
+  // The mean comes off first: folded into beta, a large one would round the rest away.
+  V xhat(V x) const { return fma(x - centre, rstd, offset); }
+  V z(V x) const { return fma(xhat(x), gamma, beta); }
+
+  /// dx = rstd * (g - mean(g) - xhat * mean(g * xhat)), or rstd * g for constant statistics.
+  V dx(V x, V d, bool statistics_are_constant) const {
+    const V g = d * gamma;
+    return rstd * (statistics_are_constant ? g : g - fma(xhat(x), mean_gx, mean_g));
+  }
+};
+
+/// Σ a and Σ a * b, lane by lane.
+template <class W>
+struct Sums {
+  Wide<W> first = Wide<W>::all(0);
+  Wide<W> second = Wide<W>::all(0);
+
+  void add(const Wide<W>& a, const Wide<W>& b) {
+    first = first + a;
+    second = second.plus_product(a, b);
+  }
+};
+
+/// x - centre, which is exact in f64 for the narrower types; 0 past a tail.
+template <class T, class V>
+[[gnu::always_inline]] inline Wide<Work<T>> deviation(const T* x, Whole whole, V centre) {
+  return load_wide(x, whole) - widen(centre);
+}
+
+template <class T, class V>
+[[gnu::always_inline]] inline Wide<Work<T>> deviation(const T* x, Tail tail, V centre) {
+  return widen(pad(load(x, tail), centre, tail)) - widen(centre);
+}
+
+/// d = dy * act', where the activation's input is recomputed from x.
+template <class T, class Extent, class V, class Act>
+[[gnu::always_inline]] inline V upstream(const T* x, const T* dy, Extent extent, const Formula<V>& f, const Act& act) {
+  return pad(act.back(f.z(load(x, extent)), load(dy, extent)), splat<V>(0), extent);
+}
+
+template <class T, class Extent, class V, class Act>
+[[gnu::always_inline]] inline Wide<Work<T>> wide_upstream(const T* x, const T* dy, Extent extent, const Formula<V>& f, const Act& act) {
+  if constexpr (std::is_same_v<Act, Linear>) return load_wide(dy, extent);
+  return widen(upstream(x, dy, extent, f, act));
+}
+
+}  // namespace TARE_THIS_ISA
+}  // namespace tare::simd

@@ -1,0 +1,324 @@
+// The forward and backward pass of every mean and variance norm. Each takes a tile at a time:
+// sums for each channel, a merge of those into the coefficients of each set, then a loop to apply.
+#include <cmath>
+#include <limits>
+
+#include "lib/isa.hpp"
+#include "norm_sweep.hpp"
+
+namespace tare::kernels {
+namespace {
+
+double element(const Input& values, Index i) {
+  return with_floating(values.dtype, [&]<class T>(T) { return static_cast<double>(static_cast<const T*>(values.data)[i]); });
+}
+
+// gamma, beta and the running statistics, which both passes read.
+struct Constants {
+  Input gamma;
+  Input beta;
+  Input running_mean;
+  Input running_var;
+  double eps;
+};
+
+template <class W>
+class TilePass {
+ public:
+  TilePass(const Sweeper<W>& call, const Constants& constants, const Tile& tile, const Workspace<W>& space)
+      : plan_{call.plan}, loops_{call.loops}, constants_{constants}, tile_{tile}, space_{space},
+        k_{space.coefficients}, sweep_{call, tile, space} {}
+
+  void forward(const NormForward& buffers) {
+    find_statistics();
+    for_each_set([&](Index set, Index c) {
+      if (!buffers.mean.empty()) buffers.mean[set] = k_.centre[c] + space_.rest[c];
+      if (!buffers.rstd.empty()) buffers.rstd[set] = space_.rstd[c];
+      if (!buffers.variance.empty()) buffers.variance[set] = space_.variance[c];
+    });
+    set_coefficients();
+    sweep_.apply(loops_.normalize);
+  }
+
+  void backward(const NormBackward& buffers) {
+    buffers.rstd.empty() ? find_statistics() : take_statistics(buffers.mean, buffers.rstd);
+    set_coefficients();
+    const bool wants_dx = buffers.dx.size > 0;
+    const bool wants_parameters = buffers.dgamma.size > 0 || buffers.dbeta.size > 0;
+    if ((wants_dx && plan_.statistics == Statistics::measured) || (wants_parameters && !plan_.by_position)) {
+      sweep_.sum(loops_.gradient_sums);
+      merge_gradient_sums();
+    }
+    if (wants_parameters && plan_.by_position) sweep_.sum_by_position();
+    if (wants_dx) sweep_.apply(loops_.input_gradient);
+  }
+
+ private:
+  static constexpr bool is_f64 = std::is_same_v<W, double>;
+
+  // Calls `body(number of the set, its first channel in the tile)`.
+  template <class Body>
+  void for_each_set(const Body& body) const {
+    auto set = static_cast<std::size_t>(plan_.first_set(tile_));
+    for (Index c = 0; c < tile_.channels; c += plan_.group) body(set++, c);
+  }
+
+  // The mean over a set of what was summed for each of its channels.
+  double set_mean(const double* sums, Index first) const {
+    double total = sums[first];
+    double lost = 0;
+    for (Index c = first + 1; c < first + plan_.group; ++c) add_compensated(total, lost, sums[c]);
+    // In f64 only a true division gives a constant input back exactly.
+    return is_f64 ? total / count_ : total * inverse_count_;
+  }
+
+  // The mean, about + off, is kept as two numbers, since W alone cannot hold it well enough.
+  void set_statistics(Index first, double about, double off, double rstd) {
+    const auto centre = static_cast<W>(about + off);
+    for (Index c = first; c < first + plan_.group; ++c) {
+      k_.centre[c] = centre;
+      space_.rest[c] = (about - centre) + off;
+      space_.rstd[c] = rstd;
+    }
+  }
+
+  // Returns whether E[x²] - E[x]² cancelled too much in some set.
+  bool measure(bool about_centre) {
+    constexpr double most_cancellation = is_f64 ? 4 : 4096;
+    sweep_.sum(about_centre ? loops_.centred_moments : loops_.moments);
+    bool cancelled = false;
+    for_each_set([&](Index, Index c) {
+      const double off = plan_.centred ? set_mean(space_.sums[0], c) : 0;
+      const double variance = std::max(set_mean(space_.sums[1], c) - off * off, 0.0);
+      cancelled |= !(off * off <= most_cancellation * variance);
+      space_.variance[c] = variance;
+      set_statistics(c, about_centre ? k_.centre[c] : 0, off, 1 / std::sqrt(variance + constants_.eps));
+    });
+    return cancelled;
+  }
+
+  void find_statistics() {
+    if (plan_.statistics == Statistics::measured) {
+      // Sums about 0 are the cheapest; a mean far from 0 gets a second try, about itself.
+      if (measure(false)) measure(true);
+      return;
+    }
+    for (Index c = 0; c < tile_.channels; ++c) {
+      if (plan_.statistics == Statistics::none) {
+        set_statistics(c, 0, 0, 1);
+      } else {
+        set_statistics(c, element(constants_.running_mean, tile_.channel + c), 0,
+                       1 / std::sqrt(element(constants_.running_var, tile_.channel + c) + constants_.eps));
+      }
+    }
+  }
+
+  void take_statistics(std::span<const double> mean, std::span<const double> rstd) {
+    for_each_set([&](std::size_t set, Index c) { set_statistics(c, plan_.centred ? mean[set] : 0, 0, rstd[set]); });
+    if (!is_f64 || !plan_.centred) return;
+    // One f64 does not hold the mean of f64 input well enough, so the rest is measured again.
+    sweep_.sum(loops_.centred_moments);
+    for_each_set([&](std::size_t set, Index c) { set_statistics(c, mean[set], set_mean(space_.sums[0], c), rstd[set]); });
+  }
+
+  // Where this tile starts in a gamma or beta of that size.
+  Index first_parameter(Index size) const {
+    return tile_.channel + (size > plan_.channels ? tile_.sample * plan_.channels : 0);
+  }
+
+  void read_parameter(const Input& given, W absent, W* values) const {
+    if (given.size <= 1) {
+      std::fill_n(values, tile_.channels, given.size == 0 ? absent : static_cast<W>(element(given, 0)));
+      return;
+    }
+    with_floating(given.dtype, [&]<class T>(T) {
+      std::copy_n(static_cast<const T*>(given.data) + first_parameter(static_cast<Index>(given.size)), tile_.channels, values);
+    });
+  }
+
+  void set_coefficients() {
+    for (Index c = 0; c < tile_.channels; ++c) {
+      // A tiny eps must not turn the 0 of a constant input into 0 * infinity.
+      const double rstd = space_.rstd[c];
+      k_.rstd[c] = static_cast<W>(std::isinf(rstd) ? rstd : std::min<double>(rstd, std::numeric_limits<W>::max()));
+      k_.offset[c] = static_cast<W>(space_.rest[c] == 0 ? 0 : -space_.rest[c] * rstd);
+    }
+    read_parameter(plan_.by_position ? Input{} : constants_.gamma, 1, k_.gamma);
+    read_parameter(plan_.by_position ? Input{} : constants_.beta, 0, k_.beta);
+  }
+
+  void merge_gradient_sums() {
+    double* const d = space_.sums[0];
+    double* const d_xhat = space_.sums[1];
+    const Index first = first_parameter(plan_.most_parameters());
+    for (Index c = 0; c < tile_.channels; ++c) {
+      d_xhat[c] = (d_xhat[c] - space_.rest[c] * d[c]) * space_.rstd[c];
+      if (plan_.by_position) continue;  // its gamma is in the sums already
+      space_.dbeta[first + c] += d[c];
+      space_.dgamma[first + c] += d_xhat[c];
+      d[c] *= k_.gamma[c];
+      d_xhat[c] *= k_.gamma[c];
+    }
+    for_each_set([&](Index, Index c) {
+      std::fill_n(k_.mean_g + c, plan_.group, static_cast<W>(plan_.centred ? set_mean(d, c) : 0));
+      std::fill_n(k_.mean_gx + c, plan_.group, static_cast<W>(set_mean(d_xhat, c)));
+    });
+  }
+
+  const NormPlan& plan_;
+  const NormLoops<W>& loops_;
+  const Constants& constants_;
+  Tile tile_;
+  const Workspace<W>& space_;
+  const Coefficients<W>& k_;
+  Sweep<W> sweep_;
+  double count_ = static_cast<double>(plan_.set_size());
+  double inverse_count_ = 1 / count_;
+};
+
+// The scratch of one call.
+template <class W>
+struct Scratch {
+  W* gamma;  // those that go by position, converted to W
+  W* beta;
+  Workspaces<W> workspaces;
+
+  Scratch(Arena& arena, const Norm& norm, const NormPlan& plan, bool backward)
+      : gamma{arena.take<W>(plan.by_position && norm.dtype != DType::f32 ? plan.positions : 0)},
+        beta{arena.take<W>(plan.by_position && norm.dtype != DType::f32 ? plan.positions : 0)},
+        workspaces{arena, plan, backward} {}
+};
+
+template <class W>
+ByPosition<W> by_position(const Input& given, const W* absent, W* converted) {
+  if (given.size == 0) return {absent, 0};
+  if (given.dtype == dtype_of<W>) return {static_cast<const W*>(given.data), ~Index{0}};
+  with_floating(given.dtype, [&]<class T>(T) { std::copy_n(static_cast<const T*>(given.data), given.size, converted); });
+  return {converted, ~Index{0}};
+}
+
+// Adds up the threads' sums, and those of the samples or channels that share a parameter.
+template <class W>
+void write_parameter_gradient(const NormPlan& plan, const Workspaces<W>& workspaces, double* Workspace<W>::*which,
+                              const Output& gradient) {
+  if (gradient.size == 0) return;
+  const auto size = static_cast<Index>(gradient.size);
+  double* const totals = workspaces[0].*which;
+  for (int thread = 1; thread < plan.threads; ++thread) {
+    std::transform(totals, totals + plan.most_parameters(), workspaces[thread].*which, totals, std::plus{});
+  }
+  for (Index i = size; i < plan.most_parameters(); ++i) totals[i % size] += totals[i];
+  with_floating(gradient.dtype, [&]<class T>(T) {
+    std::transform(totals, totals + size, static_cast<T*>(gradient.data), [&](double total) {
+      return T(static_cast<Work<T>>(plan.most_parameters() > 0 ? total : 0));
+    });
+  });
+}
+
+template <class W>
+const NormLoops<W>& family_of(const NormPlan& plan, Isa isa) {
+  const RunLoops& family = plan.columns ? loops_for<ColumnLoops>(isa) : loops_for<RunLoops>(isa);
+  if constexpr (std::is_same_v<W, double>) {
+    return family.wide;
+  } else {
+    return family.narrow;
+  }
+}
+
+template <class W, class Buffers>
+void run(const Norm& norm, const NormPlan& plan, const Buffers& buffers, Arena arena, const Threads& threads, Isa isa) {
+  constexpr bool backward = std::is_same_v<Buffers, NormBackward>;
+  const Scratch<W> scratch{arena, norm, plan, backward};
+  const Constants constants{buffers.gamma, buffers.beta, buffers.running_mean, buffers.running_var, norm.eps};
+
+  Block<W> whole{};
+  whole.dtype = norm.dtype;
+  whole.activation = norm.activation;
+  whole.stride = plan.columns ? plan.channels : plan.positions;
+  whole.statistics_are_constant = plan.statistics != Statistics::measured;
+  // The loops step all three pointers, so one that a pass does not use points at x.
+  whole.x = whole.dy = buffers.x.data;
+  if constexpr (backward) {
+    whole.dy = buffers.dy.data;
+    whole.result = buffers.dx.size > 0 ? buffers.dx.data : const_cast<void*>(whole.x);
+  } else {
+    whole.result = buffers.y.data;
+  }
+  W ones[widest_vector];
+  const W zeros[widest_vector] = {};
+  if (plan.by_position) {
+    std::fill_n(ones, widest_vector, 1);
+    whole.gamma = by_position(buffers.gamma, ones, scratch.gamma);
+    whole.beta = by_position(buffers.beta, zeros, scratch.beta);
+  }
+  const Sweeper<W> call{plan, threads, family_of<W>(plan, isa), scratch.workspaces, whole};
+
+  if constexpr (backward) {
+    const bool is_used = !plan.by_position || buffers.dgamma.size > 0 || buffers.dbeta.size > 0;
+    for (int thread = 0; is_used && thread < plan.threads; ++thread) {
+      const Workspace<W> space = call.workspaces[thread];
+      for (double* sums : {space.dgamma, space.dbeta}) std::fill_n(sums, round_up(plan.most_parameters(), widest_vector), 0.0);
+    }
+  }
+
+  const Index tiles = buffers.x.size > 0 ? plan.tiles() : 0;
+  const int tasks = plan.share_tiles ? 1 : plan.threads;
+  run_tasks(threads, tasks, [&](int task) {
+    const Workspace<W> space = call.workspaces[task];
+    for (Index tile = tiles * task / tasks; tile < tiles * (task + 1) / tasks; ++tile) {
+      TilePass<W> pass{call, constants, plan.tile(tile), space};
+      if constexpr (backward) {
+        pass.backward(buffers);
+      } else {
+        pass.forward(buffers);
+      }
+    }
+  });
+
+  if constexpr (backward) {
+    write_parameter_gradient(plan, call.workspaces, &Workspace<W>::dgamma, buffers.dgamma);
+    write_parameter_gradient(plan, call.workspaces, &Workspace<W>::dbeta, buffers.dbeta);
+  } else if (tiles == 0) {
+    for (const auto statistic : {buffers.mean, buffers.rstd, buffers.variance}) {
+      std::fill(statistic.begin(), statistic.end(), std::numeric_limits<double>::quiet_NaN());
+    }
+  }
+}
+
+std::size_t scratch_bytes(const Norm& norm, const NormPlan& plan, bool backward) {
+  if (plan.status != Status::ok) return 0;
+  Arena arena;
+  if (norm.dtype == DType::f64) {
+    const Scratch<double> measured{arena, norm, plan, backward};
+  } else {
+    const Scratch<float> measured{arena, norm, plan, backward};
+  }
+  return arena.needed();
+}
+
+template <class Buffers>
+Status check_and_run(const Norm& norm, const Buffers& buffers, std::span<std::byte> scratch, const Threads& threads) {
+  const NormPlan plan{norm, available(threads)};
+  if (const Status status = plan.check(norm, buffers); status != Status::ok) return status;
+  if (scratch.size() < scratch_bytes(norm, plan, std::is_same_v<Buffers, NormBackward>)) return Status::too_little_scratch;
+  const std::optional<Isa> isa = chosen_isa();
+  if (!isa) return Status::no_instruction_set;
+  const auto pass = norm.dtype == DType::f64 ? run<double, Buffers> : run<float, Buffers>;
+  pass(norm, plan, buffers, Arena{scratch}, threads, *isa);
+  return Status::ok;
+}
+
+}  // namespace
+
+std::size_t forward_scratch(const Norm& norm, int threads) noexcept { return scratch_bytes(norm, {norm, threads}, false); }
+std::size_t backward_scratch(const Norm& norm, int threads) noexcept { return scratch_bytes(norm, {norm, threads}, true); }
+
+Status forward(const Norm& norm, const NormForward& buffers, std::span<std::byte> scratch, const Threads& threads) noexcept {
+  return check_and_run(norm, buffers, scratch, threads);
+}
+
+Status backward(const Norm& norm, const NormBackward& buffers, std::span<std::byte> scratch, const Threads& threads) noexcept {
+  return check_and_run(norm, buffers, scratch, threads);
+}
+
+}  // namespace tare::kernels

@@ -1,0 +1,56 @@
+// Every mean and variance norm as one problem, and how that problem is cut up.
+#pragma once
+
+#include <tare/kernels.hpp>
+
+namespace tare::kernels {
+
+/// Where a norm's mean and rstd come from.
+enum class Statistics { measured, running, none };
+
+/// Whole sets, few enough that they stay in cache from one pass to the next.
+struct Tile {
+  Index sample;
+  Index samples;
+  Index channel;
+  Index channels;
+};
+
+/// x as samples × channels × positions. Layer and RMS norm's rows are the channels of one sample.
+struct NormPlan {
+  Status status = Status::ok;
+
+  Index samples = 1;
+  Index channels = 1;
+  Index positions = 1;
+  bool columns = false;  ///< The channels come last in memory.
+
+  Statistics statistics = Statistics::measured;
+  Index group = 1;              ///< Neighbouring channels in one set.
+  bool across_samples = false;  ///< A set takes in every sample.
+  bool centred = true;
+  bool by_position = false;  ///< Of gamma and beta.
+  bool per_sample = false;
+
+  Index tile_channels = 1;
+  int threads = 1;
+  bool share_tiles = false;  ///< Too few tiles to deal out, so all threads work on each.
+
+  NormPlan(const Norm& norm, int most_threads);
+
+  Index set_size() const { return (across_samples ? samples : 1) * group * positions; }
+  Index sets() const { return (across_samples ? 1 : samples) * (channels / group); }
+  Index first_set(const Tile& tile) const { return tile.sample * (channels / group) + tile.channel / group; }
+
+  /// The length of a gamma that is the same for every sample, and of the longest one allowed.
+  Index parameters() const { return by_position ? positions : channels; }
+  Index most_parameters() const { return parameters() * (per_sample ? samples : 1); }
+
+  Index tiles() const;
+  Tile tile(Index number) const;
+
+  Status check(const Norm& norm, const NormForward& buffers) const;
+  Status check(const Norm& norm, const NormBackward& buffers) const;
+};
+
+}  // namespace tare::kernels

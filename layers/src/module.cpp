@@ -1,0 +1,126 @@
+#include <set>
+#include <tare/module.hpp>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "autograd/identity.hpp"
+#include "layers/walk.hpp"
+#include "lib/fail.hpp"
+
+namespace tare {
+namespace {
+
+using OnModule = std::function<void(const std::string&, Module&)>;
+using OnSlot = std::function<void(const std::string&, Parameter&)>;
+
+class Walker : public Visitor {
+ public:
+  Walker(const OnModule& on_module, const OnSlot& on_slot) : on_module_{on_module}, on_slot_{on_slot} {}
+
+  void operator()(std::string_view name, Parameter& parameter) override {
+    if (on_slot_ && parameter.defined()) on_slot_(path_to(name), parameter);
+  }
+
+  void operator()(std::string_view name, Module& module) override {
+    constexpr int deepest = 256;
+    if (++depth_ > deepest) fail("visit: modules nest deeper than {} at '{}'; does one list itself?", deepest, name);
+    std::string outer = std::exchange(path_, path_to(name));
+    if (on_module_) on_module_(path_, module);
+    module.visit(*this);
+    path_ = std::move(outer);
+    --depth_;
+  }
+
+ private:
+  // An empty name adds no level, so a wrapper can pass for what it wraps.
+  std::string path_to(std::string_view name) const {
+    return path_ + (path_.empty() || name.empty() ? "" : ".") + std::string{name};
+  }
+
+  const OnModule& on_module_;
+  const OnSlot& on_slot_;
+  std::string path_;
+  int depth_ = 0;
+};
+
+Parameters list_slots(const Module& module, bool buffers) {
+  Parameters found;
+  std::unordered_set<Id> seen;
+  for_each_slot(for_reading(module), [&](const std::string& path, Parameter& parameter) {
+    if (parameter.is_buffer() == buffers && seen.insert(Identity::of(parameter)).second) found.push_back({path, parameter});
+  });
+  std::set<std::string_view> paths;
+  for (const NamedParameter& named : found) {
+    if (!paths.insert(named.name).second) fail("visit: two parameters have the path '{}'", named.name);
+  }
+  return found;
+}
+
+// An error on its way out through the layers. Each adds the path from itself to the last one.
+struct LayerError : Error {
+  LayerError(const std::string& what, const std::string& where, const Module* from)
+      : Error{where.empty() ? what : fmt::format("{}, in layer {}", what, where)}, cause{what}, path{where}, layer{from} {}
+
+  std::string cause;
+  std::string path;
+  const Module* layer;
+};
+
+}  // namespace
+
+void for_each_module(Module& root, const OnModule& body) { Walker{body, {}}("", root); }
+void for_each_slot(Module& root, const OnSlot& body) { Walker{{}, body}("", root); }
+
+EvalMode::EvalMode(Module& root) {
+  for_each_module(root, [&](const std::string&, Module& module) { modes_.emplace_back(&module, module.is_training()); });
+  root.eval();
+}
+
+EvalMode::~EvalMode() {
+  for (const auto& [module, training] : modes_) module->train(training);
+}
+
+Parameters Module::parameters() const { return list_slots(*this, false); }
+Parameters Module::buffers() const { return list_slots(*this, true); }
+
+void Module::train(bool training) {
+  for_each_module(*this, [=](const std::string&, Module& module) { module.training_ = training; });
+}
+
+void Module::to(DType dtype) {
+  if (!is_floating(dtype)) fail("to: a module's dtype must be floating, not {}", dtype);
+  for_each_slot(*this, [=](const std::string&, Parameter& parameter) {
+    if (is_floating(parameter.dtype()) && parameter.dtype() != dtype) parameter.convert(dtype);
+  });
+}
+
+Tensor Layer::operator()(const Tensor& x) const {
+  try {
+    return forward(x);
+  } catch (const LayerError& error) {
+    std::string path;
+    for_each_module(for_reading(*this), [&](const std::string& at, Module& module) {
+      if (&module == error.layer) path = at;
+    });
+    throw LayerError{error.cause, path + (path.empty() || error.path.empty() ? "" : ".") + error.path, this};
+  } catch (const Error& error) {
+    if (typeid(error) != typeid(Error)) throw;  // a user's own kind stays what it is
+    throw LayerError{error.what(), "", this};
+  }
+}
+
+void detail::unshare(Module& copy, const Module& original) {
+  std::unordered_set<const Parameter*> originals;
+  for_each_slot(for_reading(original), [&](const std::string&, Parameter& parameter) { originals.insert(&parameter); });
+  std::unordered_map<Id, Parameter> clones;
+  for_each_slot(copy, [&](const std::string& path, Parameter& parameter) {
+    if (originals.contains(&parameter)) {
+      fail("clone: copies of this module share the member that holds '{}'; hold it by value", path);
+    }
+    Parameter& cloned = clones[Identity::of(parameter)];
+    if (!cloned.defined()) cloned = parameter.clone();
+    parameter = cloned;
+  });
+}
+
+}  // namespace tare

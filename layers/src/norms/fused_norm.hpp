@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string_view>
+#include <tare/kernels.hpp>
+#include <tare/norms.hpp>
+#include <tare/record.hpp>
+
+namespace tare {
+
+/// One call of a mean and variance norm, already checked.
+struct FusedNorm {
+  std::string_view op;
+  kernels::Norm norm;
+  Shape sets{};          ///< The shape of the statistics.
+  Array running_mean{};  ///< As they were at the call; used when not training.
+  Array running_var{};
+};
+
+/// The statistics are f64, and empty where none were measured.
+struct Normalized {
+  Tensor y;
+  Array mean;
+  Array rstd;
+  Array variance;
+};
+
+Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma, const Tensor& beta, Attributes attributes);
+
+/// `batch_norm` or `instance_norm`, with all that it measured.
+Normalized tracking_norm(kernels::NormKind kind, const Tensor& x, const Tensor& gamma, const Tensor& beta, const BatchNormOptions& options);
+
+/// The activation in ordinary ops.
+Tensor activate(const Tensor& z, const Activation& activation);
+
+}  // namespace tare

@@ -1,0 +1,40 @@
+#include <tare/sequential.hpp>
+
+#include "lib/fail.hpp"
+
+namespace tare {
+
+Sequential::Sequential(const Sequential& other) : Layer{other} {
+  for (const Member& member : other.members_) members_.push_back({member.name, member.copy(*member.layer), member.copy});
+}
+
+Sequential& Sequential::operator=(Sequential other) {
+  Layer::operator=(other);
+  members_ = std::move(other.members_);
+  return *this;
+}
+
+Sequential& Sequential::append(Member member) {
+  for (const Member& other : members_) {
+    if (other.name == member.name) fail("Sequential: there is already a layer named '{}'", member.name);
+  }
+  members_.push_back(std::move(member));
+  return *this;
+}
+
+const Layer& Sequential::layer_at(std::size_t position) const {
+  if (position >= size()) fail("Sequential: there is no layer {} among {}", position, size());
+  return *members_[position].layer;
+}
+
+Tensor Sequential::forward(const Tensor& x) const {
+  Tensor y = x;
+  for (const Member& member : members_) y = (*member.layer)(y);
+  return y;
+}
+
+void Sequential::visit(Visitor& visitor) {
+  for (Member& member : members_) visitor(member.name, *member.layer);
+}
+
+}  // namespace tare

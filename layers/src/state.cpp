@@ -1,0 +1,53 @@
+// A module's weights and buffers in a file.
+#include <set>
+
+#include "autograd/identity.hpp"
+#include "layers/walk.hpp"
+#include "lib/fail.hpp"
+
+namespace tare {
+
+std::map<std::string, Array> state_of(const Module& module) {
+  std::map<std::string, Array> state;
+  for_each_slot(for_reading(module), [&](const std::string& path, Parameter& parameter) {
+    if (!state.emplace(path, parameter.value()).second) fail("visit: two parameters have the path '{}'", path);
+  });
+  return state;
+}
+
+void restore_state(Module& module, const std::map<std::string, Array>& state, const std::string& source) {
+  std::string problems;
+  const auto report = [&](const std::string& problem) { problems += (problems.empty() ? "" : "; ") + problem; };
+  std::vector<std::pair<Parameter, Array>> refills;
+  std::set<std::string> used;
+  std::set<Id> found;
+  Parameters absent;
+  for_each_slot(module, [&](const std::string& path, Parameter& parameter) {
+    const auto entry = state.find(path);
+    if (entry == state.end()) return absent.push_back({path, parameter});
+    used.insert(path);
+    found.insert(Identity::of(parameter));
+    const Array& value = entry->second;
+    if (!value.defined() || value.shape() != parameter.shape() || is_floating(value.dtype()) != is_floating(parameter.dtype())) {
+      return report(fmt::format("'{}' is {}, not {}", path, describe(value), describe(parameter.value())));
+    }
+    refills.emplace_back(parameter, value.to(parameter.dtype()));
+  });
+  // A tied weight needs to be there under only one of its paths.
+  for (const auto& [path, parameter] : absent) {
+    if (!found.contains(Identity::of(parameter))) report(fmt::format("'{}' is missing", path));
+  }
+  for (const auto& [path, value] : state) {
+    if (!used.contains(path)) report(fmt::format("'{}' is extra", path));
+  }
+  if (!problems.empty()) fail("{}: does not fit the model: {}", source, problems);
+  for (auto& [parameter, value] : refills) parameter.assign(value);
+}
+
+void save(const Module& module, const std::filesystem::path& path) { write_safetensors({state_of(module)}, path); }
+
+void load(Module& module, const std::filesystem::path& path) {
+  restore_state(module, read_safetensors(path).arrays, path.string());
+}
+
+}  // namespace tare

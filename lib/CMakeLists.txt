@@ -1,0 +1,27 @@
+# What tare::kernels shares with the rest: the header-only types and the choice of instruction set.
+tare_add_library(base SOURCES src/isa.cpp)
+target_compile_options(tare_base PRIVATE -fno-exceptions)
+if(TARE_KERNELS_ONLY)
+  return()
+endif()
+
+tare_add_library(lib USES base SOURCES
+  src/array.cpp src/checks.cpp src/generator.cpp src/pool.cpp src/print.cpp src/runtime.cpp
+  src/shape.cpp
+  src/formats/file.cpp src/formats/idx.cpp src/formats/safetensors.cpp
+  src/maths/cast.cpp src/maths/conv.cpp src/maths/conv_im2col.cpp src/maths/elementwise.cpp
+  src/maths/gemm.cpp src/maths/matmul.cpp src/maths/pooling.cpp src/maths/rearrange.cpp
+  src/maths/reduce.cpp src/maths/strided.cpp)
+tare_add_simd_sources(tare_lib src/simd/elementwise_loops.cpp src/simd/pooling_loops.cpp
+                      src/simd/reduce_loops.cpp)
+target_link_libraries(tare_lib PRIVATE fmt::fmt ZLIB::ZLIB Threads::Threads
+  $<BUILD_INTERFACE:xtensor> $<BUILD_INTERFACE:Eigen3::Eigen>
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+if(TARE_HAS_OPENMP)
+  target_link_libraries(tare_lib PRIVATE OpenMP::OpenMP_CXX)
+endif()
+if(TARE_HAS_ONEDNN)
+  target_sources(tare_lib PRIVATE src/maths/conv_onednn.cpp)
+  target_link_libraries(tare_lib PRIVATE DNNL::dnnl)
+  target_compile_definitions(tare_lib PRIVATE TARE_HAS_ONEDNN)
+endif()

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstddef>
+#include <iosfwd>
+#include <iterator>
+#include <memory>
+#include <span>
+#include <tare/dtype.hpp>
+#include <tare/error.hpp>
+#include <tare/shape.hpp>
+#include <type_traits>
+#include <vector>
+
+namespace tare {
+
+/// A container of numbers: a vector, span, std::array or C array.
+template <class Values>
+concept Numbers = requires(const Values& values) {
+  std::size(values);
+  requires Number<std::iter_value_t<decltype(std::begin(values))>>;
+};
+
+/// Dense row-major values with a run-time dtype. Copies share one buffer, which never changes
+/// while it is shared. An Array knows nothing of gradients: see Tensor.
+class Array {
+ public:
+  /// No array at all, as for an optional input that is left out.
+  Array() = default;
+
+  /// Copies `values`. Throws unless there are as many as `shape` holds.
+  template <Numbers Values>
+  Array(const Values& values, const Shape& shape) {
+    using T = std::iter_value_t<decltype(std::begin(values))>;
+    check_count(std::size(values), shape);
+    *this = uninitialized(shape, dtype_of<T>);
+    Stored<T>* next = writable<Stored<T>>().data();
+    for (const T value : values) *next++ = static_cast<Stored<T>>(value);
+  }
+
+  /// An array to be filled through `writable`. Throws on a negative size or past 2^40 elements.
+  static Array uninitialized(const Shape& shape, DType dtype);
+
+  /// An array with `value` everywhere.
+  static Array full(const Shape& shape, double value, DType dtype);
+
+  /// False for `Array{}`. An array of no elements is defined.
+  bool defined() const { return buffer_ != nullptr; }
+  const Shape& shape() const { return shape_; }
+  DType dtype() const { return dtype_; }
+  int rank() const { return shape_.rank(); }
+  /// The number of elements.
+  Index size() const { return defined() ? shape_.elements() : 0; }
+
+  /// The elements, valid while this array lives. Throws unless T is what it stores.
+  template <Element T>
+  std::span<const T> span() const {
+    check_dtype(dtype_of<T>);
+    return {static_cast<const T*>(data()), static_cast<std::size_t>(size())};
+  }
+
+  /// The elements for writing, copied first if the buffer is shared. Finish writing before the
+  /// array is copied. Throws unless T is what it stores.
+  template <Element T>
+  std::span<T> writable() {
+    check_dtype(dtype_of<T>);
+    return {static_cast<T*>(writable_data()), static_cast<std::size_t>(size())};
+  }
+
+  /// As `span` and `writable`, untyped. The buffer is 64-byte aligned.
+  const void* data() const { return buffer_.get(); }
+  void* writable_data();
+  /// The size of the buffer.
+  std::size_t bytes() const { return static_cast<std::size_t>(size()) * size_of(dtype_); }
+
+  /// The same buffer under another shape, in which one size may be -1. Throws if the counts differ.
+  Array reshape(const Shape& shape) const;
+
+  /// Converted to `dtype`. Floats become integers by truncation; one out of range throws.
+  Array to(DType dtype) const;
+
+  /// A copy of the elements, converted from any dtype.
+  template <Number T>
+  std::vector<T> to_vector() const {
+    const Array converted = to(dtype_of<T>);
+    const auto values = converted.span<Stored<T>>();
+    return std::vector<T>(values.begin(), values.end());
+  }
+
+  /// The only element. Throws unless there is exactly one.
+  double item() const;
+
+ private:
+  template <class T>
+  using Stored = std::conditional_t<Element<T>, T, std::int64_t>;
+
+  static void check_count(std::size_t count, const Shape& shape);
+  void check_dtype(DType wanted) const;
+
+  std::shared_ptr<void> buffer_;
+  Shape shape_;
+  DType dtype_ = DType::f32;
+};
+
+/// Prints the values in nested brackets, leaving out the middle of a large array.
+std::ostream& operator<<(std::ostream& out, const Array& array);
+
+}  // namespace tare

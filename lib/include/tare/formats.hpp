@@ -1,0 +1,27 @@
+// Arrays in files. docs/formats.md gives the limits.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <tare/array.hpp>
+
+namespace tare {
+
+/// What a safetensors file holds.
+struct Safetensors {
+  std::map<std::string, Array> arrays{};
+  std::map<std::string, std::string> metadata{};
+};
+
+/// Throws if the file is missing, cut off, of another format, or holds a dtype that tare lacks.
+Safetensors read_safetensors(const std::filesystem::path& path);
+
+/// Writes under a temporary name and renames, so a failure leaves an older file whole.
+void write_safetensors(const Safetensors& contents, const std::filesystem::path& path);
+
+/// Reads an IDX file (MNIST's format), plain or gzipped. Signed integers become i64.
+/// Throws if it is missing, cut off, damaged or of another format.
+Array read_idx(const std::filesystem::path& path);
+
+}  // namespace tare

@@ -1,0 +1,154 @@
+// Moving any storage type between memory and vectors: whole vectors, and the tail of a row.
+// xsimd has no masked loads, half types or widening in every version that we support.
+#pragma once
+
+#include <cstring>
+
+#include "lib/isa.hpp"
+#include "lib/storage.hpp"
+#include "lib/xsimd.hpp"
+
+namespace tare::simd {
+inline namespace TARE_THIS_ISA {
+
+/// How many lanes to move: all, or the first `count`. A load leaves zeros in the others.
+struct Whole {};
+struct Tail {
+  Index count;
+};
+
+/// Calls `body(i, extent)` for each vector of W in a row of `length`.
+template <class W, class Body>
+[[gnu::always_inline]] inline void for_each_vector(Index length, const Body& body) {
+  Index i = 0;
+  for (; i + lanes<W> <= length; i += lanes<W>) body(i, Whole{});
+  if (i < length) body(i, Tail{length - i});
+}
+
+template <class T>
+inline Vec<Work<T>> load(const T* from, Whole = {}) {
+  if constexpr (sizeof(T) > 2) {
+    return load_lanes(from);
+  } else {
+    [[maybe_unused]] constexpr bool is_f16 = std::is_same_v<T, Float16>;
+#if defined(TARE_FOR_AVX512)
+    const __m256i bits = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
+    if constexpr (is_f16) return _mm512_cvtph_ps(bits);
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(bits), 16));
+#elif defined(TARE_FOR_AVX2)
+    const __m128i bits = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+    if constexpr (is_f16) return _mm256_cvtph_ps(bits);
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16));
+#else
+    float values[lanes<float>];
+    for (Index i = 0; i < lanes<float>; ++i) values[i] = from[i];
+    return load_lanes(values);
+#endif
+  }
+}
+
+#if defined(TARE_FOR_AVX2) || defined(TARE_FOR_AVX512)
+/// BFloat16's rounding on every lane; the result is in the low 16 bits.
+template <class Register>
+inline Register round_to_bf16(Vec<float> v) {
+  using Bits [[gnu::vector_size(sizeof(Vec<float>))]] = std::uint32_t;
+  const auto all = reinterpret_cast<Bits>(v.data);
+  const Bits rounded = (all + 0x7fffU + ((all >> 16) & 1U)) >> 16;
+  return reinterpret_cast<Register>(v.data != v.data ? Bits{} + 0x7fc0U : rounded);
+}
+#endif
+
+template <class T>
+inline void store(T* to, Vec<Work<T>> v, Whole) {
+  if constexpr (sizeof(T) > 2) {
+    store_lanes(to, v);
+  } else {
+    [[maybe_unused]] constexpr bool is_f16 = std::is_same_v<T, Float16>;
+#if defined(TARE_FOR_AVX512)
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
+                        is_f16 ? _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)
+                               : _mm512_cvtepi32_epi16(round_to_bf16<__m512i>(v)));
+#elif defined(TARE_FOR_AVX2)
+    const auto bf16 = round_to_bf16<__m256i>(v);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
+                     is_f16 ? _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)
+                            : _mm_packus_epi32(_mm256_castsi256_si128(bf16),
+                                               _mm256_extracti128_si256(bf16, 1)));
+#else
+    float values[lanes<float>];
+    store_lanes(values, v);
+    for (Index i = 0; i < lanes<float>; ++i) to[i] = T(values[i]);
+#endif
+  }
+}
+
+#if defined(TARE_FOR_AVX2)
+/// All ones in the first `words` 32-bit lanes.
+inline __m256i first_words(Index words) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(words)),
+                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+#endif
+
+template <class T>
+inline Vec<Work<T>> load(const T* from, Tail tail) {
+  T padded[lanes<Work<T>>] = {};
+#if defined(TARE_FOR_AVX512)
+  const auto mask = static_cast<__mmask16>((1U << tail.count) - 1);
+  if constexpr (sizeof(T) == 8) return _mm512_maskz_loadu_pd(static_cast<__mmask8>(mask), from);
+  if constexpr (sizeof(T) == 4) return _mm512_maskz_loadu_ps(mask, from);
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(padded), _mm256_maskz_loadu_epi16(mask, from));
+#else
+#if defined(TARE_FOR_AVX2)
+  if constexpr (sizeof(T) == 8) return _mm256_maskload_pd(from, first_words(2 * tail.count));
+  if constexpr (sizeof(T) == 4) return _mm256_maskload_ps(from, first_words(tail.count));
+#endif
+  for (Index i = 0; i < lanes<Work<T>>; ++i) {
+    if (i < tail.count) padded[i] = from[i];
+  }
+#endif
+  return load(padded);
+}
+
+template <class T>
+inline void store(T* to, Vec<Work<T>> v, Tail tail) {
+#if defined(TARE_FOR_AVX512)
+  const auto mask = static_cast<__mmask16>((1U << tail.count) - 1);
+  if constexpr (sizeof(T) == 8) return _mm512_mask_storeu_pd(to, static_cast<__mmask8>(mask), v);
+  if constexpr (sizeof(T) == 4) return _mm512_mask_storeu_ps(to, mask, v);
+#elif defined(TARE_FOR_AVX2)
+  if constexpr (sizeof(T) == 8) return _mm256_maskstore_pd(to, first_words(2 * tail.count), v);
+  if constexpr (sizeof(T) == 4) return _mm256_maskstore_ps(to, first_words(tail.count), v);
+#endif
+  T padded[lanes<Work<T>>];
+  store(padded, v, Whole{});
+  for (Index i = 0; i < lanes<Work<T>>; ++i) {
+    if (i < tail.count) to[i] = padded[i];
+  }
+}
+
+/// `v`, with `fill` in the lanes past the tail.
+template <class V>
+inline V pad(V v, V /*fill*/, Whole) { return v; }
+
+template <class V>
+inline V pad(V v, V fill, Tail tail) {
+  static constexpr Lane<V> numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return select(load_lanes(numbers) < V(static_cast<Lane<V>>(tail.count)), v, fill);
+}
+
+/// 1 / sqrt(v) to at least 11 bits.
+inline Vec<float> estimate_rsqrt(Vec<float> v) {
+#if defined(TARE_FOR_AVX512)
+  return _mm512_rsqrt14_ps(v);
+#elif defined(TARE_FOR_AVX2)
+  return _mm256_rsqrt_ps(v);
+#elif defined(TARE_FOR_SSE2)
+  return _mm_rsqrt_ps(v);
+#else
+  return Vec<float>(1.F) / sqrt(v);
+#endif
+}
+
+}  // namespace TARE_THIS_ISA
+}  // namespace tare::simd

@@ -1,0 +1,24 @@
+// The element-wise functions and reductions that have a SIMD loop.
+#pragma once
+
+#include <string_view>
+
+namespace tare::raw {
+
+/// `clamp` takes its bounds as parameters, `leaky_relu` its slope and `pow` its exponent.
+enum class Unary { neg, abs, sign, square, sqrt, exp, log, tanh, sigmoid, clamp, leaky_relu, pow };
+
+/// Of (a, b). `gate` is b where low < a < high, else slope * b (exactly 0 for a slope of 0).
+enum class Binary { add, sub, mul, div, gate };
+
+enum class Reduction { sum, mean, max, min };
+
+/// The numbers that some functions take.
+struct Constants {
+  double low = 0;
+  double high = 0;
+  double slope = 0;
+  double exponent = 0;
+};
+
+}  // namespace tare::raw

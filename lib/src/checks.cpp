@@ -1,0 +1,38 @@
+#include "lib/fail.hpp"
+#include "lib/storage.hpp"
+
+namespace tare {
+
+std::string describe(const Array& array) {
+  return array.defined() ? fmt::format("{} {}", array.dtype(), array.shape()) : "no tensor";
+}
+
+void require_defined(std::string_view op, const Array& x, std::string_view name) {
+  if (!x.defined()) fail("{}: {} is an empty Tensor{{}}, which holds no array", op, name);
+}
+
+void require_floating(std::string_view op, const Array& x, std::string_view name) {
+  require_defined(op, x, name);
+  if (!is_floating(x.dtype())) {
+    fail("{}: {} is {}, but must be f64, f32, f16 or bf16", op, name, describe(x));
+  }
+}
+
+void require_same_dtype(std::string_view op, const Array& a, const Array& b) {
+  if (a.dtype() != b.dtype()) {
+    fail("{}: the dtypes of {} and {} differ; convert one with to()", op, describe(a), describe(b));
+  }
+}
+
+void require_valid(std::string_view op, const Shape& shape) {
+  if (!is_valid(shape)) fail("{}: shape {} has a negative size or over 2^40 elements", op, shape);
+}
+
+int resolve_axis(std::string_view op, Index axis, const Shape& shape) {
+  if (axis < -shape.rank() || axis >= shape.rank()) {
+    fail("{}: axis {} is out of range for shape {}", op, axis, shape);
+  }
+  return static_cast<int>(axis < 0 ? axis + shape.rank() : axis);
+}
+
+}  // namespace tare

@@ -1,0 +1,142 @@
+#include <algorithm>
+#include <list>
+#include <tare/runtime.hpp>
+
+#include "conv_backends.hpp"
+#include "lib/fail.hpp"
+#include "lib/pool.hpp"
+#include "onednn.hpp"
+
+namespace tare::raw {
+namespace {
+
+using dnnl::memory;
+using Tag = memory::format_tag;
+
+// One array of a primitive: our plain format, the one oneDNN chose, and the copy between them.
+struct Port {
+  int argument = 0;
+  memory plain;
+  memory chosen;
+  dnnl::reorder reorder;  // empty where the formats agree
+};
+
+struct Plan {
+  Convolution conv;
+  ConvPass pass;
+  int threads;
+  dnnl::primitive primitive;
+  std::array<Port, 3> ports;  // two inputs, then the result
+};
+
+// Primitives may not move between threads, so each thread has its own.
+class Planner {
+ public:
+  Plan& plan_for(const Convolution& conv, ConvPass pass) {
+    const int threads = num_threads();
+    const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const Plan& plan) {
+      return plan.conv == conv && plan.pass == pass && plan.threads == threads;
+    });
+    if (found != plans_.end()) {
+      plans_.splice(plans_.begin(), plans_, found);
+    } else {
+      plans_.push_front(make(conv, pass, threads));
+      if (plans_.size() > most_plans) plans_.pop_back();
+    }
+    return plans_.front();
+  }
+
+  dnnl::stream& stream() { return stream_; }
+
+ private:
+  static constexpr std::size_t most_plans = 256;
+
+  Port port(int argument, const memory::desc& plain, const memory::desc& chosen, bool is_result) const {
+    Port result{argument, {plain, engine_, DNNL_MEMORY_NONE}, {chosen, engine_, DNNL_MEMORY_NONE}, {}};
+    if (plain != chosen) {
+      result.reorder = is_result ? dnnl::reorder{result.chosen, result.plain}
+                                 : dnnl::reorder{result.plain, result.chosen};
+    }
+    return result;
+  }
+
+  Plan make(const Convolution& conv, ConvPass pass, int threads) const {
+    const Window& window = conv.window;
+    const auto pair = [](Size2d size, Index less = 0) { return memory::dims{size.height - less, size.width - less}; };
+    const auto describe = [](const memory::dims& dims, Tag tag) { return memory::desc{dims, memory::data_type::f32, tag}; };
+    const memory::dims x{conv.batch, conv.channels, conv.input.height, conv.input.width};
+    const memory::dims y{conv.batch, conv.filters, conv.output.height, conv.output.width};
+    memory::dims w{conv.filters / conv.groups, conv.channels / conv.groups, window.kernel.height, window.kernel.width};
+    if (conv.groups > 1) w.insert(w.begin(), conv.groups);
+
+    const Tag image = conv.layout == Layout::nchw ? Tag::nchw : Tag::nhwc;
+    const memory::desc plain_x = describe(x, image);
+    const memory::desc plain_y = describe(y, image);
+    const memory::desc plain_w = describe(w, conv.groups > 1 ? Tag::goihw : Tag::oihw);
+    // Its fast kernels read NHWC as it is; NCHW is better reordered into a format of its choice.
+    const Tag wanted = image == Tag::nhwc ? image : Tag::any;
+    const auto complete = [&](const auto& maker, auto... kind) {
+      return maker(kind..., dnnl::algorithm::convolution_direct, describe(x, wanted), describe(w, Tag::any),
+                   describe(y, wanted), pair(window.stride), pair(window.dilation, 1),
+                   pair(window.padding), pair(window.padding));
+    };
+
+    const auto forward = complete(descriptor_maker<dnnl::convolution_forward>(engine_), dnnl::prop_kind::forward_training);
+    if (pass == ConvPass::output) {
+      return {conv, pass, threads, dnnl::convolution_forward{forward},
+              {port(DNNL_ARG_SRC, plain_x, forward.src_desc(), false),
+               port(DNNL_ARG_WEIGHTS, plain_w, forward.weights_desc(), false),
+               port(DNNL_ARG_DST, plain_y, forward.dst_desc(), true)}};
+    }
+    if (pass == ConvPass::input_gradient) {
+      const auto data = complete(descriptor_maker<dnnl::convolution_backward_data>(engine_, forward));
+      return {conv, pass, threads, dnnl::convolution_backward_data{data},
+              {port(DNNL_ARG_DIFF_DST, plain_y, data.diff_dst_desc(), false),
+               port(DNNL_ARG_WEIGHTS, plain_w, data.weights_desc(), false),
+               port(DNNL_ARG_DIFF_SRC, plain_x, data.diff_src_desc(), true)}};
+    }
+    const auto weights = complete(descriptor_maker<dnnl::convolution_backward_weights>(engine_, forward));
+    return {conv, pass, threads, dnnl::convolution_backward_weights{weights},
+            {port(DNNL_ARG_SRC, plain_x, weights.src_desc(), false),
+             port(DNNL_ARG_DIFF_DST, plain_y, weights.diff_dst_desc(), false),
+             port(DNNL_ARG_DIFF_WEIGHTS, plain_w, weights.diff_weights_desc(), true)}};
+  }
+
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream_{engine_};
+  std::list<Plan> plans_;  // the latest used first
+};
+
+void execute(Plan& plan, dnnl::stream& stream, const std::array<const void*, 3>& arrays) {
+  std::array<std::shared_ptr<void>, 3> copies;
+  std::unordered_map<int, memory> arguments;
+  for (std::size_t i = 0; i < 3; ++i) {
+    Port& port = plan.ports[i];
+    void* const data = const_cast<void*>(arrays[i]);
+    if (port.reorder) copies[i] = allocate_buffer(port.chosen.get_desc().get_size());
+    port.plain.set_data_handle(data);
+    port.chosen.set_data_handle(port.reorder ? copies[i].get() : data);
+    if (port.reorder && i < 2) port.reorder.execute(stream, port.plain, port.chosen);
+    arguments.emplace(port.argument, port.chosen);
+  }
+  plan.primitive.execute(stream, arguments);
+  Port& result = plan.ports[2];
+  if (result.reorder) result.reorder.execute(stream, result.chosen, result.plain);
+  stream.wait();
+}
+
+}  // namespace
+
+Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first, const Array& second) {
+  Array result = Array::uninitialized(result_shape(conv, pass), DType::f32);
+  try {
+    thread_local Planner planner;
+    execute(planner.plan_for(conv, pass), planner.stream(), {first.data(), second.data(), result.writable_data()});
+  } catch (const dnnl::error& error) {
+    fail("conv2d: oneDNN {} (input {}, weight {}, layout {})", error.what(), conv.input_shape(),
+         conv.weight_shape(), conv.layout);
+  }
+  return result;
+}
+
+}  // namespace tare::raw

@@ -1,0 +1,108 @@
+#include <cmath>
+
+#include "../simd/loops.hpp"
+#include "lib/fail.hpp"
+#include "lib/isa.hpp"
+#include "lib/parallel.hpp"
+#include "lib/raw.hpp"
+#include "lib/storage.hpp"
+
+namespace tare::raw {
+namespace {
+
+// Reduces the neighbouring axes `first` to `last - 1` into f64.
+Array reduce_run(Reduction function, const Array& x, int first, int last) {
+  const DType dtype = x.dtype();
+  const Index outer = x.shape().elements(0, first);
+  const Index count = x.shape().elements(first, last);
+  const Index inner = x.shape().elements(last);
+  Shape shape = x.shape();
+  for (int axis = first; axis < last; ++axis) shape[axis] = 1;
+  Array result = Array::uninitialized(shape, DType::f64);
+  double* const results = result.writable<double>().data();
+  const auto& loop = loops<ReduceLoops>();
+  parallel_for(outer * inner, count, [&](Index next, Index end) {
+    if (inner == 1) {
+      return loop.rows(function, dtype, advance(x.data(), next * count, dtype), end - next, count, results + next);
+    }
+    while (next < end) {
+      const Index length = std::min(inner - next % inner, end - next);
+      loop.columns(function, dtype, advance(x.data(), next / inner * count * inner + next % inner, dtype),
+                   count, length, inner, results + next);
+      next += length;
+    }
+  });
+  return result;
+}
+
+}  // namespace
+
+Shape reduced_shape(std::string_view op, const Shape& shape, const Axes& axes, bool keepdim) {
+  std::array<bool, Shape::max_rank> reduced{};
+  for (const Index axis : axes) {
+    if (std::exchange(reduced[resolve_axis(op, axis, shape)], true)) {
+      fail("{}: axes {} name an axis of shape {} twice", op, axes, shape);
+    }
+  }
+  Shape result;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const bool stays = axes.rank() > 0 && !reduced[axis];
+    if (stays || keepdim) result.push_back(stays ? shape[axis] : 1);
+  }
+  return result;
+}
+
+Array reduce(std::string_view op, Reduction function, const Array& x, const Axes& axes) {
+  require_floating(op, x);
+  const Shape shape = reduced_shape(op, x.shape(), axes, true);
+  if (x.size() == 0 && shape.elements() > 0 && (function == Reduction::max || function == Reduction::min)) {
+    fail("{}: there are no elements along axes {} of shape {}", op, axes, x.shape());
+  }
+  // Axes that are not neighbours take a pass each; all but the first are over little data.
+  Array result = x;
+  for (int last = x.rank(); last > 0; --last) {
+    if (shape[last - 1] == x.shape()[last - 1]) continue;
+    int first = last - 1;
+    while (first > 0 && shape[first - 1] == 1) --first;
+    result = reduce_run(function, result, first, last);
+    last = first + 1;
+  }
+  if (function == Reduction::mean && result.dtype() == DType::f64 && result.size() > 0) {
+    const Index count = x.size() / result.size();
+    for (double& value : result.writable<double>()) value /= static_cast<double>(count);
+  }
+  return result.to(x.dtype());
+}
+
+Array argmax(const Array& x, int axis) {
+  require_defined("argmax", x);
+  axis = resolve_axis("argmax", axis, x.shape());
+  const Index count = x.shape()[axis];
+  const Index inner = x.shape().elements(axis + 1);
+  if (count == 0) fail("argmax: axis {} of shape {} is empty", axis, x.shape());
+  Array result = Array::uninitialized(reduced_shape("argmax", x.shape(), {axis}, false), DType::i64);
+  Index* const places = result.writable<Index>().data();
+  with_element(x.dtype(), [&]<class T>(T) {
+    parallel_for(result.size(), count, [&](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i) {
+        const T* const values = x.span<T>().data() + i / inner * count * inner + i % inner;
+        Index best = 0;
+        for (Index j = 1; j < count && !std::isnan(static_cast<double>(values[best * inner])); ++j) {
+          if (!(values[j * inner] <= values[best * inner])) best = j;
+        }
+        places[i] = best;
+      }
+    });
+  });
+  return result;
+}
+
+bool all_finite(const Array& x) {
+  // Summed in f64, finite f32 values cannot overflow; f64 ones get a closer look if they do.
+  if (std::isfinite(reduce_run(Reduction::sum, x, 0, x.rank()).item())) return true;
+  if (x.dtype() != DType::f64) return false;
+  const auto values = x.span<double>();
+  return std::all_of(values.begin(), values.end(), [](double v) { return std::isfinite(v); });
+}
+
+}  // namespace tare::raw

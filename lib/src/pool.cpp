@@ -1,0 +1,134 @@
+#include "lib/pool.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <deque>
+#include <mutex>
+
+#include "lib/fail.hpp"
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+namespace tare {
+namespace {
+
+constexpr std::size_t alignment = 64;
+constexpr std::size_t smallest_pooled = std::size_t{32} << 10;  // malloc reuses smaller ones well
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+constexpr std::size_t most_bytes_kept = std::size_t{1} << 30;
+constexpr std::size_t most_blocks_kept = 1024;
+
+struct Block {
+  void* data;
+  std::size_t bytes;
+};
+
+[[noreturn]] void out_of_memory(std::size_t bytes) {
+  fail("array: out of memory for {} bytes", bytes);
+}
+
+// Large blocks are mapped, not malloc'ed, so that one dropped from the pool leaves the process.
+Block acquire(std::size_t bytes) {
+#ifdef __linux__
+  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) out_of_memory(bytes);
+  if (bytes >= huge_page) madvise(data, bytes, MADV_HUGEPAGE);
+#else
+  void* data = std::aligned_alloc(alignment, bytes);
+  if (data == nullptr) out_of_memory(bytes);
+#endif
+  return {data, bytes};
+}
+
+void release(Block block) {
+#ifdef __linux__
+  munmap(block.data, block.bytes);
+#else
+  std::free(block.data);
+#endif
+}
+
+// Eight sizes to each doubling, so that near sizes share blocks and little is wasted.
+std::size_t size_class(std::size_t bytes) {
+  const std::size_t step = std::bit_floor(bytes) / 8;
+  return (bytes + step - 1) / step * step;
+}
+
+class Pool {
+ public:
+  Block take(std::size_t bytes) {
+    const std::lock_guard lock{mutex_};
+    // The newest is the likeliest to be in cache.
+    const auto found = std::find_if(kept_.rbegin(), kept_.rend(),
+                                    [&](const Block& block) { return block.bytes == bytes; });
+    Block block{};
+    if (found != kept_.rend()) {
+      block = *found;
+      kept_.erase(std::next(found).base());
+      usage_.kept -= bytes;
+    } else {
+      // All that the pool holds stays within twice the most that was ever in use.
+      const std::size_t needed = usage_.in_use + bytes;
+      trim(2 * std::max(peak_, needed) - needed);
+      block = acquire(bytes);
+    }
+    usage_.in_use += bytes;
+    peak_ = std::max(peak_, usage_.in_use);
+    return block;
+  }
+
+  void give_back(Block block) {
+    const std::lock_guard lock{mutex_};
+    usage_.in_use -= block.bytes;
+    usage_.kept += block.bytes;
+    kept_.push_back(block);
+    trim(most_bytes_kept);
+  }
+
+  PoolUsage usage() {
+    const std::lock_guard lock{mutex_};
+    return usage_;
+  }
+
+ private:
+  void trim(std::size_t limit) {
+    while (usage_.kept > limit || kept_.size() > most_blocks_kept) {
+      usage_.kept -= kept_.front().bytes;
+      release(kept_.front());
+      kept_.pop_front();
+    }
+  }
+
+  std::mutex mutex_;
+  std::deque<Block> kept_;  // oldest first
+  PoolUsage usage_;
+  std::size_t peak_ = 0;
+};
+
+// Never destroyed: a static array of the user's may outlive any static of ours.
+Pool& pool() {
+  static Pool* const instance = new Pool;
+  return *instance;
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate_buffer(std::size_t bytes) {
+  if (bytes < smallest_pooled) {
+    // Aligned by hand, since the aligned allocators bypass malloc's per-thread cache.
+    std::size_t space = bytes + alignment;
+    void* const block = std::malloc(space);
+    if (block == nullptr) out_of_memory(bytes);
+    void* data = block;
+    return {std::align(alignment, bytes, data, space), [block](void*) { std::free(block); }};
+  }
+  const Block block = pool().take(size_class(bytes));
+  return {block.data, [block](void*) { pool().give_back(block); }};
+}
+
+PoolUsage pool_usage() { return pool().usage(); }
+
+}  // namespace tare

@@ -1,0 +1,119 @@
+#include "lib/lanes.hpp"
+#include "loops.hpp"
+
+namespace tare::simd {
+namespace {
+
+using raw::Binary, raw::Constants, raw::Operand, raw::Unary;
+
+template <class V>
+V power(V x, double exponent) {
+  Lane<V> values[lanes<Lane<V>>];
+  store_lanes(values, x);
+  for (auto& value : values) value = static_cast<Lane<V>>(__builtin_pow(value, exponent));
+  return load(values);
+}
+
+// Calls `body` with the function as one from vector to vector. It depends only on the work type,
+// so f32, f16 and bf16 share the code of the long ones.
+template <class V, class Body>
+void with_function(Unary function, const Constants& constants, const Body& body) {
+  const V zero = splat<V>(0);
+  const V one = splat<V>(1);
+  const V low = splat<V>(constants.low);
+  const V high = splat<V>(constants.high);
+  const V slope = splat<V>(constants.slope);
+  switch (function) {
+    case Unary::neg: return body([](V x) { return -x; });
+    case Unary::abs: return body([](V x) { return abs(x); });
+    case Unary::sign: return body([=](V x) { return select(x > zero, one, select(x < zero, -one, x)); });
+    case Unary::square: return body([](V x) { return x * x; });
+    case Unary::sqrt: return body([](V x) { return sqrt(x); });
+    case Unary::exp: return body([](V x) { return exp(x); });
+    case Unary::log: return body([](V x) { return log(x); });
+    case Unary::tanh: return body([](V x) { return tanh(x); });
+    case Unary::sigmoid: return body([](V x) { return sigmoid(x); });
+    case Unary::clamp: return body([=](V x) { return clamp(x, low, high); });
+    case Unary::leaky_relu: return body([=](V x) { return select(x > zero, x, x * slope); });
+    case Unary::pow: return body([&](V x) { return power(x, constants.exponent); });
+  }
+}
+
+template <class V, class Body>
+void with_function(Binary function, const Constants& constants, const Body& body) {
+  const V low = splat<V>(constants.low);
+  const V high = splat<V>(constants.high);
+  const V slope = splat<V>(constants.slope);
+  const bool leaks = constants.slope != 0;
+  switch (function) {
+    case Binary::add: return body([](V a, V b) { return a + b; });
+    case Binary::sub: return body([](V a, V b) { return a - b; });
+    case Binary::mul: return body([](V a, V b) { return a * b; });
+    case Binary::div: return body([](V a, V b) { return a / b; });
+    case Binary::gate:
+      return body([=](V a, V b) {
+        const V outside = leaks ? b * slope : slope;
+        return select(a <= low, outside, select(a >= high, outside, b));
+      });
+  }
+}
+
+template <class From, class To, class Function>
+void map(const void* source, void* target, Index count, Function function) {
+  const auto* const x = static_cast<const From*>(source);
+  auto* const y = static_cast<To*>(target);
+  for_each_vector<Work<To>>(count, [=](Index i, auto extent) {
+    store(y + i, function(load(x + i, extent)), extent);
+  });
+}
+
+void unary(Unary function, DType dtype, const Constants& constants, const void* x, void* y, Index count) {
+  with_floating(dtype, [&]<class T>(T) {
+    with_function<Vec<Work<T>>>(function, constants, [&](auto f) { map<T, T>(x, y, count, f); });
+  });
+}
+
+template <class T, class Function>
+void combine(Operand a, Operand b, T* y, Index rows, Index length, Function function) {
+  using V = Vec<Work<T>>;
+  for (Index row = 0; row < rows; ++row, y += length) {
+    const T* const left = static_cast<const T*>(a.data) + row * a.row_stride;
+    const T* const right = static_cast<const T*>(b.data) + row * b.row_stride;
+    const V first_left(static_cast<Work<T>>(*left));
+    const V first_right(static_cast<Work<T>>(*right));
+    for_each_vector<Work<T>>(length, [&](Index i, auto extent) {
+      store(y + i,
+            function(a.step == 0 ? first_left : load(left + i, extent),
+                     b.step == 0 ? first_right : load(right + i, extent)),
+            extent);
+    });
+  }
+}
+
+void binary(Binary function, DType dtype, const Constants& constants, Operand a, Operand b, void* y,
+            Index rows, Index length) {
+  with_floating(dtype, [&]<class T>(T) {
+    with_function<Vec<Work<T>>>(function, constants,
+                                [&](auto f) { combine(a, b, static_cast<T*>(y), rows, length, f); });
+  });
+}
+
+void convert(DType from, const void* x, DType to, void* y, Index count) {
+  with_floating(from, [&]<class From>(From) {
+    with_floating(to, [&]<class To>(To) {
+      if constexpr (sizeof(From) < 8 && sizeof(To) < 8) {
+        map<From, To>(x, y, count, [](Vec<float> v) { return v; });
+      }
+    });
+  });
+}
+
+}  // namespace
+}  // namespace tare::simd
+
+template <>
+const tare::raw::ElementwiseLoops&
+tare::compiled_loops<tare::raw::ElementwiseLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
+  static constexpr raw::ElementwiseLoops table{simd::unary, simd::binary, simd::convert};
+  return table;
+}

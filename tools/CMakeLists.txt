@@ -1,0 +1,15 @@
+# Nothing here is installed but the command itself.
+tare_add_library(tools STATIC USES train optim layers autograd lib SOURCES
+  src/models.cpp src/catalogue/catalogue.cpp src/catalogue/norm_entries.cpp
+  src/catalogue/running.cpp src/catalogue/settings.cpp src/catalogue/tensor_entries.cpp)
+target_link_libraries(tare_tools PUBLIC tare fmt::fmt)
+
+find_package(CLI11 REQUIRED)
+add_executable(tare_command src/command/main.cpp src/command/op_commands.cpp
+               src/command/predict.cpp src/command/progress.cpp src/command/train.cpp)
+tare_configure(tare_command)
+tare_use_internals(tare_command tools train layers lib)
+target_link_libraries(tare_command PRIVATE tare_tools CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_target_properties(tare_command PROPERTIES OUTPUT_NAME tare
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                      INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")

@@ -1,0 +1,78 @@
+// The table of differentiable ops, which drives the gradient tests and the command.
+#pragma once
+
+#include <functional>
+#include <tare/check.hpp>
+#include <tare/generator.hpp>
+
+#include "tools/settings.hpp"
+
+namespace tare {
+
+/// Inputs or outputs by name. The result of an op is "y".
+struct Named : std::map<std::string, Tensor, std::less<>> {
+  using map::map;
+
+  /// `Tensor{}` for one that is absent.
+  Tensor operator()(std::string_view name) const {
+    const auto found = find(name);
+    return found == end() ? Tensor{} : found->second;
+  }
+};
+
+enum class Role {
+  required,
+  optional,
+  constant,           ///< Required, and has no gradient.
+  optional_constant,
+};
+
+struct InputSpec {
+  std::string_view name;
+  Role role = Role::required;
+};
+
+/// What a sample input holds.
+enum class Fill { normal, positive, indices_below_3 };
+
+struct SampleInput {
+  std::string_view name;
+  Shape shape;
+  Fill fill = Fill::normal;
+};
+
+struct Sample {
+  std::vector<SampleInput> inputs;
+  std::vector<std::string> settings{};
+
+  /// The inputs, the same on every call. Floating ones hold values that f32 holds exactly.
+  Named draw(DType dtype) const;
+};
+
+struct Op {
+  std::string_view name;
+  std::vector<InputSpec> inputs;
+  std::vector<AttributeSpec> attributes;
+  std::function<Named(const Named&, const Settings&)> call;
+  std::vector<Sample> samples;
+
+  Settings settings(const std::vector<std::string>& words) const { return {name, attributes, words}; }
+
+  /// The names of those of `given` that have a gradient.
+  std::vector<std::string> differentiable(const Named& given) const;
+};
+
+/// In the order of their names.
+const std::vector<Op>& catalogue();
+
+/// Throws if there is none of that name.
+const Op& find_op(std::string_view name);
+
+/// The op's outputs; given "dy", also the gradient "dNAME" of each input. Tensors with an output's
+/// name are ignored, and any other that is not an input is refused.
+Named evaluate_op(const Op& op, const Named& tensors, const Settings& settings);
+
+/// Checks derivatives 1 to `order` on each sample, and stops at one that does not pass.
+GradientCheck check_op(const Op& op, int order);
+
+}  // namespace tare

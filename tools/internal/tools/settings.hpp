@@ -1,0 +1,57 @@
+// An op's attributes as text, and their reading.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <tare/dtype.hpp>
+#include <tare/layout.hpp>
+#include <tare/shape.hpp>
+#include <vector>
+
+namespace tare {
+
+struct AttributeSpec {
+  std::string_view name;
+  std::optional<std::string_view> fallback{};  ///< None if it is required, or depends on others.
+};
+
+/// Every reader throws, naming the op and the attribute, if the value is absent or not of its kind.
+class Settings {
+ public:
+  /// From "key=value" words. Throws on a key that the op does not have, or that comes twice.
+  Settings(std::string_view op, std::span<const AttributeSpec> specs, const std::vector<std::string>& words);
+
+  bool has(std::string_view name) const { return values_.contains(name); }
+
+  double number(std::string_view name) const;
+  Index integer(std::string_view name) const;
+  int axis(std::string_view name = "axis") const;
+  bool flag(std::string_view name) const;
+  Shape sizes(std::string_view name) const;  ///< "2,3", with or without brackets
+  Size2d size2d(std::string_view name) const;
+  Layout layout() const;
+  DType dtype() const;
+
+  /// The enumerator whose name, in any letter case, is the value.
+  template <class Enum>
+  Enum choice(std::string_view name, std::span<const std::string_view> names) const {
+    return static_cast<Enum>(position_among(name, names));
+  }
+
+  /// Those given, and the defaults of the rest.
+  const auto& values() const { return values_; }
+
+  [[noreturn]] void refuse(std::string_view name, std::string_view wanted) const;
+
+ private:
+  const std::string& text(std::string_view name) const;
+  std::size_t position_among(std::string_view name, std::span<const std::string_view> names) const;
+
+  std::string op_;
+  std::map<std::string, std::string, std::less<>> values_;
+};
+
+}  // namespace tare

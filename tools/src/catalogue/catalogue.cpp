@@ -1,0 +1,45 @@
+#include <algorithm>
+
+#include "entries.hpp"
+#include "lib/fail.hpp"
+
+namespace tare {
+
+const std::vector<Op>& catalogue() {
+  static const std::vector<Op> ops = [] {
+    std::vector<Op> all;
+    for (const auto& part : {tensor_entries(), norm_entries()}) all.insert(all.end(), part.begin(), part.end());
+    std::sort(all.begin(), all.end(), [](const Op& a, const Op& b) { return a.name < b.name; });
+    return all;
+  }();
+  return ops;
+}
+
+const Op& find_op(std::string_view name) {
+  for (const Op& op : catalogue()) {
+    if (op.name == name) return op;
+  }
+  fail("{}: there is no such op; 'tare list' shows them all", name);
+}
+
+std::vector<std::string> Op::differentiable(const Named& given) const {
+  std::vector<std::string> names;
+  for (const InputSpec& input : inputs) {
+    if ((input.role == Role::required || input.role == Role::optional) && given.contains(input.name)) names.emplace_back(input.name);
+  }
+  return names;
+}
+
+Named Sample::draw(DType dtype) const {
+  Generator generator{1};
+  Named tensors;
+  for (const auto& [name, shape, fill] : inputs) {
+    const Array values = fill == Fill::normal     ? generator.normal(shape, 0, 1)
+                         : fill == Fill::positive ? generator.uniform(shape, 0.5, 2)
+                                                  : generator.uniform(shape, 0, 3);
+    tensors.emplace(name, values.to(fill == Fill::indices_below_3 ? DType::i64 : dtype));
+  }
+  return tensors;
+}
+
+}  // namespace tare

@@ -1,0 +1,77 @@
+// The commands that the op catalogue drives.
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <tare/formats.hpp>
+
+#include "commands.hpp"
+#include "lib/fail.hpp"
+#include "tools/catalogue.hpp"
+
+namespace tare::command {
+
+using Json = nlohmann::ordered_json;
+
+int eval(const Eval& flags) {
+  const Op& op = find_op(flags.op);
+  const Settings settings = op.settings(flags.settings);
+  std::error_code error;
+  if (std::filesystem::equivalent(flags.input, flags.output, error)) {
+    fail("{}: the outputs would replace the inputs; name another file", flags.output);
+  }
+  const Safetensors file = read_safetensors(flags.input);
+  Safetensors results;
+  for (const auto& [name, value] : evaluate_op(op, Named{file.arrays.begin(), file.arrays.end()}, settings)) {
+    results.arrays[name] = value.value();
+  }
+  results.metadata = {{"op", flags.op}, {"attributes", nlohmann::json(settings.values()).dump()}};
+  write_safetensors(results, flags.output);
+  return 0;
+}
+
+int check(const Check& flags, bool json) {
+  std::vector<const Op*> ops;
+  for (const std::string& name : flags.ops) ops.push_back(&find_op(name));
+  if (ops.empty()) {
+    for (const Op& op : catalogue()) ops.push_back(&op);
+  }
+  int passed = 0;
+  int others = 0;
+  for (const Op* op : ops) {
+    for (int order = 1; order <= flags.order; ++order) {
+      const GradientCheck found = check_op(*op, order);
+      ++(found.verdict == Verdict::pass ? passed : others);
+      if (json) {
+        std::cout << Json{{"op", op->name}, {"order", order}, {"verdict", name_of(found.verdict)},
+                          {"error", found.error}, {"explanation", found.explanation}} << '\n';
+      } else {
+        std::cout << fmt::format("{:<24} ", op->name) << found;
+      }
+      std::cout.flush();
+    }
+  }
+  if (!json) std::cout << passed << " passed, " << others << " failed\n";
+  return others == 0 ? 0 : 1;
+}
+
+int list(bool json) {
+  for (const Op& op : catalogue()) {
+    Json attributes = Json::object();
+    Json inputs = Json::array();
+    std::string line;
+    for (const auto& [name, role] : op.inputs) {
+      inputs.push_back(name);
+      line += fmt::format(" {}{}", name, role == Role::optional || role == Role::optional_constant ? "?" : "");
+    }
+    line += op.attributes.empty() ? "" : ";";
+    for (const auto& [name, fallback] : op.attributes) {
+      attributes[std::string{name}] = fallback ? Json(*fallback) : Json();
+      line += fmt::format(" {}{}{}", name, fallback ? "=" : "", fallback.value_or(""));
+    }
+    std::cout << (json ? Json{{"op", op.name}, {"inputs", inputs}, {"attributes", attributes}}.dump()
+                       : fmt::format("{:<24}{}", op.name, line))
+              << '\n';
+  }
+  return 0;
+}
+
+}  // namespace tare::command
