@@ -1,3 +1,44 @@
+find_package(Catch2 REQUIRED)
+
+add_executable(tare_tests
+  support/main.cpp support/testing.cpp
+  lib/array_test.cpp lib/formats_test.cpp lib/generator_test.cpp
+  autograd/check_test.cpp autograd/ops_test.cpp autograd/tape_test.cpp autograd/window_test.cpp
+  layers/batch_norm_tools_test.cpp layers/kernels_test.cpp layers/module_test.cpp
+  layers/norm_accuracy_test.cpp layers/norm_property_test.cpp layers/norms_test.cpp
+  layers/random_cases.cpp layers/reference.cpp
+  optim/optimizers_test.cpp train/dataset_test.cpp
+  tools/catalogue_test.cpp tools/command_test.cpp)
+tare_configure(tare_tests)
+tare_use_internals(tare_tests lib tools)
+target_include_directories(tare_tests PRIVATE .)
+target_link_libraries(tare_tests PRIVATE tare_tools Catch2::Catch2 xtensor ZLIB::ZLIB
+                      nlohmann_json::nlohmann_json Threads::Threads)
+target_compile_definitions(tare_tests PRIVATE TARE_CATCH2_VERSION=${Catch2_VERSION_MAJOR}
+  TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TARE_COMMAND="$<TARGET_FILE:tare_command>")
+target_compile_options(tare_tests PRIVATE -O1)  # builds in half the time
+add_dependencies(tare_tests tare_command)
+
+add_test(NAME unit COMMAND tare_tests "~[simd]")
+foreach(isa IN LISTS TARE_ISAS)
+  add_test(NAME simd_${isa} COMMAND tare_tests "[simd]")
+  set_tests_properties(simd_${isa} PROPERTIES ENVIRONMENT TARE_ISA=${isa} SKIP_RETURN_CODE 77)
+endforeach()
+
+add_executable(bare_kernels layers/bare_kernels.cpp)
+tare_configure(bare_kernels)
+target_compile_options(bare_kernels PRIVATE -fno-exceptions)
+target_link_libraries(bare_kernels PRIVATE tare::kernels)
+add_test(NAME bare_kernels COMMAND bare_kernels)
+
+get_property(wide_objects GLOBAL PROPERTY TARE_WIDE_OBJECTS)
+if(wide_objects AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_test(NAME simd_symbols COMMAND_EXPAND_LISTS
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/lib/simd_symbols.sh ${CMAKE_NM} ${wide_objects})
+endif()
+
 add_executable(bench_norms bench/norms.cpp)
 tare_configure(bench_norms)
 target_link_libraries(bench_norms PRIVATE tare::tare fmt::fmt)
+
+include(DocPrograms.cmake)

@@ -20,7 +20,9 @@ class PerNode {
   std::vector<T> values_;
 };
 
-Node end_of_outputs(const Entry& entry) { return entry.first_output + std::ssize(entry.operation->outputs); }
+Node end_of_outputs(const Entry& entry) {
+  return entry.first_output + std::ssize(entry.operation->outputs);
+}
 
 bool any_output(const Entry& entry, PerNode<bool>& flags) {
   for (Node node = entry.first_output; node < end_of_outputs(entry); ++node) {
@@ -43,14 +45,17 @@ PerNode<bool> sources_of(const Recording& tape, Node y) {
 // The targets and all that was computed from them: only these need a gradient.
 PerNode<bool> results_of(const Recording& tape, PerNode<bool> needed) {
   for (const Entry& entry : tape.entries) {
-    if (std::none_of(entry.inputs.begin(), entry.inputs.end(), [&](Node input) -> bool { return needed[input]; })) continue;
+    if (std::none_of(entry.inputs.begin(), entry.inputs.end(),
+                     [&](Node input) -> bool { return needed[input]; }))
+      continue;
     for (Node node = entry.first_output; node < end_of_outputs(entry); ++node) needed[node] = true;
   }
   return needed;
 }
 
 // Passes the gradients of one entry's outputs on to its inputs.
-void step(const Entry& entry, PerNode<Tensor>& gradients, PerNode<bool>& needed, PerNode<bool>& is_target) {
+void step(const Entry& entry, PerNode<Tensor>& gradients, PerNode<bool>& needed,
+          PerNode<bool>& is_target) {
   const Operation& operation = *entry.operation;
   std::vector<bool> needs;
   for (const Node input : entry.inputs) needs.push_back(needed[input]);
@@ -92,8 +97,10 @@ class Walk {
 
 // The rule of a fused op's backward kernel, whose inputs are the op's and then dy, and whose
 // outputs are the gradients of the inputs in `produced`. It differentiates the definition twice.
-Rule rule_from_definition(std::function<Tensor(const Tensors&)> definition, int count, std::vector<int> produced) {
-  return [definition = std::move(definition), count, produced = std::move(produced)](const Backward& b) {
+Rule rule_from_definition(std::function<Tensor(const Tensors&)> definition, int count,
+                          std::vector<int> produced) {
+  return [definition = std::move(definition), count,
+          produced = std::move(produced)](const Backward& b) {
     Tape second;
     Tensors arguments;
     Tensors wanted;
@@ -106,7 +113,8 @@ Rule rule_from_definition(std::function<Tensor(const Tensors&)> definition, int 
     Tape first;
     Tensors watched;
     for (const int i : produced) arguments[i] = watched.emplace_back(first.watch(arguments[i]));
-    const Tensors firsts = first.gradient(definition(arguments), watched, dy, {.allow_unused = true});
+    const Tensors firsts =
+        first.gradient(definition(arguments), watched, dy, {.allow_unused = true});
 
     Tensor total = scalar(0.0);
     for (int i = 0; i < std::ssize(firsts); ++i) total += sum(firsts[i] * b.dy(i)).to(DType::f64);
@@ -131,9 +139,10 @@ void record_kernel(const Operation& operation, const Backward& b, Tensors& gradi
     values.push_back(gradients[i].value());
   }
   inputs.push_back(b.dy());
-  const Tensors outputs = record(operation.name + "_backward", values, inputs,
-                                 rule_from_definition(operation.options.definition, count, produced),
-                                 {.attributes = operation.options.attributes, .saves = Saves::inputs});
+  const Tensors outputs =
+      record(operation.name + "_backward", values, inputs,
+             rule_from_definition(operation.options.definition, count, produced),
+             {.attributes = operation.options.attributes, .saves = Saves::inputs});
   for (std::size_t i = 0; i < produced.size(); ++i) gradients[produced[i]] = outputs[i];
 }
 
@@ -149,15 +158,18 @@ Tensors Operation::gradients(const Tensors& dy, const std::vector<bool>& needs) 
     result = rule(backward);
   }
   if (result.size() != inputs.size()) {
-    fail("{}: the backward rule returned {} gradients for {} inputs", name, result.size(), inputs.size());
+    fail("{}: the backward rule returned {} gradients for {} inputs", name, result.size(),
+         inputs.size());
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (needs[i] && result[i].defined() && (result[i].shape() != inputs[i].shape || result[i].dtype() != inputs[i].dtype)) {
+    if (needs[i] && result[i].defined() &&
+        (result[i].shape() != inputs[i].shape || result[i].dtype() != inputs[i].dtype)) {
       fail("{}: the backward rule returned {} for input {}, which is {} {}", name,
            describe(result[i].value()), i, inputs[i].dtype, inputs[i].shape);
     }
   }
-  if (options.definition && LiveTapes::here().any_recording()) record_kernel(*this, backward, result);
+  if (options.definition && LiveTapes::here().any_recording())
+    record_kernel(*this, backward, result);
   return result;
 }
 
@@ -172,8 +184,9 @@ Tensors Recording::gradient(const Tensor& y, const Tensor& dy, const std::vector
   for (std::size_t i = 0; i < targets.size(); ++i) {
     const Target& target = targets[i];
     const auto name = [&] {
-      return fmt::format("{} ({} {})", target.name.empty() ? fmt::format("input {}", i) : std::string{target.name},
-                         target.dtype, target.shape);
+      return fmt::format(
+          "{} ({} {})", target.name.empty() ? fmt::format("input {}", i) : std::string{target.name},
+          target.dtype, target.shape);
     };
     if (!follows(target.id)) {
       fail("gradient: this tape does not watch {}; use the tensor that watch() returns", name());

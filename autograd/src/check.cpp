@@ -30,7 +30,8 @@ Function backward_of(Function function, std::size_t inputs) {
     for (std::size_t i = 0; i < inputs; ++i) watched.push_back(tape.watch(arguments[i]));
     const Tensors outputs = function(watched);
     Tensor total = scalar(0.0);
-    for (std::size_t i = 0; i < outputs.size(); ++i) total += sum(outputs[i] * arguments[inputs + i]);
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      total += sum(outputs[i] * arguments[inputs + i]);
     return tape.gradient(total, watched, {.allow_unused = true});
   };
 }
@@ -56,7 +57,8 @@ double size_of_input(const Tensor& x) { return largest_finite(x) > 0 ? largest_f
 
 std::string position_in(const Shape& shape, Index element) {
   Shape position = shape;
-  for (int axis = 0; axis < shape.rank(); ++axis) position[axis] = element / shape.elements(axis + 1) % shape[axis];
+  for (int axis = 0; axis < shape.rank(); ++axis)
+    position[axis] = element / shape.elements(axis + 1) % shape[axis];
   return shape.rank() > 0 ? to_string(position) : "";
 }
 
@@ -73,7 +75,9 @@ struct Finding {
   std::string_view reason{};
 
   bool is_worse_than(const Finding& other) const {
-    const auto rank = [](Verdict v) { return v == Verdict::fail ? 2 : v == Verdict::inconclusive ? 1 : 0; };
+    const auto rank = [](Verdict v) {
+      return v == Verdict::fail ? 2 : v == Verdict::inconclusive ? 1 : 0;
+    };
     if (verdict != other.verdict) return rank(verdict) > rank(other.verdict);
     return error > other.error;
   }
@@ -82,8 +86,12 @@ struct Finding {
 // Checks the first derivative of one function at one point.
 class Checker {
  public:
-  Checker(const Function& function, const Tensors& inputs, const Tensors& outputs, const Tensors& weights)
-      : function_{function}, inputs_{inputs}, centre_{flatten(outputs)}, weights_{flatten(weights)} {}
+  Checker(const Function& function, const Tensors& inputs, const Tensors& outputs,
+          const Tensors& weights)
+      : function_{function},
+        inputs_{inputs},
+        centre_{flatten(outputs)},
+        weights_{flatten(weights)} {}
 
   GradientCheck compare(const Tensors& claimed, const std::vector<std::string>& names) const {
     // A gradient that is zero but for rounding is measured against the other inputs' gradients.
@@ -102,8 +110,9 @@ class Checker {
         if (!finding.is_worse_than(worst)) continue;
         worst = finding;
         if (finding.verdict == Verdict::pass) continue;
-        explanation = fmt::format("for {}{} the tape gives {:.9g} and finite differences {:.9g}{}", names[i],
-                                  position_in(claimed[i].shape(), element), claim, finding.measured, finding.reason);
+        explanation = fmt::format("for {}{} the tape gives {:.9g} and finite differences {:.9g}{}",
+                                  names[i], position_in(claimed[i].shape(), element), claim,
+                                  finding.measured, finding.reason);
       }
     }
     return {.verdict = worst.verdict, .error = worst.error, .explanation = explanation};
@@ -154,7 +163,8 @@ class Checker {
       }
       previous = found.slope;
     }
-    return {Verdict::inconclusive, infinity, previous, ", but they do not settle as the step shrinks"};
+    return {Verdict::inconclusive, infinity, previous,
+            ", but they do not settle as the step shrinks"};
   }
 
   const Function& function_;
@@ -166,9 +176,11 @@ class Checker {
 // Why finite differences cannot be taken at this point, as a verdict; `pass` if they can.
 GradientCheck screen(const Function& function, const Tensors& inputs, const Tensors& outputs) {
   const std::vector<double> values = flatten(outputs);
-  const auto bad = std::find_if(values.begin(), values.end(), [](double v) { return std::isnan(v); });
+  const auto bad =
+      std::find_if(values.begin(), values.end(), [](double v) { return std::isnan(v); });
   if (bad != values.end()) {
-    return {.verdict = Verdict::fail, .explanation = fmt::format("element {} of the result is NaN", bad - values.begin())};
+    return {.verdict = Verdict::fail,
+            .explanation = fmt::format("element {} of the result is NaN", bad - values.begin())};
   }
   if (flatten(function(inputs)) != values) {
     return {.verdict = Verdict::inconclusive, .explanation = "the function is not deterministic"};
@@ -182,9 +194,10 @@ GradientCheck screen(const Function& function, const Tensors& inputs, const Tens
 
 }  // namespace
 
-GradientCheck check_gradients(const std::function<Tensor(const Tensors&)>& function, const Tensors& inputs,
-                              const CheckOptions& options) {
-  if (options.order < 1 || options.order > 3) fail("check_gradients: order {} is not 1, 2 or 3", options.order);
+GradientCheck check_gradients(const std::function<Tensor(const Tensors&)>& function,
+                              const Tensors& inputs, const CheckOptions& options) {
+  if (options.order < 1 || options.order > 3)
+    fail("check_gradients: order {} is not 1, 2 or 3", options.order);
   const NoRecord pause;
 
   std::vector<std::size_t> floating;
@@ -196,7 +209,8 @@ GradientCheck check_gradients(const std::function<Tensor(const Tensors&)>& funct
     names.push_back(inputs.size() == 1 ? "x" : fmt::format("input {}", i));
     point.emplace_back(inputs[i].value().to(DType::f64));
   }
-  if (point.empty()) fail("check_gradients: none of the {} inputs has a floating element", inputs.size());
+  if (point.empty())
+    fail("check_gradients: none of the {} inputs has a floating element", inputs.size());
 
   Function checked = [&](const Tensors& varied) {
     const Trial trial;
@@ -215,7 +229,8 @@ GradientCheck check_gradients(const std::function<Tensor(const Tensors&)>& funct
     if (check.verdict == Verdict::pass) {
       // Random weights: all ones would hide a norm's wrong dx, since its outputs sum to a constant.
       Tensors weights;
-      for (const Tensor& y : outputs) weights.emplace_back(generator.normal(y.shape(), 0, 1, DType::f64));
+      for (const Tensor& y : outputs)
+        weights.emplace_back(generator.normal(y.shape(), 0, 1, DType::f64));
       Tensors extended = point;
       extended.insert(extended.end(), weights.begin(), weights.end());
       Function backward = backward_of(checked, point.size());
@@ -233,7 +248,8 @@ GradientCheck check_gradients(const std::function<Tensor(const Tensors&)>& funct
 GradientCheck check_gradients(const std::function<Tensor(const Tensor&)>& function, const Tensor& x,
                               const CheckOptions& options) {
   require_floating("check_gradients", x.value());
-  return check_gradients([&](const Tensors& inputs) { return function(inputs[0]); }, Tensors{x}, options);
+  return check_gradients([&](const Tensors& inputs) { return function(inputs[0]); }, Tensors{x},
+                         options);
 }
 
 std::string_view name_of(Verdict verdict) {
@@ -243,9 +259,10 @@ std::string_view name_of(Verdict verdict) {
 std::ostream& operator<<(std::ostream& out, Verdict verdict) { return out << name_of(verdict); }
 
 std::ostream& operator<<(std::ostream& out, const GradientCheck& check) {
-  const std::string detail = check.verdict == Verdict::pass
-                                 ? fmt::format("the largest relative difference is {:.1e}", check.error)
-                                 : check.explanation;
+  const std::string detail =
+      check.verdict == Verdict::pass
+          ? fmt::format("the largest relative difference is {:.1e}", check.error)
+          : check.explanation;
   return out << fmt::format("{} at order {}: {}\n", name_of(check.verdict), check.order, detail);
 }
 

@@ -14,7 +14,8 @@ TensorFunction gradient_of(std::string_view op, const TensorFunction& function) 
     Tape tape;
     const Tensor watched = tape.watch(x);
     const Tensor y = function(watched);
-    if (y.size() != 1) fail("{}: the function must give one element, but gave {}", op, describe(y.value()));
+    if (y.size() != 1)
+      fail("{}: the function must give one element, but gave {}", op, describe(y.value()));
     return tape.gradient(y, watched, or_zeros);
   };
 }

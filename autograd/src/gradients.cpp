@@ -8,9 +8,10 @@ namespace tare {
 
 void Gradients::add(const NamedParameter& named, const Tensor& gradient) {
   const Parameter& parameter = named.parameter;
-  if (!gradient.defined() || gradient.shape() != parameter.shape() || gradient.dtype() != parameter.tensor().dtype()) {
-    fail("Gradients: {} is no gradient for '{}', which is {}", describe(gradient.value()), named.name,
-         describe(parameter.value()));
+  if (!gradient.defined() || gradient.shape() != parameter.shape() ||
+      gradient.dtype() != parameter.tensor().dtype()) {
+    fail("Gradients: {} is no gradient for '{}', which is {}", describe(gradient.value()),
+         named.name, describe(parameter.value()));
   }
   const auto [place, is_new] = places_.try_emplace(Identity::of(parameter), entries_.size());
   if (is_new) {
@@ -25,7 +26,8 @@ bool Gradients::contains(const Parameter& parameter) const {
 }
 
 const Tensor& Gradients::operator[](const Parameter& parameter) const {
-  if (!contains(parameter)) fail("Gradients: there is none for that {} parameter", describe(parameter.value()));
+  if (!contains(parameter))
+    fail("Gradients: there is none for that {} parameter", describe(parameter.value()));
   return entries_[places_.at(Identity::of(parameter))].gradient;
 }
 

@@ -23,7 +23,8 @@ Parameter::Parameter(const Tensor& value) : slot_{std::make_shared<Slot>(Slot{va
 Parameter Parameter::buffer(const Tensor& value) {
   require_defined("Parameter::buffer", value.value(), "the value");
   Parameter parameter;
-  parameter.slot_ = std::make_shared<Slot>(Slot{.value = value.value(), .is_buffer = true, .trainable = false});
+  parameter.slot_ =
+      std::make_shared<Slot>(Slot{.value = value.value(), .is_buffer = true, .trainable = false});
   return parameter;
 }
 
@@ -38,7 +39,8 @@ const Array& Parameter::value() const { return slot().value; }
 std::uint64_t Parameter::version() const { return slot().version; }
 
 void Parameter::set_trainable(bool trainable) {
-  if (trainable && is_buffer()) fail("set_trainable: a buffer ({}) cannot be trained", describe(value()));
+  if (trainable && is_buffer())
+    fail("set_trainable: a buffer ({}) cannot be trained", describe(value()));
   slot().trainable = trainable;
 }
 
@@ -71,7 +73,8 @@ void Parameter::convert(DType dtype) {
 
 Parameter Parameter::clone() const {
   Parameter copy;
-  copy.slot_ = std::make_shared<Slot>(Slot{.value = value(), .is_buffer = is_buffer(), .trainable = trainable()});
+  copy.slot_ = std::make_shared<Slot>(
+      Slot{.value = value(), .is_buffer = is_buffer(), .trainable = trainable()});
   return copy;
 }
 

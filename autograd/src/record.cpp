@@ -16,7 +16,9 @@ Port port_of(const Tensor& x, bool save) {
 void append(std::string_view name, std::span<Tensor> outputs, const Tensors& inputs, Rule& rule,
             RecordOptions& options) {
   for (const Tensor& y : outputs) require_defined(name, y.value(), "an output");
-  if (std::none_of(outputs.begin(), outputs.end(), [](const Tensor& y) { return is_floating(y.dtype()); })) return;
+  if (std::none_of(outputs.begin(), outputs.end(),
+                   [](const Tensor& y) { return is_floating(y.dtype()); }))
+    return;
 
   const LiveTapes& live = LiveTapes::here();
   std::shared_ptr<Operation> operation;
@@ -27,7 +29,8 @@ void append(std::string_view name, std::span<Tensor> outputs, const Tensors& inp
     if (!operation) {
       if (!rule) fail("{}: record was given no backward rule", name);
       const Saves saves = options.saves;
-      operation = std::make_shared<Operation>(Operation{std::string{name}, std::move(rule), std::move(options), {}, {}});
+      operation = std::make_shared<Operation>(
+          Operation{std::string{name}, std::move(rule), std::move(options), {}, {}});
       operation->inputs.reserve(inputs.size());
       for (const Tensor& x : inputs) {
         operation->inputs.push_back(port_of(x, saves == Saves::inputs || saves == Saves::both));
@@ -38,23 +41,28 @@ void append(std::string_view name, std::span<Tensor> outputs, const Tensors& inp
       }
     }
     std::vector<Node> nodes(inputs.size());
-    for (std::size_t i = 0; i < inputs.size(); ++i) nodes[i] = tape->node_of(Identity::of(inputs[i]));
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      nodes[i] = tape->node_of(Identity::of(inputs[i]));
     tape->entries.push_back({operation, std::move(nodes), tape->nodes});
     for (const Tensor& y : outputs) tape->add_tensor(Identity::of(y));
   }
 }
 
-const Port& port_at(const Operation& operation, const std::vector<Port>& ports, std::string_view kind, int i) {
+const Port& port_at(const Operation& operation, const std::vector<Port>& ports,
+                    std::string_view kind, int i) {
   if (i < 0 || i >= std::ssize(ports)) {
-    fail("{}: the backward rule asks about {} {}, but the op has {}", operation.name, kind, i, ports.size());
+    fail("{}: the backward rule asks about {} {}, but the op has {}", operation.name, kind, i,
+         ports.size());
   }
   return ports[static_cast<std::size_t>(i)];
 }
 
-const Tensor& saved_at(const Operation& operation, const std::vector<Port>& ports, std::string_view kind, int i) {
+const Tensor& saved_at(const Operation& operation, const std::vector<Port>& ports,
+                       std::string_view kind, int i) {
   const Port& port = port_at(operation, ports, kind, i);
   if (port.defined && !port.saved.defined()) {
-    fail("{}: the backward rule reads {} {}, which the op's .saves left out", operation.name, kind, i);
+    fail("{}: the backward rule reads {} {}, which the op's .saves left out", operation.name, kind,
+         i);
   }
   return port.saved;
 }
@@ -72,7 +80,8 @@ LiveTapes& LiveTapes::here() {
 }
 
 bool LiveTapes::any_recording() const {
-  return std::any_of(all.begin(), all.end(), [this](const auto& tape) { return is_recording(*tape); });
+  return std::any_of(all.begin(), all.end(),
+                     [this](const auto& tape) { return is_recording(*tape); });
 }
 
 Node Recording::find(Id id) const {
@@ -95,14 +104,15 @@ Node Recording::add_tensor(Id id) {
   return nodes++;
 }
 
-Tensor record(std::string_view name, Array value, const Tensors& inputs, Rule rule, RecordOptions options) {
+Tensor record(std::string_view name, Array value, const Tensors& inputs, Rule rule,
+              RecordOptions options) {
   Tensor output{std::move(value)};
   append(name, {&output, 1}, inputs, rule, options);
   return output;
 }
 
-Tensors record(std::string_view name, const std::vector<Array>& values, const Tensors& inputs, Rule rule,
-               RecordOptions options) {
+Tensors record(std::string_view name, const std::vector<Array>& values, const Tensors& inputs,
+               Rule rule, RecordOptions options) {
   if (options.definition && values.size() != 1) {
     fail("{}: an op with a definition has one output, not {}", name, values.size());
   }
@@ -116,10 +126,18 @@ const Tensor& Backward::dy(int output) const {
   return dy_[static_cast<std::size_t>(output)];
 }
 
-const Tensor& Backward::input(int i) const { return saved_at(operation_, operation_.inputs, "input", i); }
-const Tensor& Backward::output(int i) const { return saved_at(operation_, operation_.outputs, "output", i); }
-const Shape& Backward::input_shape(int i) const { return port_at(operation_, operation_.inputs, "input", i).shape; }
-DType Backward::input_dtype(int i) const { return port_at(operation_, operation_.inputs, "input", i).dtype; }
+const Tensor& Backward::input(int i) const {
+  return saved_at(operation_, operation_.inputs, "input", i);
+}
+const Tensor& Backward::output(int i) const {
+  return saved_at(operation_, operation_.outputs, "output", i);
+}
+const Shape& Backward::input_shape(int i) const {
+  return port_at(operation_, operation_.inputs, "input", i).shape;
+}
+DType Backward::input_dtype(int i) const {
+  return port_at(operation_, operation_.inputs, "input", i).dtype;
+}
 
 bool Backward::needs(int i) const {
   port_at(operation_, operation_.inputs, "input", i);

@@ -46,7 +46,8 @@ Tape::~Tape() {
 
 Tensor Tape::watch(const Tensor& x) {
   require_floating("watch", x.value());
-  if (recording_->ended) fail("watch: this tape is spent; make it with {{.reusable = true}} to go on");
+  if (recording_->ended)
+    fail("watch: this tape is spent; make it with {{.reusable = true}} to go on");
   // A new identity, so that only uses of the result count; tapes that follow x see the link.
   const auto rule = [](const Backward& b) { return Tensors{b.dy()}; };
   Tensor watched = record("watch", x.value(), {x}, rule, {.saves = Saves::nothing});
@@ -55,18 +56,21 @@ Tensor Tape::watch(const Tensor& x) {
   return watched;
 }
 
-Tensor Tape::gradient(const Tensor& y, const Tensor& x, const Tensor& dy, const GradientOptions& options) {
+Tensor Tape::gradient(const Tensor& y, const Tensor& x, const Tensor& dy,
+                      const GradientOptions& options) {
   return recording_->gradient(y, checked(dy, y), {target_of(x, "x")}, options)[0];
 }
 
-Tensors Tape::gradient(const Tensor& y, const Tensors& x, const Tensor& dy, const GradientOptions& options) {
+Tensors Tape::gradient(const Tensor& y, const Tensors& x, const Tensor& dy,
+                       const GradientOptions& options) {
   std::vector<Target> targets;
   targets.reserve(x.size());
   for (const Tensor& input : x) targets.push_back(target_of(input));
   return recording_->gradient(y, checked(dy, y), targets, options);
 }
 
-Gradients Tape::gradient(const Tensor& y, const Parameters& x, const Tensor& dy, const GradientOptions& options) {
+Gradients Tape::gradient(const Tensor& y, const Parameters& x, const Tensor& dy,
+                         const GradientOptions& options) {
   std::vector<Target> targets;
   targets.reserve(x.size());
   for (const auto& [name, parameter] : x) {
@@ -83,7 +87,8 @@ Gradients Tape::gradient(const Tensor& y, const Parameters& x, const Tensor& dy,
   return gradients;
 }
 
-Tensors Tape::gradient(const Tensor& y, std::initializer_list<Tensor> x, const Tensor& dy, const GradientOptions& options) {
+Tensors Tape::gradient(const Tensor& y, std::initializer_list<Tensor> x, const Tensor& dy,
+                       const GradientOptions& options) {
   return gradient(y, Tensors{x}, dy, options);
 }
 
@@ -95,7 +100,8 @@ Tensors Tape::gradient(const Tensor& y, const Tensors& x, const GradientOptions&
   return gradient(y, x, unit_gradient(y), options);
 }
 
-Tensors Tape::gradient(const Tensor& y, std::initializer_list<Tensor> x, const GradientOptions& options) {
+Tensors Tape::gradient(const Tensor& y, std::initializer_list<Tensor> x,
+                       const GradientOptions& options) {
   return gradient(y, Tensors{x}, unit_gradient(y), options);
 }
 
@@ -106,7 +112,8 @@ Gradients Tape::gradient(const Tensor& y, const Parameters& x, const GradientOpt
 std::vector<RecordedOp> Tape::ops() const {
   std::vector<RecordedOp> ops;
   for (const Entry& entry : recording_->entries) {
-    if (entry.operation) ops.push_back({entry.operation->name, entry.operation->options.attributes});
+    if (entry.operation)
+      ops.push_back({entry.operation->name, entry.operation->options.attributes});
   }
   return ops;
 }
@@ -116,21 +123,26 @@ std::ostream& operator<<(std::ostream& out, const Tape& tape) {
     if (!entry.operation) continue;
     const Operation& op = *entry.operation;
     for (Node i = 0; i < std::ssize(op.outputs); ++i) {
-      out << fmt::format("{}%{}: {} {}", i > 0 ? ", " : "", entry.first_output + i, op.outputs[i].dtype, op.outputs[i].shape);
+      out << fmt::format("{}%{}: {} {}", i > 0 ? ", " : "", entry.first_output + i,
+                         op.outputs[i].dtype, op.outputs[i].shape);
     }
     out << " = " << op.name << '(';
     for (std::size_t i = 0; i < op.inputs.size(); ++i) {
       const Node node = entry.inputs[i];
       out << (i > 0 ? ", " : "")
-          << (node != no_node ? fmt::format("%{}", node) : op.inputs[i].defined ? "constant" : "none");
+          << (node != no_node        ? fmt::format("%{}", node)
+              : op.inputs[i].defined ? "constant"
+                                     : "none");
     }
-    for (const Attribute& attribute : op.options.attributes) out << ", " << attribute.name << '=' << attribute.text();
+    for (const Attribute& attribute : op.options.attributes)
+      out << ", " << attribute.name << '=' << attribute.text();
     out << ")\n";
   }
   return out;
 }
 
-NoRecord::NoRecord() : paused_before_{std::exchange(LiveTapes::here().paused_before, Identity::fresh())} {}
+NoRecord::NoRecord()
+    : paused_before_{std::exchange(LiveTapes::here().paused_before, Identity::fresh())} {}
 NoRecord::~NoRecord() { LiveTapes::here().paused_before = paused_before_; }
 
 }  // namespace tare

@@ -13,7 +13,8 @@ Trial::Trial() : outer_{std::exchange(innermost, this)} {}
 
 Trial::~Trial() {
   for (auto undo = undo_.rbegin(); undo != undo_.rend(); ++undo) (*undo)();
-  if (default_generator().position() != generator_.position() || default_generator().seed() != generator_.seed()) {
+  if (default_generator().position() != generator_.position() ||
+      default_generator().seed() != generator_.seed()) {
     default_generator() = generator_;
   }
   innermost = outer_;

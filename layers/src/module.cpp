@@ -15,7 +15,8 @@ using OnSlot = std::function<void(const std::string&, Parameter&)>;
 
 class Walker : public Visitor {
  public:
-  Walker(const OnModule& on_module, const OnSlot& on_slot) : on_module_{on_module}, on_slot_{on_slot} {}
+  Walker(const OnModule& on_module, const OnSlot& on_slot)
+      : on_module_{on_module}, on_slot_{on_slot} {}
 
   void operator()(std::string_view name, Parameter& parameter) override {
     if (on_slot_ && parameter.defined()) on_slot_(path_to(name), parameter);
@@ -23,7 +24,8 @@ class Walker : public Visitor {
 
   void operator()(std::string_view name, Module& module) override {
     constexpr int deepest = 256;
-    if (++depth_ > deepest) fail("visit: modules nest deeper than {} at '{}'; does one list itself?", deepest, name);
+    if (++depth_ > deepest)
+      fail("visit: modules nest deeper than {} at '{}'; does one list itself?", deepest, name);
     std::string outer = std::exchange(path_, path_to(name));
     if (on_module_) on_module_(path_, module);
     module.visit(*this);
@@ -47,11 +49,13 @@ Parameters list_slots(const Module& module, bool buffers) {
   Parameters found;
   std::unordered_set<Id> seen;
   for_each_slot(for_reading(module), [&](const std::string& path, Parameter& parameter) {
-    if (parameter.is_buffer() == buffers && seen.insert(Identity::of(parameter)).second) found.push_back({path, parameter});
+    if (parameter.is_buffer() == buffers && seen.insert(Identity::of(parameter)).second)
+      found.push_back({path, parameter});
   });
   std::set<std::string_view> paths;
   for (const NamedParameter& named : found) {
-    if (!paths.insert(named.name).second) fail("visit: two parameters have the path '{}'", named.name);
+    if (!paths.insert(named.name).second)
+      fail("visit: two parameters have the path '{}'", named.name);
   }
   return found;
 }
@@ -59,7 +63,10 @@ Parameters list_slots(const Module& module, bool buffers) {
 // An error on its way out through the layers. Each adds the path from itself to the last one.
 struct LayerError : Error {
   LayerError(const std::string& what, const std::string& where, const Module* from)
-      : Error{where.empty() ? what : fmt::format("{}, in layer {}", what, where)}, cause{what}, path{where}, layer{from} {}
+      : Error{where.empty() ? what : fmt::format("{}, in layer {}", what, where)},
+        cause{what},
+        path{where},
+        layer{from} {}
 
   std::string cause;
   std::string path;
@@ -72,7 +79,9 @@ void for_each_module(Module& root, const OnModule& body) { Walker{body, {}}("", 
 void for_each_slot(Module& root, const OnSlot& body) { Walker{{}, body}("", root); }
 
 EvalMode::EvalMode(Module& root) {
-  for_each_module(root, [&](const std::string&, Module& module) { modes_.emplace_back(&module, module.is_training()); });
+  for_each_module(root, [&](const std::string&, Module& module) {
+    modes_.emplace_back(&module, module.is_training());
+  });
   root.eval();
 }
 
@@ -102,7 +111,8 @@ Tensor Layer::operator()(const Tensor& x) const {
     for_each_module(for_reading(*this), [&](const std::string& at, Module& module) {
       if (&module == error.layer) path = at;
     });
-    throw LayerError{error.cause, path + (path.empty() || error.path.empty() ? "" : ".") + error.path, this};
+    throw LayerError{error.cause,
+                     path + (path.empty() || error.path.empty() ? "" : ".") + error.path, this};
   } catch (const Error& error) {
     if (typeid(error) != typeid(Error)) throw;  // a user's own kind stays what it is
     throw LayerError{error.what(), "", this};
@@ -111,7 +121,8 @@ Tensor Layer::operator()(const Tensor& x) const {
 
 void detail::unshare(Module& copy, const Module& original) {
   std::unordered_set<const Parameter*> originals;
-  for_each_slot(for_reading(original), [&](const std::string&, Parameter& parameter) { originals.insert(&parameter); });
+  for_each_slot(for_reading(original),
+                [&](const std::string&, Parameter& parameter) { originals.insert(&parameter); });
   std::unordered_map<Id, Parameter> clones;
   for_each_slot(copy, [&](const std::string& path, Parameter& parameter) {
     if (originals.contains(&parameter)) {

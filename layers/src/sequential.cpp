@@ -5,7 +5,8 @@
 namespace tare {
 
 Sequential::Sequential(const Sequential& other) : Layer{other} {
-  for (const Member& member : other.members_) members_.push_back({member.name, member.copy(*member.layer), member.copy});
+  for (const Member& member : other.members_)
+    members_.push_back({member.name, member.copy(*member.layer), member.copy});
 }
 
 Sequential& Sequential::operator=(Sequential other) {
@@ -16,7 +17,8 @@ Sequential& Sequential::operator=(Sequential other) {
 
 Sequential& Sequential::append(Member member) {
   for (const Member& other : members_) {
-    if (other.name == member.name) fail("Sequential: there is already a layer named '{}'", member.name);
+    if (other.name == member.name)
+      fail("Sequential: there is already a layer named '{}'", member.name);
   }
   members_.push_back(std::move(member));
   return *this;

@@ -10,14 +10,18 @@ namespace tare {
 std::map<std::string, Array> state_of(const Module& module) {
   std::map<std::string, Array> state;
   for_each_slot(for_reading(module), [&](const std::string& path, Parameter& parameter) {
-    if (!state.emplace(path, parameter.value()).second) fail("visit: two parameters have the path '{}'", path);
+    if (!state.emplace(path, parameter.value()).second)
+      fail("visit: two parameters have the path '{}'", path);
   });
   return state;
 }
 
-void restore_state(Module& module, const std::map<std::string, Array>& state, const std::string& source) {
+void restore_state(Module& module, const std::map<std::string, Array>& state,
+                   const std::string& source) {
   std::string problems;
-  const auto report = [&](const std::string& problem) { problems += (problems.empty() ? "" : "; ") + problem; };
+  const auto report = [&](const std::string& problem) {
+    problems += (problems.empty() ? "" : "; ") + problem;
+  };
   std::vector<std::pair<Parameter, Array>> refills;
   std::set<std::string> used;
   std::set<Id> found;
@@ -28,8 +32,10 @@ void restore_state(Module& module, const std::map<std::string, Array>& state, co
     used.insert(path);
     found.insert(Identity::of(parameter));
     const Array& value = entry->second;
-    if (!value.defined() || value.shape() != parameter.shape() || is_floating(value.dtype()) != is_floating(parameter.dtype())) {
-      return report(fmt::format("'{}' is {}, not {}", path, describe(value), describe(parameter.value())));
+    if (!value.defined() || value.shape() != parameter.shape() ||
+        is_floating(value.dtype()) != is_floating(parameter.dtype())) {
+      return report(
+          fmt::format("'{}' is {}, not {}", path, describe(value), describe(parameter.value())));
     }
     refills.emplace_back(parameter, value.to(parameter.dtype()));
   });
@@ -44,7 +50,9 @@ void restore_state(Module& module, const std::map<std::string, Array>& state, co
   for (auto& [parameter, value] : refills) parameter.assign(value);
 }
 
-void save(const Module& module, const std::filesystem::path& path) { write_safetensors({state_of(module)}, path); }
+void save(const Module& module, const std::filesystem::path& path) {
+  write_safetensors({state_of(module)}, path);
+}
 
 void load(Module& module, const std::filesystem::path& path) {
   restore_state(module, read_safetensors(path).arrays, path.string());

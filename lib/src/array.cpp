@@ -46,7 +46,8 @@ Array Array::reshape(const Shape& shape) const {
   require_defined("reshape", *this);
   Array result = *this;
   result.shape_ = shape;
-  const auto free_axis = static_cast<int>(std::find(shape.begin(), shape.end(), -1) - shape.begin());
+  const auto free_axis =
+      static_cast<int>(std::find(shape.begin(), shape.end(), -1) - shape.begin());
   if (free_axis < shape.rank()) result.shape_[free_axis] = 1;
   bool fits = is_valid(result.shape_);
   if (fits && free_axis < shape.rank()) {

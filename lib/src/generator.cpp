@@ -23,7 +23,8 @@ std::array<std::uint64_t, 2> philox(std::uint64_t seed, std::uint64_t position) 
     counter = {high(b) ^ counter[1] ^ key[0], low(b), high(a) ^ counter[3] ^ key[1], low(a)};
     key = {key[0] + 0x9E3779B9U, key[1] + 0xBB67AE85U};
   }
-  return {counter[0] | std::uint64_t{counter[1]} << 32, counter[2] | std::uint64_t{counter[3]} << 32};
+  return {counter[0] | std::uint64_t{counter[1]} << 32,
+          counter[2] | std::uint64_t{counter[3]} << 32};
 }
 
 // In [0, 1), with no more digits than the dtype holds, so that rounding cannot reach 1.
@@ -77,7 +78,8 @@ Array Generator::normal(const Shape& shape, double mean, double deviation, DType
   if (!(deviation >= 0)) fail("normal: the deviation must be 0 or more, not {}", deviation);
   return draw("normal", shape, dtype, seed_, position_, [&](const auto& bits) {
     // Box and Muller's transform.
-    const double radius = deviation * std::sqrt(-2 * std::log(1 - unit_interval(bits[0], DType::f64)));
+    const double radius =
+        deviation * std::sqrt(-2 * std::log(1 - unit_interval(bits[0], DType::f64)));
     const double angle = 2 * std::numbers::pi * unit_interval(bits[1], DType::f64);
     return std::array{mean + radius * std::cos(angle), mean + radius * std::sin(angle)};
   });

@@ -37,8 +37,8 @@ class Printer {
   std::string block(int axis, Index first) {
     if (axis == array_.rank()) return element(first);
     const auto axes_inside = static_cast<std::size_t>(array_.rank() - axis - 1);
-    const std::string separator = "," + std::string(axes_inside, '\n') +
-                                  std::string(axes_inside == 0 ? 1 : axis + 1, ' ');
+    const std::string separator =
+        "," + std::string(axes_inside, '\n') + std::string(axes_inside == 0 ? 1 : axis + 1, ' ');
     const Index count = array_.shape()[axis];
     const bool shortened = array_.size() > most_shown_whole && count > 2 * shown_at_each_end;
     std::string text = "[";

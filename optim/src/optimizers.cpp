@@ -14,27 +14,36 @@ namespace tare {
 namespace {
 
 void require_from_zero(std::string_view optimizer, std::string_view setting, double value) {
-  if (!(value >= 0) || std::isinf(value)) fail("{}: {} must be finite and 0 or more, not {}", optimizer, setting, value);
+  if (!(value >= 0) || std::isinf(value))
+    fail("{}: {} must be finite and 0 or more, not {}", optimizer, setting, value);
 }
 
 void require_below_one(std::string_view optimizer, std::string_view setting, double value) {
-  if (!(value >= 0 && value < 1)) fail("{}: {} must be from 0 to below 1, not {}", optimizer, setting, value);
+  if (!(value >= 0 && value < 1))
+    fail("{}: {} must be from 0 to below 1, not {}", optimizer, setting, value);
 }
 
 template <class Step>
-void run(void (*loop)(const Step&, const UpdateBuffers&), const Step& step, Array& weight, const Array& gradient, std::vector<Array>& moments) {
+void run(void (*loop)(const Step&, const UpdateBuffers&), const Step& step, Array& weight,
+         const Array& gradient, std::vector<Array>& moments) {
   const DType dtype = weight.dtype();
   UpdateBuffers whole{dtype, weight.size(), weight.writable_data(), gradient.data(), {}};
   for (std::size_t i = 0; i < moments.size(); ++i) whole.moments[i] = moments[i].writable_data();
   parallel_for(whole.count, 2, [&](Index begin, Index end) {
-    loop(step, {dtype, end - begin, advance(whole.weight, begin, dtype), advance(whole.gradient, begin, dtype),
-                {advance(whole.moments[0], begin, work_dtype(dtype)), advance(whole.moments[1], begin, work_dtype(dtype))}});
+    loop(step, {dtype,
+                end - begin,
+                advance(whole.weight, begin, dtype),
+                advance(whole.gradient, begin, dtype),
+                {advance(whole.moments[0], begin, work_dtype(dtype)),
+                 advance(whole.moments[1], begin, work_dtype(dtype))}});
   });
 }
 
 }  // namespace
 
-Optimizer::Optimizer(const char* name, const Parameters& parameters, double learning_rate, int moments) : name_{name}, moments_{moments} {
+Optimizer::Optimizer(const char* name, const Parameters& parameters, double learning_rate,
+                     int moments)
+    : name_{name}, moments_{moments} {
   set_learning_rate(learning_rate);
   std::unordered_set<Id> seen;
   for (const NamedParameter& named : parameters) {
@@ -57,13 +66,16 @@ void Optimizer::step(const Gradients& gradients) {
     if (!parameter.trainable()) continue;
     const Array& gradient = gradients[parameter].value();
     if (gradient.dtype() != parameter.dtype()) {
-      fail("{}: the gradient of '{}' is {}, but it is now {}", name_, name, gradient.dtype(), parameter.dtype());
+      fail("{}: the gradient of '{}' is {}, but it is now {}", name_, name, gradient.dtype(),
+           parameter.dtype());
     }
-    if (!raw::all_finite(gradient)) fail("{}: the gradient of '{}' is not finite; nothing was changed", name_, name);
+    if (!raw::all_finite(gradient))
+      fail("{}: the gradient of '{}' is not finite; nothing was changed", name_, name);
     due.push_back(&member);
   }
   if (!any_ours && gradients.size() > 0) {
-    fail("{}: none of the {} gradients is for a parameter of this optimizer", name_, gradients.size());
+    fail("{}: none of the {} gradients is for a parameter of this optimizer", name_,
+         gradients.size());
   }
 
   for (Member* member : due) {
@@ -71,14 +83,18 @@ void Optimizer::step(const Gradients& gradients) {
     State& state = member->state;
     const DType dtype = work_dtype(parameter.dtype());
     state.moments.resize(static_cast<std::size_t>(moments_));
-    for (Array& moment : state.moments) moment = moment.defined() ? moment.to(dtype) : Array::full(parameter.shape(), 0, dtype);
+    for (Array& moment : state.moments)
+      moment = moment.defined() ? moment.to(dtype) : Array::full(parameter.shape(), 0, dtype);
     ++state.steps;
-    parameter.update([&](Array& weight) { update(weight, gradients[parameter].value(), state, learning_rate_); });
+    parameter.update([&](Array& weight) {
+      update(weight, gradients[parameter].value(), state, learning_rate_);
+    });
   }
 }
 
 SGD::SGD(const Parameters& parameters, const SGDOptions& options)
-    : Optimizer{"SGD", parameters, options.learning_rate, options.momentum != 0 ? 1 : 0}, options_{options} {
+    : Optimizer{"SGD", parameters, options.learning_rate, options.momentum != 0 ? 1 : 0},
+      options_{options} {
   require_from_zero("SGD", "momentum", options.momentum);
   require_from_zero("SGD", "weight_decay", options.weight_decay);
   if (options.nesterov && options.momentum == 0) fail("SGD: nesterov needs a momentum above 0");

@@ -14,13 +14,16 @@ double cosine(double from, double to, double progress) {
 
 }  // namespace
 
-OneCycle::OneCycle(double peak, Index steps, const OneCycleOptions& options) : peak_{peak}, steps_{steps}, options_{options} {
+OneCycle::OneCycle(double peak, Index steps, const OneCycleOptions& options)
+    : peak_{peak}, steps_{steps}, options_{options} {
   if (!(peak >= 0) || std::isinf(peak) || steps < 1) {
-    fail("OneCycle: the peak {} must be finite and 0 or more, and the steps {} positive", peak, steps);
+    fail("OneCycle: the peak {} must be finite and 0 or more, and the steps {} positive", peak,
+         steps);
   }
-  if (!(options.pct_start >= 0 && options.pct_start <= 1 && options.div_factor > 0 && options.final_div_factor > 0)) {
-    fail("OneCycle: pct_start {} must be from 0 to 1, and the factors {} and {} positive", options.pct_start,
-         options.div_factor, options.final_div_factor);
+  if (!(options.pct_start >= 0 && options.pct_start <= 1 && options.div_factor > 0 &&
+        options.final_div_factor > 0)) {
+    fail("OneCycle: pct_start {} must be from 0 to 1, and the factors {} and {} positive",
+         options.pct_start, options.div_factor, options.final_div_factor);
   }
 }
 

@@ -30,13 +30,15 @@ void update_each(const UpdateBuffers buffers, const Rule rule) {
     T* const weight = static_cast<T*>(buffers.weight);
     const T* const gradient = static_cast<const T*>(buffers.gradient);
     for_each_vector<W>(buffers.count, [&]<class Extent>(Index i, Extent extent) {
-      const auto moment = [&](int k) { return Moment<W, Extent>{static_cast<W*>(buffers.moments[k]) + i, extent}; };
+      const auto moment = [&](int k) {
+        return Moment<W, Extent>{static_cast<W*>(buffers.moments[k]) + i, extent};
+      };
       store(weight + i, rule(load(weight + i, extent), load(gradient + i, extent), moment), extent);
     });
   });
 }
 
-void sgd(const SgdStep& step, const UpdateBuffers& buffers) {
+[[gnu::flatten]] void sgd(const SgdStep& step, const UpdateBuffers& buffers) {
   update_each(buffers, [step]<class V>(V w, V g, const auto& moment) {
     if (step.weight_decay != 0) g = fma(splat<V>(step.weight_decay), w, g);
     if (step.momentum != 0) {
@@ -47,11 +49,15 @@ void sgd(const SgdStep& step, const UpdateBuffers& buffers) {
   });
 }
 
-void adam(const AdamStep& step, const UpdateBuffers& buffers) {
+[[gnu::flatten]] void adam(const AdamStep& step, const UpdateBuffers& buffers) {
   update_each(buffers, [step]<class V>(V w, V g, const auto& moment) {
-    const V m = moment(0).set(fma(splat<V>(step.beta1), moment(0).get(), splat<V>(1 - step.beta1) * g));
-    const V v = moment(1).set(fma(splat<V>(step.beta2), moment(1).get(), splat<V>(1 - step.beta2) * g * g));
-    return fma(splat<V>(-step.rate), m / fma(sqrt(v), splat<V>(step.root_correction), splat<V>(step.eps)), w * splat<V>(step.shrink));
+    const V m =
+        moment(0).set(fma(splat<V>(step.beta1), moment(0).get(), splat<V>(1 - step.beta1) * g));
+    const V v =
+        moment(1).set(fma(splat<V>(step.beta2), moment(1).get(), splat<V>(1 - step.beta2) * g * g));
+    return fma(splat<V>(-step.rate),
+               m / fma(sqrt(v), splat<V>(step.root_correction), splat<V>(step.eps)),
+               w * splat<V>(step.shrink));
   });
 }
 
@@ -59,7 +65,8 @@ void adam(const AdamStep& step, const UpdateBuffers& buffers) {
 }  // namespace tare::simd
 
 template <>
-const tare::UpdateLoops& tare::compiled_loops<tare::UpdateLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
+const tare::UpdateLoops&
+tare::compiled_loops<tare::UpdateLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
   static constexpr UpdateLoops table{simd::sgd, simd::adam};
   return table;
 }

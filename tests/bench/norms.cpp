@@ -25,7 +25,9 @@ struct Row {
   std::vector<double> ratios{};
 };
 
-Shape shape_in(Layout layout) { return layout == Layout::nchw ? Shape{32, channels, 28, 28} : Shape{32, 28, 28, channels}; }
+Shape shape_in(Layout layout) {
+  return layout == Layout::nchw ? Shape{32, channels, 28, 28} : Shape{32, 28, 28, channels};
+}
 
 std::vector<Row> make_rows() {
   using T = const Tensor&;
@@ -35,16 +37,26 @@ std::vector<Row> make_rows() {
     const int axis = layout == Layout::nchw ? -2 : -1;
     const Shape last = layout == Layout::nchw ? Shape{28, 28} : Shape{channels};
     const Activation relu = Activation::relu();
-    rows.insert(rows.end(), {
-        {"batch_norm", layout, [=](T x, T g, T b) { return batch_norm(x, g, b, {.layout = layout}); }},
-        {"batch_norm + ReLU", layout, [=](T x, T g, T b) { return batch_norm(x, g, b, {.layout = layout, .activation = relu}); }},
-        {"instance_norm", layout, [=](T x, T g, T b) { return instance_norm(x, g, b, {.layout = layout}); }},
-        {"group_norm", layout, [=](T x, T g, T b) { return group_norm(x, 8, g, b, {.layout = layout}); }},
-        {"layer_norm", layout, [=](T x, T g, T b) { return layer_norm(x, g, b, {.axis = axis}); }, last},
-        {"rms_norm", layout, [=](T x, T g, T b) { return rms_norm(x, g, b, {.axis = axis}); }, last},
-        {"scale_shift", layout, [=](T x, T g, T b) { return scale_shift(x, g, b, {.layout = layout}); }},
-        {"lrn", layout, [=](T x, T, T) { return lrn(x, 5, {.layout = layout}); }},
-    });
+    rows.insert(rows.end(),
+                {
+                    {"batch_norm", layout,
+                     [=](T x, T g, T b) { return batch_norm(x, g, b, {.layout = layout}); }},
+                    {"batch_norm + ReLU", layout,
+                     [=](T x, T g, T b) {
+                       return batch_norm(x, g, b, {.layout = layout, .activation = relu});
+                     }},
+                    {"instance_norm", layout,
+                     [=](T x, T g, T b) { return instance_norm(x, g, b, {.layout = layout}); }},
+                    {"group_norm", layout,
+                     [=](T x, T g, T b) { return group_norm(x, 8, g, b, {.layout = layout}); }},
+                    {"layer_norm", layout,
+                     [=](T x, T g, T b) { return layer_norm(x, g, b, {.axis = axis}); }, last},
+                    {"rms_norm", layout,
+                     [=](T x, T g, T b) { return rms_norm(x, g, b, {.axis = axis}); }, last},
+                    {"scale_shift", layout,
+                     [=](T x, T g, T b) { return scale_shift(x, g, b, {.layout = layout}); }},
+                    {"lrn", layout, [=](T x, T, T) { return lrn(x, 5, {.layout = layout}); }},
+                });
   }
   return rows;
 }
@@ -65,7 +77,9 @@ bool agrees_with_f64(const Row& row, const Tensor& x, const Tensor& dy) {
   const Tensors narrow = forward_and_backward(row, x, dy);
   const Tensors wide = forward_and_backward(row, x.to(DType::f64), dy.to(DType::f64));
   return std::equal(narrow.begin(), narrow.end(), wide.begin(),
-                    [](const Tensor& a, const Tensor& b) { return mean(abs(a.to(DType::f64) - b)).item() < 1e-5; });
+                    [](const Tensor& a, const Tensor& b) {
+                      return mean(abs(a.to(DType::f64) - b)).item() < 1e-5;
+                    });
 }
 
 // The mean of a few calls, after one that warms the cache.
@@ -74,7 +88,9 @@ double milliseconds_of(const std::function<void()>& work) {
   work();
   const auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < calls; ++i) work();
-  return std::chrono::duration<double, std::milli>{std::chrono::steady_clock::now() - start}.count() / calls;
+  return std::chrono::duration<double, std::milli>{std::chrono::steady_clock::now() - start}
+             .count() /
+         calls;
 }
 
 double quartile(std::vector<double> values, std::size_t which) {
@@ -101,11 +117,13 @@ int run() {
     }
   }
 
-  fmt::print("32 x 64 x 28 x 28, f32, {}, threads: {}; the limit takes {:.2f} ms\n\n", instruction_set(), num_threads(), quartile(limits, 2));
+  fmt::print("32 x 64 x 28 x 28, f32, {}, threads: {}; the limit takes {:.2f} ms\n\n",
+             instruction_set(), num_threads(), quartile(limits, 2));
   fmt::print("| Op | Layout | ms | Times the limit | Quartiles |\n|---|---|---|---|---|\n");
   for (const Row& row : rows) {
-    fmt::print("| {} | {} | {:.2f} | {:.2f} | {:.2f} to {:.2f} |\n", row.name, name_of(row.layout), quartile(row.milliseconds, 2),
-               quartile(row.ratios, 2), quartile(row.ratios, 1), quartile(row.ratios, 3));
+    fmt::print("| {} | {} | {:.2f} | {:.2f} | {:.2f} to {:.2f} |\n", row.name, name_of(row.layout),
+               quartile(row.milliseconds, 2), quartile(row.ratios, 2), quartile(row.ratios, 1),
+               quartile(row.ratios, 3));
   }
   return 0;
 }

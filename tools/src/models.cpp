@@ -18,7 +18,8 @@ constexpr const char* format_version = "1";
 template <class Norm>
 class OverChannels : public Layer {
  public:
-  OverChannels(Index channels, Layout layout) : norm_{channels, {.activation = Activation::relu()}}, layout_{layout} {}
+  OverChannels(Index channels, Layout layout)
+      : norm_{channels, {.activation = Activation::relu()}}, layout_{layout} {}
 
   Tensor forward(const Tensor& x) const override {
     return change_layout(norm_(change_layout(x, layout_, Layout::nhwc)), Layout::nhwc, layout_);
@@ -43,9 +44,12 @@ class Builder {
 
   void add_norm_and_relu(Index channels) {
     const Activation relu = Activation::relu();
-    if (norm_ == "batch") return add(BatchNorm{channels, {.layout = layout_, .activation = relu}}, 2);
-    if (norm_ == "instance") return add(InstanceNorm{channels, {.layout = layout_, .activation = relu}}, 2);
-    if (norm_ == "group") return add(GroupNorm{8, channels, {.layout = layout_, .activation = relu}}, 2);
+    if (norm_ == "batch")
+      return add(BatchNorm{channels, {.layout = layout_, .activation = relu}}, 2);
+    if (norm_ == "instance")
+      return add(InstanceNorm{channels, {.layout = layout_, .activation = relu}}, 2);
+    if (norm_ == "group")
+      return add(GroupNorm{8, channels, {.layout = layout_, .activation = relu}}, 2);
     if (norm_ == "layer") return add(OverChannels<LayerNorm>{channels, layout_}, 2);
     if (norm_ == "rms") return add(OverChannels<RMSNorm>{channels, layout_}, 2);
     if (norm_ == "lrn") {
@@ -77,7 +81,8 @@ Sequential build_model(const ModelSpec& spec, Layout layout) {
   Builder builder{spec.norm, layout};
   if (spec.model == "cnn") {
     if (example.rank() != 3 || std::min(example[1], example[2]) < 4) {
-      fail("cnn: needs images of at least 4 x 4 pixels, but an example has shape {}; try the mlp", example);
+      fail("cnn: needs images of at least 4 x 4 pixels, but an example has shape {}; try the mlp",
+           example);
     }
     builder.add_conv_block(example[0], 32);
     builder.add_conv_block(32, 64);
@@ -85,7 +90,8 @@ Sequential build_model(const ModelSpec& spec, Layout layout) {
     builder.add(Linear{64 * (example[1] / 4) * (example[2] / 4), hidden_units});
     builder.add(ReLU{});
   } else {
-    if (spec.norm == "instance") fail("mlp: instance norm averages over space, which its hidden units lack; try layer norm");
+    if (spec.norm == "instance")
+      fail("mlp: instance norm averages over space, which its hidden units lack; try layer norm");
     builder.add(Flatten{{.layout = layout}});
     builder.add(Linear{example.elements(), hidden_units});
     builder.add_norm_and_relu(hidden_units);
@@ -94,11 +100,16 @@ Sequential build_model(const ModelSpec& spec, Layout layout) {
   return std::move(builder.model);
 }
 
-std::filesystem::path model_file(const std::filesystem::path& folder) { return folder / "model.safetensors"; }
+std::filesystem::path model_file(const std::filesystem::path& folder) {
+  return folder / "model.safetensors";
+}
 
 void save_model(const Module& model, const ModelSpec& spec, const std::filesystem::path& path) {
-  write_safetensors({state_of(model), {{"tare.format", format_version}, {"tare.model", spec.model},
-                                       {"tare.norm", spec.norm}, {"tare.example", to_string(spec.example)}}},
+  write_safetensors({state_of(model),
+                     {{"tare.format", format_version},
+                      {"tare.model", spec.model},
+                      {"tare.norm", spec.norm},
+                      {"tare.example", to_string(spec.example)}}},
                     path);
 }
 
@@ -106,7 +117,8 @@ LoadedModel load_model(const std::filesystem::path& path, const Shape& example) 
   const Safetensors file = read_safetensors(path);
   const auto note = [&](const std::string& key, const std::vector<std::string>& known) {
     const auto found = file.metadata.find(key);
-    if (found == file.metadata.end()) fail("{}: not written by tare train: its metadata has no '{}'", path.string(), key);
+    if (found == file.metadata.end())
+      fail("{}: not written by tare train: its metadata has no '{}'", path.string(), key);
     if (!known.empty() && std::find(known.begin(), known.end(), found->second) == known.end()) {
       fail("{}: this version of tare does not know {} '{}'", path.string(), key, found->second);
     }
@@ -114,12 +126,14 @@ LoadedModel load_model(const std::filesystem::path& path, const Shape& example) 
   };
   note("tare.format", {format_version});
   if (note("tare.example", {}) != to_string(example)) {
-    fail("{}: the model takes examples of shape {}, but the data's have {}", path.string(), note("tare.example", {}), example);
+    fail("{}: the model takes examples of shape {}, but the data's have {}", path.string(),
+         note("tare.example", {}), example);
   }
   ModelSpec spec{note("tare.model", model_names), note("tare.norm", norm_names), example};
   const std::string last_name = spec.model == "cnn" ? "11.bias" : "4.bias";
   const auto last = file.arrays.find(last_name);
-  if (last == file.arrays.end()) fail("{}: does not fit the model: '{}' is missing", path.string(), last_name);
+  if (last == file.arrays.end())
+    fail("{}: does not fit the model: '{}' is missing", path.string(), last_name);
   require_floating(path.string(), last->second, last_name);
   spec.classes = last->second.size();
 

@@ -28,7 +28,8 @@ Tensor prepare(const Tensor& stored, const BatchOptions& options) {
 Batches::Batches(const Dataset& data, Index batch_size, const BatchOptions& options)
     : data_{&data}, batch_size_{batch_size}, options_{options} {
   if (batch_size < 1) fail("batches: the batch size must be positive, not {}", batch_size);
-  if (!is_floating(options.dtype)) fail("batches: the dtype must be floating, not {}", options.dtype);
+  if (!is_floating(options.dtype))
+    fail("batches: the dtype must be floating, not {}", options.dtype);
   Generator& generator = options.generator != nullptr ? *options.generator : default_generator();
   order_ = options.shuffle ? generator.permutation(data.size()) : in_order(data.size());
 }
@@ -39,18 +40,24 @@ Index Batches::size() const {
 }
 
 Batch Batches::operator[](Index position) const {
-  if (position < 0 || position >= size()) fail("batches: there is no batch {} among {}", position, size());
+  if (position < 0 || position >= size())
+    fail("batches: there is no batch {} among {}", position, size());
   const auto rest = std::span{order_}.subspan(static_cast<std::size_t>(position * batch_size_));
-  const Batch batch = data_->get(rest.first(std::min(rest.size(), static_cast<std::size_t>(batch_size_))));
+  const Batch batch =
+      data_->get(rest.first(std::min(rest.size(), static_cast<std::size_t>(batch_size_))));
   return {prepare(batch.inputs, options_), batch.labels};
 }
 
-Batches Dataset::batches(Index batch_size, const BatchOptions& options) const& { return {*this, batch_size, options}; }
+Batches Dataset::batches(Index batch_size, const BatchOptions& options) const& {
+  return {*this, batch_size, options};
+}
 Tensor Dataset::inputs() const { return prepare(get(in_order(size())).inputs, {}); }
 Tensor Dataset::labels() const { return get(in_order(size())).labels; }
 
-TensorDataset::TensorDataset(const Tensor& inputs, const Tensor& labels, Index classes) : inputs_{inputs.value()}, classes_{classes} {
-  if (inputs.rank() == 0 || labels.shape() != Shape{inputs.shape()[0]} || is_floating(labels.dtype())) {
+TensorDataset::TensorDataset(const Tensor& inputs, const Tensor& labels, Index classes)
+    : inputs_{inputs.value()}, classes_{classes} {
+  if (inputs.rank() == 0 || labels.shape() != Shape{inputs.shape()[0]} ||
+      is_floating(labels.dtype())) {
     fail("TensorDataset: needs inputs [N, ...] and integer labels [N], but got {} and {}",
          describe(inputs.value()), describe(labels.value()));
   }

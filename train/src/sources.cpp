@@ -27,7 +27,8 @@ TensorDataset spirals(Index count, std::uint64_t seed) {
   for (std::size_t i = 0; i < along.size(); ++i) {
     labels.push_back(static_cast<Index>(i) % arms);
     const double radius = 0.3 + 1.7 * along[i];
-    const double angle = 2 * std::numbers::pi * (along[i] + static_cast<double>(labels.back()) / arms);
+    const double angle =
+        2 * std::numbers::pi * (along[i] + static_cast<double>(labels.back()) / arms);
     points.push_back(static_cast<float>(radius * std::cos(angle) + noise[2 * i]));
     points.push_back(static_cast<float>(radius * std::sin(angle) + noise[2 * i + 1]));
   }
@@ -35,24 +36,29 @@ TensorDataset spirals(Index count, std::uint64_t seed) {
 }
 
 // MNIST's files go round with a dash or a dot before "idx", gzipped or not.
-fs::path find_idx(const fs::path& folder, std::string_view share, std::string_view content, int rank) {
+fs::path find_idx(const fs::path& folder, std::string_view share, std::string_view content,
+                  int rank) {
   std::error_code error;
   for (const char* zipped : {"", ".gz"}) {
     for (const char separator : {'-', '.'}) {
-      fs::path path = folder / fmt::format("{}-{}{}idx{}-ubyte{}", share, content, separator, rank, zipped);
+      fs::path path =
+          folder / fmt::format("{}-{}{}idx{}-ubyte{}", share, content, separator, rank, zipped);
       if (fs::is_regular_file(path, error)) return path;
     }
   }
-  fail("{}: there is no {}-{}-idx{}-ubyte, plain or .gz, in this folder", folder.string(), share, content, rank);
+  fail("{}: there is no {}-{}-idx{}-ubyte, plain or .gz, in this folder", folder.string(), share,
+       content, rank);
 }
 
 // Images of one channel get their channel axis.
 Array read_inputs(const fs::path& path) {
   Array inputs = read_idx(path);
   const Shape shape = inputs.shape();
-  if (shape.rank() < 2 || inputs.size() == 0) fail("{}: holds {}, not examples [N, ...]", path.string(), describe(inputs));
+  if (shape.rank() < 2 || inputs.size() == 0)
+    fail("{}: holds {}, not examples [N, ...]", path.string(), describe(inputs));
   if (inputs.dtype() == DType::i64) inputs = inputs.to(DType::f32);
-  if (is_floating(inputs.dtype()) && !raw::all_finite(inputs)) fail("{}: holds a value that is not finite", path.string());
+  if (is_floating(inputs.dtype()) && !raw::all_finite(inputs))
+    fail("{}: holds a value that is not finite", path.string());
   return shape.rank() == 3 ? inputs.reshape({shape[0], 1, shape[1], shape[2]}) : inputs;
 }
 
@@ -66,10 +72,12 @@ Share read_share(const fs::path& folder, std::string_view name) {
   const fs::path labels_path = find_idx(folder, name, "labels", 1);
   Share share{read_inputs(find_idx(folder, name, "images", 3)), read_idx(labels_path)};
   if (share.labels.shape() != Shape{share.inputs.shape()[0]} || is_floating(share.labels.dtype())) {
-    fail("{}: holds {}, but the images need {} integer labels", labels_path.string(), describe(share.labels), share.inputs.shape()[0]);
+    fail("{}: holds {}, but the images need {} integer labels", labels_path.string(),
+         describe(share.labels), share.inputs.shape()[0]);
   }
   for (const Index label : share.labels.to_vector<Index>()) {
-    if (label < 0 || label >= most_classes) fail("{}: label {} is not from 0 to {}", labels_path.string(), label, most_classes - 1);
+    if (label < 0 || label >= most_classes)
+      fail("{}: label {} is not from 0 to {}", labels_path.string(), label, most_classes - 1);
     share.classes = std::max(share.classes, label + 1);
   }
   return share;
@@ -85,8 +93,10 @@ fs::path folder_of(const std::string& source) {
   const char* const root = std::getenv("TARE_DATA");
   fs::path folder = fs::path{root != nullptr ? root : "/usr/share/datasets"} / source;
   if (!fs::is_directory(folder, error)) {
-    fail("fashion-mnist: there is no {}; install dataset-fashion-mnist, or give the path of a folder with its four IDX files",
-         folder.string());
+    fail(
+        "fashion-mnist: there is no {}; install dataset-fashion-mnist, or give the path of a "
+        "folder with its four IDX files",
+        folder.string());
   }
   return folder;
 }
@@ -101,10 +111,12 @@ DataSplit load_dataset(const std::string& source) {
   Shape like_train = test.inputs.shape();
   like_train[0] = train.inputs.shape()[0];
   if (like_train != train.inputs.shape() || test.inputs.dtype() != train.inputs.dtype()) {
-    fail("{}: the training images are {}, but the test images {}", folder.string(), describe(train.inputs), describe(test.inputs));
+    fail("{}: the training images are {}, but the test images {}", folder.string(),
+         describe(train.inputs), describe(test.inputs));
   }
   if (test.classes > train.classes) {
-    fail("{}: test label {} is out of range: the training labels end at {}", folder.string(), test.classes - 1, train.classes - 1);
+    fail("{}: test label {} is out of range: the training labels end at {}", folder.string(),
+         test.classes - 1, train.classes - 1);
   }
   return {{train.inputs, train.labels, train.classes}, {test.inputs, test.labels, train.classes}};
 }
@@ -118,7 +130,8 @@ TensorDataset load_examples(const std::string& source) {
   if (source == "spirals") return load_dataset(source).test;
   std::error_code error;
   const bool is_file = source != "fashion-mnist" && fs::is_regular_file(source, error);
-  const Array inputs = read_inputs(is_file ? fs::path{source} : find_idx(folder_of(source), "t10k", "images", 3));
+  const Array inputs =
+      read_inputs(is_file ? fs::path{source} : find_idx(folder_of(source), "t10k", "images", 3));
   return {inputs, zeros({inputs.shape()[0]}, DType::i64)};
 }
 

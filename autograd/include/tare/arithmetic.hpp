@@ -23,13 +23,21 @@ Tensor operator-(const Tensor& x);
 
 /// These rebind `a`; other tensors that share its values do not change.
 template <class Other>
-Tensor& operator+=(Tensor& a, const Other& b) { return a = a + b; }
+Tensor& operator+=(Tensor& a, const Other& b) {
+  return a = a + b;
+}
 template <class Other>
-Tensor& operator-=(Tensor& a, const Other& b) { return a = a - b; }
+Tensor& operator-=(Tensor& a, const Other& b) {
+  return a = a - b;
+}
 template <class Other>
-Tensor& operator*=(Tensor& a, const Other& b) { return a = a * b; }
+Tensor& operator*=(Tensor& a, const Other& b) {
+  return a = a * b;
+}
 template <class Other>
-Tensor& operator/=(Tensor& a, const Other& b) { return a = a / b; }
+Tensor& operator/=(Tensor& a, const Other& b) {
+  return a = a / b;
+}
 
 /// The usual functions. The derivative of `abs` at 0 is 0.
 Tensor abs(const Tensor& x);

@@ -31,7 +31,8 @@ struct Conv2dOptions {
 
 /// Images x of 4 axes with weight [out, in / groups, height, width] and bias [out], as PyTorch's.
 /// Throws if the shapes or dtypes disagree or the window does not fit.
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const Conv2dOptions& options = {});
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const Conv2dOptions& options = {});
 
 /// How a pooling window moves.
 struct Pool2dOptions {

@@ -40,7 +40,9 @@ class Parameter {
   DType dtype() const { return value().dtype(); }
   double item() const { return value().item(); }
   template <Number T>
-  std::vector<T> to_vector() const { return value().to_vector<T>(); }
+  std::vector<T> to_vector() const {
+    return value().to_vector<T>();
+  }
 
   /// Refills the slot, converting to its dtype. No tape records it. Throws if the shape differs.
   void assign(const Tensor& value);

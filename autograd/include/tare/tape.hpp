@@ -46,14 +46,19 @@ class Tape {
   /// Throws if y does not depend on one of them.
   Tensor gradient(const Tensor& y, const Tensor& x, const GradientOptions& options = {});
   Tensors gradient(const Tensor& y, const Tensors& x, const GradientOptions& options = {});
-  Tensors gradient(const Tensor& y, std::initializer_list<Tensor> x, const GradientOptions& options = {});
+  Tensors gradient(const Tensor& y, std::initializer_list<Tensor> x,
+                   const GradientOptions& options = {});
   Gradients gradient(const Tensor& y, const Parameters& x, const GradientOptions& options = {});
 
   /// The same for any y, given `dy` with its shape and dtype: the gradient of sum(y * dy).
-  Tensor gradient(const Tensor& y, const Tensor& x, const Tensor& dy, const GradientOptions& options = {});
-  Tensors gradient(const Tensor& y, const Tensors& x, const Tensor& dy, const GradientOptions& options = {});
-  Tensors gradient(const Tensor& y, std::initializer_list<Tensor> x, const Tensor& dy, const GradientOptions& options = {});
-  Gradients gradient(const Tensor& y, const Parameters& x, const Tensor& dy, const GradientOptions& options = {});
+  Tensor gradient(const Tensor& y, const Tensor& x, const Tensor& dy,
+                  const GradientOptions& options = {});
+  Tensors gradient(const Tensor& y, const Tensors& x, const Tensor& dy,
+                   const GradientOptions& options = {});
+  Tensors gradient(const Tensor& y, std::initializer_list<Tensor> x, const Tensor& dy,
+                   const GradientOptions& options = {});
+  Gradients gradient(const Tensor& y, const Parameters& x, const Tensor& dy,
+                     const GradientOptions& options = {});
 
   /// What it holds, in order; nothing once it is spent.
   std::vector<RecordedOp> ops() const;

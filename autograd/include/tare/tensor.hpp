@@ -29,7 +29,9 @@ class Tensor {
   Index size() const { return value_.size(); }
   double item() const { return value_.item(); }
   template <Number T>
-  std::vector<T> to_vector() const { return value_.to_vector<T>(); }
+  std::vector<T> to_vector() const {
+    return value_.to_vector<T>();
+  }
 
   /// Differentiable, and free. One size may be -1. Throws if the counts differ.
   Tensor reshape(const Shape& shape) const;
@@ -50,13 +52,21 @@ using Tensors = std::vector<Tensor>;
 /// A copy of the values. Doubles make f64, floats f32 and integers i64. Without a shape it has one
 /// axis, or two from nested lists. Throws if the values do not fill the shape.
 template <Numbers Values>
-Tensor tensor(const Values& values, const Shape& shape) { return Array{values, shape}; }
+Tensor tensor(const Values& values, const Shape& shape) {
+  return Array{values, shape};
+}
 template <Numbers Values>
-Tensor tensor(const Values& values) { return Array{values, {std::size(values)}}; }
+Tensor tensor(const Values& values) {
+  return Array{values, {std::size(values)}};
+}
 template <Number T>
-Tensor tensor(std::initializer_list<T> values, const Shape& shape) { return Array{values, shape}; }
+Tensor tensor(std::initializer_list<T> values, const Shape& shape) {
+  return Array{values, shape};
+}
 template <Number T>
-Tensor tensor(std::initializer_list<T> values) { return Array{values, {values.size()}}; }
+Tensor tensor(std::initializer_list<T> values) {
+  return Array{values, {values.size()}};
+}
 template <Number T>
 Tensor tensor(std::initializer_list<std::initializer_list<T>> rows) {
   std::vector<T> values;
@@ -72,7 +82,9 @@ Tensor tensor(std::initializer_list<std::initializer_list<T>> rows) {
 
 /// One value with no axes; its type gives the dtype as for `tensor`.
 template <Number T>
-Tensor scalar(T value) { return tensor({value}, {}); }
+Tensor scalar(T value) {
+  return tensor({value}, {});
+}
 
 /// The same value everywhere.
 Tensor full(const Shape& shape, double value, DType dtype = DType::f32);

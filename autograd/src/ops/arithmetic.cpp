@@ -10,8 +10,10 @@ namespace {
 
 using raw::Binary;
 
-Tensor record_binary(std::string_view op, Binary function, const Tensor& a, const Tensor& b, Rule rule, Saves saves) {
-  return record(op, raw::binary(op, function, a.value(), b.value()), {a, b}, std::move(rule), {.saves = saves});
+Tensor record_binary(std::string_view op, Binary function, const Tensor& a, const Tensor& b,
+                     Rule rule, Saves saves) {
+  return record(op, raw::binary(op, function, a.value(), b.value()), {a, b}, std::move(rule),
+                {.saves = saves});
 }
 
 // Beside f16 or bf16 the number is kept in f32, where 1e-8 and 1e5 survive.
@@ -31,24 +33,27 @@ auto swapped(Combine combine) {
 
 Tensor operator+(const Tensor& left, const Tensor& right) {
   const auto rule = [](const Backward& b) {
-    return wanted(b, [&] { return sum_to(b.dy(), b.input_shape(0)); },
-                  [&] { return sum_to(b.dy(), b.input_shape(1)); });
+    return wanted(
+        b, [&] { return sum_to(b.dy(), b.input_shape(0)); },
+        [&] { return sum_to(b.dy(), b.input_shape(1)); });
   };
   return record_binary("add", Binary::add, left, right, rule, Saves::nothing);
 }
 
 Tensor operator-(const Tensor& left, const Tensor& right) {
   const auto rule = [](const Backward& b) {
-    return wanted(b, [&] { return sum_to(b.dy(), b.input_shape(0)); },
-                  [&] { return -sum_to(b.dy(), b.input_shape(1)); });
+    return wanted(
+        b, [&] { return sum_to(b.dy(), b.input_shape(0)); },
+        [&] { return -sum_to(b.dy(), b.input_shape(1)); });
   };
   return record_binary("sub", Binary::sub, left, right, rule, Saves::nothing);
 }
 
 Tensor operator*(const Tensor& left, const Tensor& right) {
   const auto rule = [](const Backward& b) {
-    return wanted(b, [&] { return sum_to(b.dy() * b.input(1), b.input_shape(0)); },
-                  [&] { return sum_to(b.dy() * b.input(0), b.input_shape(1)); });
+    return wanted(
+        b, [&] { return sum_to(b.dy() * b.input(1), b.input_shape(0)); },
+        [&] { return sum_to(b.dy() * b.input(0), b.input_shape(1)); });
   };
   return record_binary("mul", Binary::mul, left, right, rule, Saves::inputs);
 }
@@ -56,8 +61,9 @@ Tensor operator*(const Tensor& left, const Tensor& right) {
 Tensor operator/(const Tensor& left, const Tensor& right) {
   const auto rule = [](const Backward& b) {
     const Tensor quotient = b.dy() / b.input(1);
-    return wanted(b, [&] { return sum_to(quotient, b.input_shape(0)); },
-                  [&] { return -sum_to(quotient * b.output(), b.input_shape(1)); });
+    return wanted(
+        b, [&] { return sum_to(quotient, b.input_shape(0)); },
+        [&] { return -sum_to(quotient * b.output(), b.input_shape(1)); });
   };
   return record_binary("div", Binary::div, left, right, rule, Saves::both);
 }
@@ -67,8 +73,12 @@ Tensor operator-(const Tensor& a, double b) { return with_number("sub", a, b, st
 Tensor operator*(const Tensor& a, double b) { return with_number("mul", a, b, std::multiplies{}); }
 Tensor operator/(const Tensor& a, double b) { return with_number("div", a, b, std::divides{}); }
 Tensor operator+(double a, const Tensor& b) { return b + a; }
-Tensor operator-(double a, const Tensor& b) { return with_number("sub", b, a, swapped(std::minus{})); }
+Tensor operator-(double a, const Tensor& b) {
+  return with_number("sub", b, a, swapped(std::minus{}));
+}
 Tensor operator*(double a, const Tensor& b) { return b * a; }
-Tensor operator/(double a, const Tensor& b) { return with_number("div", b, a, swapped(std::divides{})); }
+Tensor operator/(double a, const Tensor& b) {
+  return with_number("div", b, a, swapped(std::divides{}));
+}
 
 }  // namespace tare

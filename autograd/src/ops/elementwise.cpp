@@ -15,8 +15,8 @@ constexpr double no_bound = std::numeric_limits<double>::quiet_NaN();
 
 // An op whose rule gives dx.
 template <class Derivative>
-Tensor record_unary(std::string_view op, Unary function, const Tensor& x, Saves saves, Derivative dx,
-                    const Constants& constants = {}, Attributes attributes = {}) {
+Tensor record_unary(std::string_view op, Unary function, const Tensor& x, Saves saves,
+                    Derivative dx, const Constants& constants = {}, Attributes attributes = {}) {
   const auto rule = [dx](const Backward& b) { return Tensors{dx(b)}; };
   return record(op, raw::unary(op, function, x.value(), constants), {x}, rule,
                 {.attributes = std::move(attributes), .saves = saves});
@@ -25,17 +25,21 @@ Tensor record_unary(std::string_view op, Unary function, const Tensor& x, Saves 
 // dy where x is strictly between the bounds, and slope * dy elsewhere. It is its own gradient.
 Tensor gate(const char* op, const Array& x, const Tensor& dy, const Constants& bounds) {
   const auto rule = [=](const Backward& b) { return Tensors{gate(op, x, b.dy(), bounds)}; };
-  return record(op, raw::binary(op, raw::Binary::gate, x, dy.value(), bounds), {dy}, rule, {.saves = Saves::nothing});
+  return record(op, raw::binary(op, raw::Binary::gate, x, dy.value(), bounds), {dy}, rule,
+                {.saves = Saves::nothing});
 }
 
 }  // namespace
 
 Tensor operator-(const Tensor& x) {
-  return record_unary("neg", Unary::neg, x, Saves::nothing, [](const Backward& b) { return -b.dy(); });
+  return record_unary("neg", Unary::neg, x, Saves::nothing,
+                      [](const Backward& b) { return -b.dy(); });
 }
 
 Tensor abs(const Tensor& x) {
-  const auto dx = [](const Backward& b) { return b.dy() * raw::unary("abs", Unary::sign, b.input(0).value()); };
+  const auto dx = [](const Backward& b) {
+    return b.dy() * raw::unary("abs", Unary::sign, b.input(0).value());
+  };
   return record_unary("abs", Unary::abs, x, Saves::inputs, dx);
 }
 
@@ -53,7 +57,8 @@ Tensor pow(const Tensor& x, double exponent) {
   const auto dx = [exponent](const Backward& b) {
     return exponent == 0 ? Tensor{} : b.dy() * (exponent * pow(b.input(0), exponent - 1));
   };
-  return record_unary("pow", Unary::pow, x, Saves::inputs, dx, {.exponent = exponent}, {{"exponent", exponent}});
+  return record_unary("pow", Unary::pow, x, Saves::inputs, dx, {.exponent = exponent},
+                      {{"exponent", exponent}});
 }
 
 Tensor exp(const Tensor& x) {
@@ -78,21 +83,29 @@ Tensor sigmoid(const Tensor& x) {
 
 Tensor relu(const Tensor& x) {
   static constexpr Constants bounds{.low = 0, .high = no_bound};
-  const auto dx = [](const Backward& b) { return gate("relu_backward", b.output().value(), b.dy(), bounds); };
+  const auto dx = [](const Backward& b) {
+    return gate("relu_backward", b.output().value(), b.dy(), bounds);
+  };
   return record_unary("relu", Unary::clamp, x, Saves::output, dx, bounds);
 }
 
 Tensor leaky_relu(const Tensor& x, double slope) {
   const Constants bounds{.low = 0, .high = no_bound, .slope = slope};
-  const auto dx = [bounds](const Backward& b) { return gate("leaky_relu_backward", b.input(0).value(), b.dy(), bounds); };
-  return record_unary("leaky_relu", Unary::leaky_relu, x, Saves::inputs, dx, bounds, {{"slope", slope}});
+  const auto dx = [bounds](const Backward& b) {
+    return gate("leaky_relu_backward", b.input(0).value(), b.dy(), bounds);
+  };
+  return record_unary("leaky_relu", Unary::leaky_relu, x, Saves::inputs, dx, bounds,
+                      {{"slope", slope}});
 }
 
 Tensor clamp(const Tensor& x, double low, double high) {
   if (!(low <= high)) fail("clamp: low {} is not at most high {}", low, high);
   const Constants bounds{.low = low, .high = high};
-  const auto dx = [bounds](const Backward& b) { return gate("clamp_backward", b.input(0).value(), b.dy(), bounds); };
-  return record_unary("clamp", Unary::clamp, x, Saves::inputs, dx, bounds, {{"low", low}, {"high", high}});
+  const auto dx = [bounds](const Backward& b) {
+    return gate("clamp_backward", b.input(0).value(), b.dy(), bounds);
+  };
+  return record_unary("clamp", Unary::clamp, x, Saves::inputs, dx, bounds,
+                      {{"low", low}, {"high", high}});
 }
 
 }  // namespace tare

@@ -12,16 +12,20 @@ Tensor matrix_product(const Tensor& left, const Tensor& right, bool flip_left, b
   const auto rule = [=](const Backward& b) {
     const auto da = [&] {
       return sum_to(flip_left ? matrix_product(b.input(1), b.dy(), flip_right, true)
-                              : matrix_product(b.dy(), b.input(1), false, !flip_right), b.input_shape(0));
+                              : matrix_product(b.dy(), b.input(1), false, !flip_right),
+                    b.input_shape(0));
     };
     const auto db = [&] {
       return sum_to(flip_right ? matrix_product(b.dy(), b.input(0), true, flip_left)
-                               : matrix_product(b.input(0), b.dy(), !flip_left, false), b.input_shape(1));
+                               : matrix_product(b.input(0), b.dy(), !flip_left, false),
+                    b.input_shape(1));
     };
     return wanted(b, da, db);
   };
-  return record("matmul", raw::matmul(left.value(), right.value(), flip_left, flip_right), {left, right}, rule,
-                {.attributes = {{"transpose_a", flip_left}, {"transpose_b", flip_right}}, .saves = Saves::inputs});
+  return record("matmul", raw::matmul(left.value(), right.value(), flip_left, flip_right),
+                {left, right}, rule,
+                {.attributes = {{"transpose_a", flip_left}, {"transpose_b", flip_right}},
+                 .saves = Saves::inputs});
 }
 
 }  // namespace
@@ -29,8 +33,9 @@ Tensor matrix_product(const Tensor& left, const Tensor& right, bool flip_left, b
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
   const bool row = a.rank() == 1;
   const bool column = b.rank() == 1;
-  const Tensor y = matrix_product(row ? a.reshape({1, a.size()}) : a, column ? b.reshape({b.size(), 1}) : b,
-                                  options.transpose_a && !row, options.transpose_b && !column);
+  const Tensor y =
+      matrix_product(row ? a.reshape({1, a.size()}) : a, column ? b.reshape({b.size(), 1}) : b,
+                     options.transpose_a && !row, options.transpose_b && !column);
   Shape shape;
   for (int axis = -y.rank(); axis < 0; ++axis) {
     if (!(axis == -2 && row) && !(axis == -1 && column)) shape.push_back(y.shape()[axis]);
@@ -43,10 +48,12 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   require_floating("linear", weight.value(), "the weight");
   require_same_dtype("linear", x.value(), weight.value());
   if (weight.rank() != 2 || x.rank() == 0 || x.shape()[-1] != weight.shape()[1]) {
-    fail("linear: the last axis of input {} does not match weight {}, which is [out, in]", x.shape(), weight.shape());
+    fail("linear: the last axis of input {} does not match weight {}, which is [out, in]",
+         x.shape(), weight.shape());
   }
   if (bias.defined() && (bias.shape() != Shape{weight.shape()[0]} || bias.dtype() != x.dtype())) {
-    fail("linear: the bias is {}, but the weight is {}", describe(bias.value()), describe(weight.value()));
+    fail("linear: the bias is {}, but the weight is {}", describe(bias.value()),
+         describe(weight.value()));
   }
   const Tensor rows = x.reshape({x.shape().elements(0, x.rank() - 1), x.shape()[-1]});
   const Tensor y = matrix_product(rows, weight, false, true);

@@ -17,22 +17,28 @@ template <class Derivative>
 Tensor record_reduction(std::string_view op, Reduction function, const Tensor& x, const Axes& axes,
                         const ReduceOptions& options, Saves saves, Derivative dx) {
   const Array kept = raw::reduce(op, function, x.value(), axes);
-  const auto rule = [dx, shape = kept.shape()](const Backward& b) { return Tensors{dx(b, b.dy().reshape(shape))}; };
-  return record(op, kept.reshape(raw::reduced_shape(op, x.shape(), axes, options.keepdim)), {x}, rule,
+  const auto rule = [dx, shape = kept.shape()](const Backward& b) {
+    return Tensors{dx(b, b.dy().reshape(shape))};
+  };
+  return record(op, kept.reshape(raw::reduced_shape(op, x.shape(), axes, options.keepdim)), {x},
+                rule,
                 {.attributes = {{"axes", axes}, {"keepdim", options.keepdim}}, .saves = saves});
 }
 
 }  // namespace
 
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  const auto dx = [](const Backward& b, const Tensor& dy) { return broadcast_to(dy, b.input_shape(0)); };
+  const auto dx = [](const Backward& b, const Tensor& dy) {
+    return broadcast_to(dy, b.input_shape(0));
+  };
   return record_reduction("sum", Reduction::sum, x, axes, options, Saves::nothing, dx);
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const auto dx = [](const Backward& b, const Tensor& dy) {
     const Shape& shape = b.input_shape(0);
-    return broadcast_to(dy / (static_cast<double>(shape.elements()) / static_cast<double>(dy.size())), shape);
+    return broadcast_to(
+        dy / (static_cast<double>(shape.elements()) / static_cast<double>(dy.size())), shape);
   };
   return record_reduction("mean", Reduction::mean, x, axes, options, Saves::nothing, dx);
 }
@@ -46,7 +52,8 @@ Tensor sum_to(const Tensor& dy, const Shape& shape) {
 }
 
 Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options) {
-  return raw::argmax(x.value(), axis).reshape(raw::reduced_shape("argmax", x.shape(), {axis}, options.keepdim));
+  return raw::argmax(x.value(), axis)
+      .reshape(raw::reduced_shape("argmax", x.shape(), {axis}, options.keepdim));
 }
 
 Tensor log_softmax(const Tensor& x, int axis) {
@@ -54,7 +61,8 @@ Tensor log_softmax(const Tensor& x, int axis) {
   resolve_axis("log_softmax", axis, x.shape());
   if (x.size() == 0) return x;
   const Tensor constant = x.value().to(work_dtype(x.dtype()));
-  const Tensor shifted = constant - raw::reduce("log_softmax", Reduction::max, constant.value(), {axis});
+  const Tensor shifted =
+      constant - raw::reduce("log_softmax", Reduction::max, constant.value(), {axis});
   const Tensor y = shifted - log(sum(exp(shifted), {axis}, {.keepdim = true}));
   const auto rule = [axis](const Backward& b) {
     return Tensors{b.dy() - exp(b.output()) * sum(b.dy(), {axis}, {.keepdim = true})};

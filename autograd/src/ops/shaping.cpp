@@ -19,10 +19,14 @@ Tensor place_slice(const Tensor& dy, const raw::Slice& part, const Shape& shape)
 }
 
 Tensor take_slice(const Tensor& x, const raw::Slice& part) {
-  const auto rule = [part](const Backward& b) { return Tensors{place_slice(b.dy(), part, b.input_shape(0))}; };
+  const auto rule = [part](const Backward& b) {
+    return Tensors{place_slice(b.dy(), part, b.input_shape(0))};
+  };
   return record("slice", raw::read_slice(x.value(), part), {x}, rule,
-                {.attributes = {{"axis", Index{part.axis}}, {"begin", part.begin},
-                                {"end", part.begin + part.count * part.step}, {"step", part.step}},
+                {.attributes = {{"axis", Index{part.axis}},
+                                {"begin", part.begin},
+                                {"end", part.begin + part.count * part.step},
+                                {"step", part.step}},
                  .saves = Saves::nothing});
 }
 
@@ -32,7 +36,8 @@ Tensor Tensor::reshape(const Shape& shape) const {
   Array value = value_.reshape(shape);
   if (value.shape() == value_.shape()) return *this;
   const auto rule = [](const Backward& b) { return Tensors{b.dy().reshape(b.input_shape(0))}; };
-  return record("reshape", std::move(value), {*this}, rule, {.attributes = {{"shape", shape}}, .saves = Saves::nothing});
+  return record("reshape", std::move(value), {*this}, rule,
+                {.attributes = {{"shape", shape}}, .saves = Saves::nothing});
 }
 
 Tensor Tensor::to(DType dtype) const {
@@ -55,7 +60,8 @@ Tensor permute(const Tensor& x, const Axes& order) {
 Tensor transpose(const Tensor& x, int first, int second) {
   Axes order;
   for (int axis = 0; axis < x.rank(); ++axis) order.push_back(axis);
-  std::swap(order[resolve_axis("transpose", first, x.shape())], order[resolve_axis("transpose", second, x.shape())]);
+  std::swap(order[resolve_axis("transpose", first, x.shape())],
+            order[resolve_axis("transpose", second, x.shape())]);
   return permute(x, order);
 }
 
@@ -75,9 +81,12 @@ Tensor slice(const Tensor& x, int axis, Index begin, Index end, Index step) {
   axis = resolve_axis("slice", axis, x.shape());
   if (step < 1) fail("slice: the step must be positive, not {}", step);
   const Index size = x.shape()[axis];
-  const auto inside = [size](Index at) { return std::clamp<Index>(at < 0 ? at + size : at, 0, size); };
+  const auto inside = [size](Index at) {
+    return std::clamp<Index>(at < 0 ? at + size : at, 0, size);
+  };
   const Index length = inside(end) - inside(begin);
-  return take_slice(x, {axis, inside(begin), length > 0 ? (length - 1) / step + 1 : 0, std::min(step, size + 1)});
+  return take_slice(
+      x, {axis, inside(begin), length > 0 ? (length - 1) / step + 1 : 0, std::min(step, size + 1)});
 }
 
 Tensor concat(const Tensors& parts, int axis) {
@@ -98,7 +107,8 @@ Tensor concat(const Tensors& parts, int axis) {
   }
   shape[axis] = joined;
   Array whole = Array::uninitialized(shape, parts[0].dtype());
-  for (std::size_t i = 0; i < parts.size(); ++i) raw::write_slice(whole, places[i], parts[i].value());
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    raw::write_slice(whole, places[i], parts[i].value());
 
   const auto rule = [places](const Backward& b) {
     Tensors shares(places.size());
@@ -107,7 +117,8 @@ Tensor concat(const Tensors& parts, int axis) {
     }
     return shares;
   };
-  return record("concat", std::move(whole), parts, rule, {.attributes = {{"axis", Index{axis}}}, .saves = Saves::nothing});
+  return record("concat", std::move(whole), parts, rule,
+                {.attributes = {{"axis", Index{axis}}}, .saves = Saves::nothing});
 }
 
 }  // namespace tare

@@ -56,7 +56,8 @@ class Conv2d : public Layer {
 /// `max_pool2d`.
 class MaxPool2d : public Layer {
  public:
-  explicit MaxPool2d(Size2d size, const Pool2dOptions& options = {}) : size_{size}, options_{options} {}
+  explicit MaxPool2d(Size2d size, const Pool2dOptions& options = {})
+      : size_{size}, options_{options} {}
   Tensor forward(const Tensor& x) const override;
 
  private:

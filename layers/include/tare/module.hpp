@@ -38,7 +38,8 @@ class Module {
   void eval() { train(false); }
   bool is_training() const { return training_; }
 
-  /// Converts the floating parameters and buffers, for copies too. Throws unless `dtype` is floating.
+  /// Converts the floating parameters and buffers, for copies too. Throws unless `dtype` is
+  /// floating.
   void to(DType dtype);
 
  protected:

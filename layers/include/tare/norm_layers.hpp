@@ -38,7 +38,8 @@ class TrackingNorm : public AffineNorm {
   void visit(Visitor& visitor) override;
 
  protected:
-  TrackingNorm(const char* name, Index channels, const BatchNormOptions& options, bool affine, bool tracks);
+  TrackingNorm(const char* name, Index channels, const BatchNormOptions& options, bool affine,
+               bool tracks);
 
  private:
   friend class BatchNorm;
@@ -168,7 +169,8 @@ class ScaleShift : public AffineNorm {
 /// `lrn`. It has no parameters.
 class LocalResponseNorm : public Layer {
  public:
-  explicit LocalResponseNorm(Index size, const LrnOptions& options = {}) : size_{size}, options_{options} {}
+  explicit LocalResponseNorm(Index size, const LrnOptions& options = {})
+      : size_{size}, options_{options} {}
   Tensor forward(const Tensor& x) const override;
 
  private:

@@ -39,11 +39,13 @@ using InstanceNormOptions = BatchNormOptions;
 /// Statistics for each channel, over the batch and space. x has 2 axes or more (1 with channels
 /// last); gamma, beta and the statistics are [C]. Training needs more than one value for each
 /// channel, and inference needs the running statistics.
-Tensor batch_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {}, const BatchNormOptions& options = {});
+Tensor batch_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {},
+                  const BatchNormOptions& options = {});
 
 /// Statistics [N, C] over space. x has 3 axes or more; gamma and beta are [C], [N, C] or one value.
 /// Without running statistics, inference uses the input's own.
-Tensor instance_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {}, const InstanceNormOptions& options = {});
+Tensor instance_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {},
+                     const InstanceNormOptions& options = {});
 
 /// The settings of group norm.
 struct GroupNormOptions {
@@ -55,7 +57,8 @@ struct GroupNormOptions {
 
 /// Statistics [N, groups] over space and a group's channels. x has 2 axes or more; gamma and beta
 /// are [C] or [N, C].
-Tensor group_norm(const Tensor& x, Index groups, const Tensor& gamma = {}, const Tensor& beta = {}, const GroupNormOptions& options = {});
+Tensor group_norm(const Tensor& x, Index groups, const Tensor& gamma = {}, const Tensor& beta = {},
+                  const GroupNormOptions& options = {});
 
 /// The settings of layer and RMS norm.
 struct LayerNormOptions {
@@ -69,10 +72,12 @@ struct LayerNormOptions {
 using RMSNormOptions = LayerNormOptions;
 
 /// Statistics over the axes from `axis` on, whose shape gamma and beta have.
-Tensor layer_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {}, const LayerNormOptions& options = {});
+Tensor layer_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {},
+                  const LayerNormOptions& options = {});
 
 /// Layer norm with the mean taken as 0.
-Tensor rms_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {}, const RMSNormOptions& options = {});
+Tensor rms_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {},
+                const RMSNormOptions& options = {});
 
 /// The settings of `scale_shift`.
 struct ScaleShiftOptions {
@@ -81,7 +86,8 @@ struct ScaleShiftOptions {
 };
 
 /// activation(gamma * x + beta) with gamma and beta [C]: batch norm, folded for inference.
-Tensor scale_shift(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {}, const ScaleShiftOptions& options = {});
+Tensor scale_shift(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {},
+                   const ScaleShiftOptions& options = {});
 
 /// The settings of local response normalization.
 struct LrnOptions {

@@ -25,7 +25,9 @@ class Sequential : public Layer {
 
   /// Appends a layer, under its position or under `name`. Throws if the name is taken.
   template <std::derived_from<Layer> L>
-  Sequential& add(L layer) { return add(std::to_string(size()), std::move(layer)); }
+  Sequential& add(L layer) {
+    return add(std::to_string(size()), std::move(layer));
+  }
   template <std::derived_from<Layer> L>
   Sequential& add(std::string name, L layer) {
     const auto copy = [](const Layer& held) -> std::unique_ptr<Layer> {
@@ -42,11 +44,14 @@ class Sequential : public Layer {
   template <std::derived_from<Layer> L = Layer>
   const L& at(std::size_t position) const {
     const auto* layer = dynamic_cast<const L*>(&layer_at(position));
-    if (layer == nullptr) throw Error{"Sequential: layer " + std::to_string(position) + " is of another type"};
+    if (layer == nullptr)
+      throw Error{"Sequential: layer " + std::to_string(position) + " is of another type"};
     return *layer;
   }
   template <std::derived_from<Layer> L = Layer>
-  L& at(std::size_t position) { return const_cast<L&>(std::as_const(*this).at<L>(position)); }
+  L& at(std::size_t position) {
+    return const_cast<L&>(std::as_const(*this).at<L>(position));
+  }
 
   Tensor forward(const Tensor& x) const override;
   void visit(Visitor& visitor) override;

@@ -9,10 +9,12 @@
 namespace tare {
 
 /// A module comes before those inside it; the root's path is empty.
-void for_each_module(Module& root, const std::function<void(const std::string& path, Module&)>& body);
+void for_each_module(Module& root,
+                     const std::function<void(const std::string& path, Module&)>& body);
 
 /// Weights and buffers; a tied one comes under each of its paths.
-void for_each_slot(Module& root, const std::function<void(const std::string& path, Parameter&)>& body);
+void for_each_slot(Module& root,
+                   const std::function<void(const std::string& path, Parameter&)>& body);
 
 /// `visit` only shows members, so code that changes none may call it on a const module.
 inline Module& for_reading(const Module& module) { return const_cast<Module&>(module); }
@@ -31,6 +33,7 @@ class EvalMode {
 
 /// What `save` writes and `load` reads. `source` starts the message of a mismatch.
 std::map<std::string, Array> state_of(const Module& module);
-void restore_state(Module& module, const std::map<std::string, Array>& state, const std::string& source);
+void restore_state(Module& module, const std::map<std::string, Array>& state,
+                   const std::string& source);
 
 }  // namespace tare

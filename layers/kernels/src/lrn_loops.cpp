@@ -14,7 +14,8 @@ template <class T, class Body>
   const Index length = block.length;
   const Index pitch = block.pitch;
   for (Index row = 0; row < rows; ++row) {
-    for_each_vector<Work<T>>(length, [&](Index i, auto extent) { body(row * length + i, row * pitch + i, extent); });
+    for_each_vector<Work<T>>(
+        length, [&](Index i, auto extent) { body(row * length + i, row * pitch + i, extent); });
   }
 }
 
@@ -31,7 +32,8 @@ void with_window_sum(const Taps taps, const Body& body) {
     Vec<W> total(W{0});
     for (Index row = 0; row < taps.rows; ++row) {
       Vec<W> line(W{0});
-      for (Index k = 0; k < taps.count; ++k) line = line + load(first + row * taps.row_step + k * taps.step, extent);
+      for (Index k = 0; k < taps.count; ++k)
+        line = line + load(first + row * taps.row_step + k * taps.step, extent);
       total = total + line;
     }
     return total;
@@ -57,7 +59,9 @@ Powers<Vec<float>> three_quarters(Vec<float> s) {
 }
 
 template <class V>
-[[gnu::noinline]] V any_power(V s, V exponent) { return exp(exponent * log(s)); }
+[[gnu::noinline]] V any_power(V s, V exponent) {
+  return exp(exponent * log(s));
+}
 
 // Calls `body(T{}, powers)`, where `powers(window, extent)` gives those of s.
 template <class Body>
@@ -68,10 +72,14 @@ void with_powers(const LrnBlock& block, const Body& body) {
     const V bias = splat<V>(block.bias);
     const V exponent = splat<V>(-block.beta);
     with_window_sum<Work<T>>(block.taps, [&](auto window_sum) {
-      const auto s_at = [=](const Work<T>* window, auto extent) { return fma(window_sum(window, extent), scale, bias); };
+      const auto s_at = [=](const Work<T>* window, auto extent) {
+        return fma(window_sum(window, extent), scale, bias);
+      };
       if constexpr (sizeof(T) < 8) {
         if (block.beta == 0.75) {
-          return body(stored, [=](const float* window, auto extent) { return three_quarters(s_at(window, extent)); });
+          return body(stored, [=](const float* window, auto extent) {
+            return three_quarters(s_at(window, extent));
+          });
         }
       }
       body(stored, [=](const Work<T>* window, auto extent) {
@@ -82,7 +90,7 @@ void with_powers(const LrnBlock& block, const Body& body) {
   });
 }
 
-void square(const LrnBlock& block, const void* x, void* squares) {
+[[gnu::flatten]] void square(const LrnBlock& block, const void* x, void* squares) {
   with_floating(block.dtype, [&]<class T>(T) {
     for_each_place<T>(block, [=](Index i, Index j, auto extent) {
       const auto value = load(static_cast<const T*>(x) + i, extent);
@@ -91,7 +99,7 @@ void square(const LrnBlock& block, const void* x, void* squares) {
   });
 }
 
-void normalize(const LrnBlock& block, const void* x, const void* window, void* y) {
+[[gnu::flatten]] void normalize(const LrnBlock& block, const void* x, const void* window, void* y) {
   with_powers(block, [&]<class T>(T, auto powers) {
     for_each_place<T>(block, [=](Index i, Index j, auto extent) {
       const auto scaling = powers(static_cast<const Work<T>*>(window) + j, extent).scaling;
@@ -100,26 +108,30 @@ void normalize(const LrnBlock& block, const void* x, const void* window, void* y
   });
 }
 
-void gradient_terms(const LrnBlock& block, const void* x, const void* dy, const void* window, void* direct, void* shared) {
+[[gnu::flatten]] void gradient_terms(const LrnBlock& block, const void* x, const void* dy,
+                                     const void* window, void* direct, void* shared) {
   with_powers(block, [&]<class T>(T, auto powers) {
     using W = Work<T>;
     for_each_place<T>(block, [=](Index i, Index j, auto extent) {
       const auto [scaling, inverse] = powers(static_cast<const W*>(window) + j, extent);
       const Vec<W> scaled = load(static_cast<const T*>(dy) + i, extent) * scaling;
       store(static_cast<W*>(direct) + j, scaled, extent);
-      store(static_cast<W*>(shared) + j, scaled * (load(static_cast<const T*>(x) + i, extent) * inverse), extent);
+      store(static_cast<W*>(shared) + j,
+            scaled * (load(static_cast<const T*>(x) + i, extent) * inverse), extent);
     });
   });
 }
 
-void input_gradient(const LrnBlock& block, const void* x, const void* direct, const void* window, void* dx) {
+[[gnu::flatten]] void input_gradient(const LrnBlock& block, const void* x, const void* direct,
+                                     const void* window, void* dx) {
   with_floating(block.dtype, [&]<class T>(T) {
     using W = Work<T>;
     const auto factor = splat<Vec<W>>(-2 * block.scale * block.beta);
     with_window_sum<W>(block.taps, [&](auto window_sum) {
       for_each_place<T>(block, [=](Index i, Index j, auto extent) {
         store(static_cast<T*>(dx) + i,
-              fma(factor * load(static_cast<const T*>(x) + i, extent), window_sum(static_cast<const W*>(window) + j, extent),
+              fma(factor * load(static_cast<const T*>(x) + i, extent),
+                  window_sum(static_cast<const W*>(window) + j, extent),
                   load(static_cast<const W*>(direct) + j, extent)),
               extent);
       });
@@ -131,7 +143,9 @@ void input_gradient(const LrnBlock& block, const void* x, const void* direct, co
 }  // namespace tare::simd
 
 template <>
-const tare::kernels::LrnLoops& tare::compiled_loops<tare::kernels::LrnLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr kernels::LrnLoops table{simd::square, simd::normalize, simd::gradient_terms, simd::input_gradient};
+const tare::kernels::LrnLoops&
+tare::compiled_loops<tare::kernels::LrnLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
+  static constexpr kernels::LrnLoops table{simd::square, simd::normalize, simd::gradient_terms,
+                                           simd::input_gradient};
   return table;
 }

@@ -37,10 +37,12 @@ struct LrnLoops {
   void (*normalize)(const LrnBlock&, const void* x, const void* window, void* y);
 
   /// direct = dy * s^-beta, and shared = dy * y / s
-  void (*gradient_terms)(const LrnBlock&, const void* x, const void* dy, const void* window, void* direct, void* shared);
+  void (*gradient_terms)(const LrnBlock&, const void* x, const void* dy, const void* window,
+                         void* direct, void* shared);
 
   /// dx = direct - 2 * scale * beta * x * Σ shared, over the mirrored window
-  void (*input_gradient)(const LrnBlock&, const void* x, const void* direct, const void* window, void* dx);
+  void (*input_gradient)(const LrnBlock&, const void* x, const void* direct, const void* window,
+                         void* dx);
 };
 
 }  // namespace tare::kernels

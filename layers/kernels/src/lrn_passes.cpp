@@ -17,10 +17,11 @@ Status check(const Lrn& lrn) {
   const bool within = lrn.region == Region::within;
   const int rank = lrn.shape.rank();
   const bool needs_odd = within || lrn.convention == Convention::tensorflow;
-  const bool is_sound = lrn.size >= 1 && (lrn.size % 2 == 1 || !needs_odd) && lrn.alpha >= 0 && lrn.bias >= 0 &&
-                        std::isfinite(lrn.alpha + lrn.beta + lrn.bias);
-  return first_problem({unless(is_valid(lrn.shape) && (within ? rank == 4 : rank >= 2), Status::bad_shape),
-                        unless(is_floating(lrn.dtype), Status::bad_dtype), unless(is_sound, Status::bad_setting)});
+  const bool is_sound = lrn.size >= 1 && (lrn.size % 2 == 1 || !needs_odd) && lrn.alpha >= 0 &&
+                        lrn.bias >= 0 && std::isfinite(lrn.alpha + lrn.beta + lrn.bias);
+  return first_problem(
+      {unless(is_valid(lrn.shape) && (within ? rank == 4 : rank >= 2), Status::bad_shape),
+       unless(is_floating(lrn.dtype), Status::bad_dtype), unless(is_sound, Status::bad_setting)});
 }
 
 // An item is either a strip of positions whose channels pass through a ring of scratch rows, or a
@@ -43,7 +44,9 @@ struct LrnPlan {
     channels = shape[last ? -1 : 1];
     positions = shape.elements(1) / channels;
     const auto size = static_cast<double>(lrn.size);
-    const double divisor = lrn.convention == Convention::tensorflow ? 1 : lrn.region == Region::within ? size * size : size;
+    const double divisor = lrn.convention == Convention::tensorflow ? 1
+                           : lrn.region == Region::within           ? size * size
+                                                                    : size;
     block.dtype = lrn.dtype;
     block.scale = lrn.alpha / divisor;
     block.beta = lrn.beta;
@@ -58,7 +61,8 @@ struct LrnPlan {
       after = std::min(lrn.size - 1 - reach, channels - 1);
       last || positions == 1 ? plan_pixels(shape[0] * positions) : plan_ring(shape[0]);
     }
-    threads = static_cast<int>(std::min<Index>(threads_for(shape.elements() * 2, most_threads), items));
+    threads =
+        static_cast<int>(std::min<Index>(threads_for(shape.elements() * 2, most_threads), items));
   }
 
   void plan_ring(Index samples) {
@@ -97,7 +101,8 @@ struct LrnPlan {
   Index margin() const { return round_up(std::max(before, after), widest_vector); }
 
   std::size_t bytes_per_thread(bool backward) const {
-    return static_cast<std::size_t>(round_up(plane, widest_vector) * (backward ? 3 : 1)) * size_of(work_dtype(block.dtype));
+    return static_cast<std::size_t>(round_up(plane, widest_vector) * (backward ? 3 : 1)) *
+           size_of(work_dtype(block.dtype));
   }
 };
 
@@ -105,8 +110,14 @@ struct LrnPlan {
 // after the last read of that element of x and dy, so it may be either of them.
 class LrnPass {
  public:
-  LrnPass(const LrnPlan& plan, const LrnLoops& loops, const Input& x, const void* dy, void* result, Arena arena)
-      : plan_{plan}, loops_{loops}, x_{x}, dy_{dy}, result_{result}, scratch_{arena.take<std::byte>(0)} {
+  LrnPass(const LrnPlan& plan, const LrnLoops& loops, const Input& x, const void* dy, void* result,
+          Arena arena)
+      : plan_{plan},
+        loops_{loops},
+        x_{x},
+        dy_{dy},
+        result_{result},
+        scratch_{arena.take<std::byte>(0)} {
     std::memset(scratch_, 0, plan.bytes_per_thread(dy != nullptr));
   }
 
@@ -116,13 +127,15 @@ class LrnPass {
   enum Plane { squares, shared, direct };
 
   void* at(Plane plane, Index offset) const {
-    return advance(scratch_, plane * round_up(plan_.plane, widest_vector) + offset, work_dtype(x_.dtype));
+    return advance(scratch_, plane * round_up(plan_.plane, widest_vector) + offset,
+                   work_dtype(x_.dtype));
   }
   const void* x(Index offset) const { return advance(x_.data, offset, x_.dtype); }
   const void* dy(Index offset) const { return advance(dy_, offset, x_.dtype); }
   void* result(Index offset) const { return advance(result_, offset, x_.dtype); }
   void clear(Plane plane, Index offset, Index count) const {
-    std::memset(at(plane, offset), 0, static_cast<std::size_t>(count) * size_of(work_dtype(x_.dtype)));
+    std::memset(at(plane, offset), 0,
+                static_cast<std::size_t>(count) * size_of(work_dtype(x_.dtype)));
   }
 
   void run_padded(Index item) const {
@@ -131,9 +144,12 @@ class LrnPass {
     block.rows = std::min(block.rows, (static_cast<Index>(x_.size) - start) / block.length);
     const Index first = plan_.margin();
     loops_.square(block, x(start), at(squares, first));
-    if (dy_ == nullptr) return loops_.normalize(block, x(start), at(squares, first - plan_.before), result(start));
-    loops_.gradient_terms(block, x(start), dy(start), at(squares, first - plan_.before), at(direct, first), at(shared, first));
-    loops_.input_gradient(block, x(start), at(direct, first), at(shared, first - plan_.after), result(start));
+    if (dy_ == nullptr)
+      return loops_.normalize(block, x(start), at(squares, first - plan_.before), result(start));
+    loops_.gradient_terms(block, x(start), dy(start), at(squares, first - plan_.before),
+                          at(direct, first), at(shared, first));
+    loops_.input_gradient(block, x(start), at(direct, first), at(shared, first - plan_.after),
+                          result(start));
   }
 
   // The ring holds exactly one window, so every sum is over all of its rows.
@@ -142,13 +158,16 @@ class LrnPass {
     const Index strips = divide_up(plan_.positions, block.length);
     const Index position = item % strips * block.length;
     block.length = std::min(block.length, plan_.positions - position);
-    const auto row = [&](Index channel) { return (item / strips * plan_.channels + channel) * plan_.positions + position; };
+    const auto row = [&](Index channel) {
+      return (item / strips * plan_.channels + channel) * plan_.positions + position;
+    };
     const auto slot = [&](Index channel) { return channel % block.taps.count * block.pitch; };
 
     const bool backward = dy_ != nullptr;
     clear(squares, 0, plan_.plane);
     if (backward) clear(shared, 0, plan_.plane);
-    for (Index ahead = 0; ahead < plan_.channels + plan_.after + (backward ? plan_.before : 0); ++ahead) {
+    for (Index ahead = 0; ahead < plan_.channels + plan_.after + (backward ? plan_.before : 0);
+         ++ahead) {
       ahead < plan_.channels ? loops_.square(block, x(row(ahead)), at(squares, slot(ahead)))
                              : clear(squares, slot(ahead), block.length);
       const Index i = ahead - plan_.after;  // its window is now complete
@@ -157,10 +176,12 @@ class LrnPass {
         loops_.normalize(block, x(row(i)), at(squares, 0), result(row(i)));
         continue;
       }
-      i < plan_.channels ? loops_.gradient_terms(block, x(row(i)), dy(row(i)), at(squares, 0), at(direct, slot(i)), at(shared, slot(i)))
+      i < plan_.channels ? loops_.gradient_terms(block, x(row(i)), dy(row(i)), at(squares, 0),
+                                                 at(direct, slot(i)), at(shared, slot(i)))
                          : clear(shared, slot(i), block.length);
       const Index j = i - plan_.before;  // and so is the mirrored window of this one
-      if (j >= 0) loops_.input_gradient(block, x(row(j)), at(direct, slot(j)), at(shared, 0), result(row(j)));
+      if (j >= 0)
+        loops_.input_gradient(block, x(row(j)), at(direct, slot(j)), at(shared, 0), result(row(j)));
     }
   }
 
@@ -178,37 +199,49 @@ std::size_t scratch_bytes(const Lrn& lrn, int threads, bool backward) {
   return Arena{}.share(plan.threads, plan.bytes_per_thread(backward)).needed();
 }
 
-Status run(const Lrn& lrn, const Input& x, const Input* dy, const Output& result, std::span<std::byte> scratch, const Threads& threads) {
+Status run(const Lrn& lrn, const Input& x, const Input* dy, const Output& result,
+           std::span<std::byte> scratch, const Threads& threads) {
   if (const Status status = check(lrn); status != Status::ok) return status;
   const bool backward = dy != nullptr;
   const Input& other = backward ? *dy : x;
   const Status status = first_problem(
       {check_like_x(x, lrn.shape, lrn.dtype), check_like_x(other, lrn.shape, lrn.dtype),
-       check_like_x(result, lrn.shape, lrn.dtype), check_same_or_apart(x, result), check_same_or_apart(other, result),
-       unless(scratch.size() >= scratch_bytes(lrn, available(threads), backward), Status::too_little_scratch)});
+       check_like_x(result, lrn.shape, lrn.dtype), check_same_or_apart(x, result),
+       check_same_or_apart(other, result),
+       unless(scratch.size() >= scratch_bytes(lrn, available(threads), backward),
+              Status::too_little_scratch)});
   if (status != Status::ok || x.size == 0) return status;
   const std::optional<Isa> isa = chosen_isa();
   if (!isa) return Status::no_instruction_set;
 
   const LrnPlan plan{lrn, available(threads)};
   run_tasks(threads, plan.threads, [&](int task) {
-    LrnPass pass{plan, loops_for<LrnLoops>(*isa), x, backward ? dy->data : nullptr, result.data,
-                 Arena{scratch}.share(task, plan.bytes_per_thread(backward))};
-    for (Index item = plan.items * task / plan.threads; item < plan.items * (task + 1) / plan.threads; ++item) pass.run(item);
+    LrnPass pass{plan,        loops_for<LrnLoops>(*isa),
+                 x,           backward ? dy->data : nullptr,
+                 result.data, Arena{scratch}.share(task, plan.bytes_per_thread(backward))};
+    for (Index item = plan.items * task / plan.threads;
+         item < plan.items * (task + 1) / plan.threads; ++item)
+      pass.run(item);
   });
   return Status::ok;
 }
 
 }  // namespace
 
-std::size_t forward_scratch(const Lrn& lrn, int threads) noexcept { return scratch_bytes(lrn, threads, false); }
-std::size_t backward_scratch(const Lrn& lrn, int threads) noexcept { return scratch_bytes(lrn, threads, true); }
+std::size_t forward_scratch(const Lrn& lrn, int threads) noexcept {
+  return scratch_bytes(lrn, threads, false);
+}
+std::size_t backward_scratch(const Lrn& lrn, int threads) noexcept {
+  return scratch_bytes(lrn, threads, true);
+}
 
-Status forward(const Lrn& lrn, const LrnForward& buffers, std::span<std::byte> scratch, const Threads& threads) noexcept {
+Status forward(const Lrn& lrn, const LrnForward& buffers, std::span<std::byte> scratch,
+               const Threads& threads) noexcept {
   return run(lrn, buffers.x, nullptr, buffers.y, scratch, threads);
 }
 
-Status backward(const Lrn& lrn, const LrnBackward& buffers, std::span<std::byte> scratch, const Threads& threads) noexcept {
+Status backward(const Lrn& lrn, const LrnBackward& buffers, std::span<std::byte> scratch,
+                const Threads& threads) noexcept {
   return run(lrn, buffers.x, &buffers.dy, buffers.dx, scratch, threads);
 }
 

@@ -13,9 +13,13 @@ using kernels::Block;
 
 struct Linear {
   template <class V>
-  V operator()(V z) const { return z; }
+  V operator()(V z) const {
+    return z;
+  }
   template <class V>
-  V back(V /*z*/, V dy) const { return dy; }
+  V back(V /*z*/, V dy) const {
+    return dy;
+  }
 };
 
 template <class V>
@@ -52,11 +56,15 @@ template <class V, class Body>
 void with_activation(const Activation& activation, const Body& body) {
   using Kind = Activation::Kind;
   switch (activation.kind) {
-    case Kind::none: return body(Linear{});
-    case Kind::relu: return body(Rectifier<V, false>{splat<V>(0)});
-    case Kind::leaky_relu: return body(Rectifier<V, true>{splat<V>(activation.slope)});
+    case Kind::none:
+      return body(Linear{});
+    case Kind::relu:
+      return body(Rectifier<V, false>{splat<V>(0)});
+    case Kind::leaky_relu:
+      return body(Rectifier<V, true>{splat<V>(activation.slope)});
     case Kind::tanh:
-    case Kind::sigmoid: return body(Smooth<V>{activation.kind == Kind::tanh});
+    case Kind::sigmoid:
+      return body(Smooth<V>{activation.kind == Kind::tanh});
     default: {
       const bool is_symmetric = activation.kind == Kind::relu_n1_to_1;
       const double high = is_symmetric ? 1 : activation.kind == Kind::relu6 ? 6 : activation.limit;
@@ -89,7 +97,8 @@ struct Formula {
   /// `read` makes a vector from one of the arrays. Loads that a loop does not use are dropped.
   template <class W, class Read>
   [[gnu::always_inline]] static Formula from(const kernels::Coefficients<W>& k, const Read& read) {
-    return {read(k.centre), read(k.rstd), read(k.offset), read(k.gamma), read(k.beta), read(k.mean_g), read(k.mean_gx)};
+    return {read(k.centre), read(k.rstd),   read(k.offset), read(k.gamma),
+            read(k.beta),   read(k.mean_g), read(k.mean_gx)};
   }
 
   // The mean comes off first: folded into beta, a large one would round the rest away.
@@ -110,30 +119,39 @@ struct Sums {
   Wide<W> second = Wide<W>::all(0);
 
   void add(const Wide<W>& a, const Wide<W>& b) {
-    first = first + a;
-    second = second.plus_product(a, b);
+    for (Index i = 0; i < Wide<W>::parts; ++i) {
+      first.part[i] += a.part[i];
+      second.part[i] = fma(a.part[i], b.part[i], second.part[i]);
+    }
   }
 };
 
 /// x - centre, which is exact in f64 for the narrower types; 0 past a tail.
-template <class T, class V>
-[[gnu::always_inline]] inline Wide<Work<T>> deviation(const T* x, Whole whole, V centre) {
-  return load_wide(x, whole) - widen(centre);
-}
+template <class W>
+struct Deviation {
+  Vec<W> centre;
+  Wide<W> wide = widen(centre);
 
-template <class T, class V>
-[[gnu::always_inline]] inline Wide<Work<T>> deviation(const T* x, Tail tail, V centre) {
-  return widen(pad(load(x, tail), centre, tail)) - widen(centre);
-}
+  template <class T>
+  Wide<W> operator()(const T* x, Whole whole) const {
+    return load_wide(x, whole) - wide;
+  }
+  template <class T>
+  Wide<W> operator()(const T* x, Tail tail) const {
+    return widen(pad(load(x, tail), centre, tail)) - wide;
+  }
+};
 
 /// d = dy * act', where the activation's input is recomputed from x.
 template <class T, class Extent, class V, class Act>
-[[gnu::always_inline]] inline V upstream(const T* x, const T* dy, Extent extent, const Formula<V>& f, const Act& act) {
+[[gnu::always_inline]] inline V upstream(const T* x, const T* dy, Extent extent,
+                                         const Formula<V>& f, const Act& act) {
   return pad(act.back(f.z(load(x, extent)), load(dy, extent)), splat<V>(0), extent);
 }
 
 template <class T, class Extent, class V, class Act>
-[[gnu::always_inline]] inline Wide<Work<T>> wide_upstream(const T* x, const T* dy, Extent extent, const Formula<V>& f, const Act& act) {
+[[gnu::always_inline]] inline Wide<Work<T>> wide_upstream(const T* x, const T* dy, Extent extent,
+                                                          const Formula<V>& f, const Act& act) {
   if constexpr (std::is_same_v<Act, Linear>) return load_wide(dy, extent);
   return widen(upstream(x, dy, extent, f, act));
 }

@@ -14,9 +14,9 @@ namespace tare::kernels {
 /// Arrays with one value for each channel of a block.
 template <class W>
 struct Coefficients {
-  W* centre;   ///< The mean, rounded to W.
+  W* centre;  ///< The mean, rounded to W.
   W* rstd;
-  W* offset;   ///< (centre - mean) * rstd, which restores what that rounding lost.
+  W* offset;  ///< (centre - mean) * rstd, which restores what that rounding lost.
   W* gamma;
   W* beta;
   W* mean_g;   ///< mean(g) over the channel's set, where g = dy * act' * gamma.
@@ -58,7 +58,8 @@ struct NormLoops {
   Loop moments;          ///< Σ x and Σ x²
   Loop centred_moments;  ///< The same of x - centre.
   Loop normalize;        ///< y
-  Loop gradient_sums;    ///< Σ d and Σ d * (x - centre), where d = dy * act' (times a gamma by position).
+  Loop gradient_sums;    ///< Σ d and Σ d * (x - centre), where d = dy * act' (times a gamma by
+                         ///< position).
   Loop input_gradient;   ///< dx
   Loop position_sums;    ///< Σ d and Σ d * xhat over the channels, for each position. Runs only.
 };

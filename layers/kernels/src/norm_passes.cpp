@@ -10,7 +10,9 @@ namespace tare::kernels {
 namespace {
 
 double element(const Input& values, Index i) {
-  return with_floating(values.dtype, [&]<class T>(T) { return static_cast<double>(static_cast<const T*>(values.data)[i]); });
+  return with_floating(values.dtype, [&]<class T>(T) {
+    return static_cast<double>(static_cast<const T*>(values.data)[i]);
+  });
 }
 
 // gamma, beta and the running statistics, which both passes read.
@@ -25,9 +27,15 @@ struct Constants {
 template <class W>
 class TilePass {
  public:
-  TilePass(const Sweeper<W>& call, const Constants& constants, const Tile& tile, const Workspace<W>& space)
-      : plan_{call.plan}, loops_{call.loops}, constants_{constants}, tile_{tile}, space_{space},
-        k_{space.coefficients}, sweep_{call, tile, space} {}
+  TilePass(const Sweeper<W>& call, const Constants& constants, const Tile& tile,
+           const Workspace<W>& space)
+      : plan_{call.plan},
+        loops_{call.loops},
+        constants_{constants},
+        tile_{tile},
+        space_{space},
+        k_{space.coefficients},
+        sweep_{call, tile, space} {}
 
   void forward(const NormForward& buffers) {
     find_statistics();
@@ -45,7 +53,8 @@ class TilePass {
     set_coefficients();
     const bool wants_dx = buffers.dx.size > 0;
     const bool wants_parameters = buffers.dgamma.size > 0 || buffers.dbeta.size > 0;
-    if ((wants_dx && plan_.statistics == Statistics::measured) || (wants_parameters && !plan_.by_position)) {
+    if ((wants_dx && plan_.statistics == Statistics::measured) ||
+        (wants_parameters && !plan_.by_position)) {
       sweep_.sum(loops_.gradient_sums);
       merge_gradient_sums();
     }
@@ -92,7 +101,8 @@ class TilePass {
       const double variance = std::max(set_mean(space_.sums[1], c) - off * off, 0.0);
       cancelled |= !(off * off <= most_cancellation * variance);
       space_.variance[c] = variance;
-      set_statistics(c, about_centre ? k_.centre[c] : 0, off, 1 / std::sqrt(variance + constants_.eps));
+      set_statistics(c, about_centre ? k_.centre[c] : 0, off,
+                     1 / std::sqrt(variance + constants_.eps));
     });
     return cancelled;
   }
@@ -107,18 +117,23 @@ class TilePass {
       if (plan_.statistics == Statistics::none) {
         set_statistics(c, 0, 0, 1);
       } else {
-        set_statistics(c, element(constants_.running_mean, tile_.channel + c), 0,
-                       1 / std::sqrt(element(constants_.running_var, tile_.channel + c) + constants_.eps));
+        set_statistics(
+            c, element(constants_.running_mean, tile_.channel + c), 0,
+            1 / std::sqrt(element(constants_.running_var, tile_.channel + c) + constants_.eps));
       }
     }
   }
 
   void take_statistics(std::span<const double> mean, std::span<const double> rstd) {
-    for_each_set([&](std::size_t set, Index c) { set_statistics(c, plan_.centred ? mean[set] : 0, 0, rstd[set]); });
+    for_each_set([&](std::size_t set, Index c) {
+      set_statistics(c, plan_.centred ? mean[set] : 0, 0, rstd[set]);
+    });
     if (!is_f64 || !plan_.centred) return;
     // One f64 does not hold the mean of f64 input well enough, so the rest is measured again.
     sweep_.sum(loops_.centred_moments);
-    for_each_set([&](std::size_t set, Index c) { set_statistics(c, mean[set], set_mean(space_.sums[0], c), rstd[set]); });
+    for_each_set([&](std::size_t set, Index c) {
+      set_statistics(c, mean[set], set_mean(space_.sums[0], c), rstd[set]);
+    });
   }
 
   // Where this tile starts in a gamma or beta of that size.
@@ -128,11 +143,14 @@ class TilePass {
 
   void read_parameter(const Input& given, W absent, W* values) const {
     if (given.size <= 1) {
-      std::fill_n(values, tile_.channels, given.size == 0 ? absent : static_cast<W>(element(given, 0)));
+      std::fill_n(values, tile_.channels,
+                  given.size == 0 ? absent : static_cast<W>(element(given, 0)));
       return;
     }
     with_floating(given.dtype, [&]<class T>(T) {
-      std::copy_n(static_cast<const T*>(given.data) + first_parameter(static_cast<Index>(given.size)), tile_.channels, values);
+      std::copy_n(
+          static_cast<const T*>(given.data) + first_parameter(static_cast<Index>(given.size)),
+          tile_.channels, values);
     });
   }
 
@@ -140,7 +158,8 @@ class TilePass {
     for (Index c = 0; c < tile_.channels; ++c) {
       // A tiny eps must not turn the 0 of a constant input into 0 * infinity.
       const double rstd = space_.rstd[c];
-      k_.rstd[c] = static_cast<W>(std::isinf(rstd) ? rstd : std::min<double>(rstd, std::numeric_limits<W>::max()));
+      k_.rstd[c] = static_cast<W>(
+          std::isinf(rstd) ? rstd : std::min<double>(rstd, std::numeric_limits<W>::max()));
       k_.offset[c] = static_cast<W>(space_.rest[c] == 0 ? 0 : -space_.rest[c] * rstd);
     }
     read_parameter(plan_.by_position ? Input{} : constants_.gamma, 1, k_.gamma);
@@ -193,19 +212,22 @@ template <class W>
 ByPosition<W> by_position(const Input& given, const W* absent, W* converted) {
   if (given.size == 0) return {absent, 0};
   if (given.dtype == dtype_of<W>) return {static_cast<const W*>(given.data), ~Index{0}};
-  with_floating(given.dtype, [&]<class T>(T) { std::copy_n(static_cast<const T*>(given.data), given.size, converted); });
+  with_floating(given.dtype, [&]<class T>(T) {
+    std::copy_n(static_cast<const T*>(given.data), given.size, converted);
+  });
   return {converted, ~Index{0}};
 }
 
 // Adds up the threads' sums, and those of the samples or channels that share a parameter.
 template <class W>
-void write_parameter_gradient(const NormPlan& plan, const Workspaces<W>& workspaces, double* Workspace<W>::*which,
-                              const Output& gradient) {
+void write_parameter_gradient(const NormPlan& plan, const Workspaces<W>& workspaces,
+                              double* Workspace<W>::*which, const Output& gradient) {
   if (gradient.size == 0) return;
   const auto size = static_cast<Index>(gradient.size);
   double* const totals = workspaces[0].*which;
   for (int thread = 1; thread < plan.threads; ++thread) {
-    std::transform(totals, totals + plan.most_parameters(), workspaces[thread].*which, totals, std::plus{});
+    std::transform(totals, totals + plan.most_parameters(), workspaces[thread].*which, totals,
+                   std::plus{});
   }
   for (Index i = size; i < plan.most_parameters(); ++i) totals[i % size] += totals[i];
   with_floating(gradient.dtype, [&]<class T>(T) {
@@ -226,10 +248,12 @@ const NormLoops<W>& family_of(const NormPlan& plan, Isa isa) {
 }
 
 template <class W, class Buffers>
-void run(const Norm& norm, const NormPlan& plan, const Buffers& buffers, Arena arena, const Threads& threads, Isa isa) {
+void run(const Norm& norm, const NormPlan& plan, const Buffers& buffers, Arena arena,
+         const Threads& threads, Isa isa) {
   constexpr bool backward = std::is_same_v<Buffers, NormBackward>;
   const Scratch<W> scratch{arena, norm, plan, backward};
-  const Constants constants{buffers.gamma, buffers.beta, buffers.running_mean, buffers.running_var, norm.eps};
+  const Constants constants{buffers.gamma, buffers.beta, buffers.running_mean, buffers.running_var,
+                            norm.eps};
 
   Block<W> whole{};
   whole.dtype = norm.dtype;
@@ -257,7 +281,8 @@ void run(const Norm& norm, const NormPlan& plan, const Buffers& buffers, Arena a
     const bool is_used = !plan.by_position || buffers.dgamma.size > 0 || buffers.dbeta.size > 0;
     for (int thread = 0; is_used && thread < plan.threads; ++thread) {
       const Workspace<W> space = call.workspaces[thread];
-      for (double* sums : {space.dgamma, space.dbeta}) std::fill_n(sums, round_up(plan.most_parameters(), widest_vector), 0.0);
+      for (double* sums : {space.dgamma, space.dbeta})
+        std::fill_n(sums, round_up(plan.most_parameters(), widest_vector), 0.0);
     }
   }
 
@@ -297,10 +322,12 @@ std::size_t scratch_bytes(const Norm& norm, const NormPlan& plan, bool backward)
 }
 
 template <class Buffers>
-Status check_and_run(const Norm& norm, const Buffers& buffers, std::span<std::byte> scratch, const Threads& threads) {
+Status check_and_run(const Norm& norm, const Buffers& buffers, std::span<std::byte> scratch,
+                     const Threads& threads) {
   const NormPlan plan{norm, available(threads)};
   if (const Status status = plan.check(norm, buffers); status != Status::ok) return status;
-  if (scratch.size() < scratch_bytes(norm, plan, std::is_same_v<Buffers, NormBackward>)) return Status::too_little_scratch;
+  if (scratch.size() < scratch_bytes(norm, plan, std::is_same_v<Buffers, NormBackward>))
+    return Status::too_little_scratch;
   const std::optional<Isa> isa = chosen_isa();
   if (!isa) return Status::no_instruction_set;
   const auto pass = norm.dtype == DType::f64 ? run<double, Buffers> : run<float, Buffers>;
@@ -310,14 +337,20 @@ Status check_and_run(const Norm& norm, const Buffers& buffers, std::span<std::by
 
 }  // namespace
 
-std::size_t forward_scratch(const Norm& norm, int threads) noexcept { return scratch_bytes(norm, {norm, threads}, false); }
-std::size_t backward_scratch(const Norm& norm, int threads) noexcept { return scratch_bytes(norm, {norm, threads}, true); }
+std::size_t forward_scratch(const Norm& norm, int threads) noexcept {
+  return scratch_bytes(norm, {norm, threads}, false);
+}
+std::size_t backward_scratch(const Norm& norm, int threads) noexcept {
+  return scratch_bytes(norm, {norm, threads}, true);
+}
 
-Status forward(const Norm& norm, const NormForward& buffers, std::span<std::byte> scratch, const Threads& threads) noexcept {
+Status forward(const Norm& norm, const NormForward& buffers, std::span<std::byte> scratch,
+               const Threads& threads) noexcept {
   return check_and_run(norm, buffers, scratch, threads);
 }
 
-Status backward(const Norm& norm, const NormBackward& buffers, std::span<std::byte> scratch, const Threads& threads) noexcept {
+Status backward(const Norm& norm, const NormBackward& buffers, std::span<std::byte> scratch,
+                const Threads& threads) noexcept {
   return check_and_run(norm, buffers, scratch, threads);
 }
 

@@ -8,12 +8,14 @@ namespace tare::kernels {
 namespace {
 
 bool is_sound(const Activation& activation) {
-  return activation.kind <= Activation::Kind::sigmoid && activation.limit >= 0 && std::isfinite(activation.slope);
+  return activation.kind <= Activation::Kind::sigmoid && activation.limit >= 0 &&
+         std::isfinite(activation.slope);
 }
 
 Status view_rows(const Norm& norm, NormPlan& plan) {
   const int rank = norm.shape.rank();
-  if (norm.axis < -rank || norm.axis >= rank) return rank == 0 ? Status::bad_shape : Status::bad_setting;
+  if (norm.axis < -rank || norm.axis >= rank)
+    return rank == 0 ? Status::bad_shape : Status::bad_setting;
   const int axis = norm.axis < 0 ? norm.axis + rank : norm.axis;
   plan.channels = norm.shape.elements(0, axis);
   plan.positions = norm.shape.elements(axis);
@@ -25,8 +27,11 @@ Status view_rows(const Norm& norm, NormPlan& plan) {
 Status view_channels(const Norm& norm, NormPlan& plan) {
   const Shape& shape = norm.shape;
   const bool last = norm.layout == Layout::nhwc;
-  const bool one_gamma_for_all_samples = norm.kind == NormKind::batch || norm.kind == NormKind::scale_shift;
-  const int least_rank = norm.kind == NormKind::instance ? 3 : one_gamma_for_all_samples && last ? 1 : 2;
+  const bool one_gamma_for_all_samples =
+      norm.kind == NormKind::batch || norm.kind == NormKind::scale_shift;
+  const int least_rank = norm.kind == NormKind::instance     ? 3
+                         : one_gamma_for_all_samples && last ? 1
+                                                             : 2;
   if (shape.rank() < least_rank) return Status::bad_shape;
 
   plan.samples = shape.rank() > 1 ? shape[0] : 1;
@@ -52,17 +57,21 @@ Status view_channels(const Norm& norm, NormPlan& plan) {
 }
 
 void cut_into_tiles(NormPlan& plan, int most_threads) {
-  constexpr Index elements_in_a_tile = 4096;
+  constexpr Index in_second_level_cache = 32768;  // elements of x, leaving room for dy and dx
+  constexpr Index in_last_level_cache = 1 << 21;
   constexpr Index most_runs = 128;
   constexpr Index most_columns = 512;
-  plan.threads = threads_for(plan.samples * plan.channels * plan.positions, most_threads);
+  const Index elements = plan.samples * plan.channels * plan.positions;
+  plan.threads = threads_for(elements, most_threads);
 
-  Index channels = most_columns;
-  if (!plan.columns) {
-    // Sums by position cost less for each row when there are several rows.
-    const Index fewest = plan.by_position ? std::clamp<Index>(32768 / std::max<Index>(plan.positions, 1), 1, 8) : 1;
-    channels = std::clamp(elements_in_a_tile / std::max<Index>(plan.positions, 1), fewest, most_runs);
-  }
+  // A batch norm that stays in cache as a whole is fastest in memory order, all channels at once.
+  const Index tile =
+      plan.across_samples
+          ? (elements <= in_last_level_cache ? elements : 2 * in_second_level_cache / plan.samples)
+          : std::min(in_second_level_cache, elements / plan.threads);
+  const Index channels =
+      plan.columns ? most_columns
+                   : std::clamp<Index>(tile / std::max<Index>(plan.positions, 1), 1, most_runs);
   // Tiles of equal size, each of whole groups.
   const Index groups = std::max<Index>(plan.channels / plan.group, 1);
   const Index tiles = divide_up(groups, std::max<Index>(channels / plan.group, 1));
@@ -74,61 +83,77 @@ template <class Buffer>
 Status check_parameter(const NormPlan& plan, DType dtype, const Buffer& buffer) {
   const auto size = static_cast<Index>(buffer.size);
   if (size == 0) return Status::ok;
-  const bool fits = size == plan.parameters() || size == plan.most_parameters() || (size == 1 && !plan.by_position);
-  return first_problem({unless(fits && buffer.data != nullptr, Status::wrong_size),
-                        unless(buffer.dtype == dtype || buffer.dtype == DType::f32, Status::bad_dtype)});
+  const bool fits = size == plan.parameters() || size == plan.most_parameters() ||
+                    (size == 1 && !plan.by_position);
+  return first_problem(
+      {unless(fits && buffer.data != nullptr, Status::wrong_size),
+       unless(buffer.dtype == dtype || buffer.dtype == DType::f32, Status::bad_dtype)});
 }
 
 template <class Buffers>
 Status check_inputs(const NormPlan& plan, const Norm& norm, const Buffers& buffers) {
   const auto check_running = [&](const Input& running) {
     if (plan.statistics != Statistics::running) return Status::ok;
-    return first_problem({unless(static_cast<Index>(running.size) == plan.channels, Status::wrong_size),
-                          check_parameter(plan, norm.dtype, running)});
+    return first_problem(
+        {unless(static_cast<Index>(running.size) == plan.channels, Status::wrong_size),
+         check_parameter(plan, norm.dtype, running)});
   };
-  return first_problem({check_like_x(buffers.x, norm.shape, norm.dtype), check_parameter(plan, norm.dtype, buffers.gamma),
-                        check_parameter(plan, norm.dtype, buffers.beta), check_running(buffers.running_mean),
-                        check_running(buffers.running_var)});
+  return first_problem({check_like_x(buffers.x, norm.shape, norm.dtype),
+                        check_parameter(plan, norm.dtype, buffers.gamma),
+                        check_parameter(plan, norm.dtype, buffers.beta),
+                        check_running(buffers.running_mean), check_running(buffers.running_var)});
 }
 
 Status check_statistic(const NormPlan& plan, std::size_t size) {
-  return unless(size == 0 || (plan.statistics == Statistics::measured && static_cast<Index>(size) == plan.sets()),
+  return unless(size == 0 || (plan.statistics == Statistics::measured &&
+                              static_cast<Index>(size) == plan.sets()),
                 Status::wrong_size);
 }
 
 }  // namespace
 
 NormPlan::NormPlan(const Norm& norm, int most_threads) {
-  status = first_problem({unless(is_valid(norm.shape), Status::bad_shape), unless(is_floating(norm.dtype), Status::bad_dtype),
-                          unless(norm.eps >= 0 && std::isfinite(norm.eps) && is_sound(norm.activation), Status::bad_setting)});
+  status =
+      first_problem({unless(is_valid(norm.shape), Status::bad_shape),
+                     unless(is_floating(norm.dtype), Status::bad_dtype),
+                     unless(norm.eps >= 0 && std::isfinite(norm.eps) && is_sound(norm.activation),
+                            Status::bad_setting)});
   if (status != Status::ok) return;
-  status = norm.kind == NormKind::layer || norm.kind == NormKind::rms ? view_rows(norm, *this) : view_channels(norm, *this);
+  status = norm.kind == NormKind::layer || norm.kind == NormKind::rms ? view_rows(norm, *this)
+                                                                      : view_channels(norm, *this);
   if (status == Status::ok) cut_into_tiles(*this, most_threads);
 }
 
-Index NormPlan::tiles() const { return (across_samples ? 1 : samples) * divide_up(channels, tile_channels); }
+Index NormPlan::tiles() const {
+  return (across_samples ? 1 : samples) * divide_up(channels, tile_channels);
+}
 
 Tile NormPlan::tile(Index number) const {
   const Index in_a_sample = divide_up(channels, tile_channels);
   const Index channel = number % in_a_sample * tile_channels;
-  return {number / in_a_sample, across_samples ? samples : 1, channel, std::min(tile_channels, channels - channel)};
+  return {number / in_a_sample, across_samples ? samples : 1, channel,
+          std::min(tile_channels, channels - channel)};
 }
 
 Status NormPlan::check(const Norm& norm, const NormForward& buffers) const {
   if (status != Status::ok) return status;
-  return first_problem({check_inputs(*this, norm, buffers), check_like_x(buffers.y, norm.shape, norm.dtype),
-                        check_same_or_apart(buffers.x, buffers.y), check_statistic(*this, buffers.mean.size()),
-                        check_statistic(*this, buffers.rstd.size()), check_statistic(*this, buffers.variance.size())});
+  return first_problem(
+      {check_inputs(*this, norm, buffers), check_like_x(buffers.y, norm.shape, norm.dtype),
+       check_same_or_apart(buffers.x, buffers.y), check_statistic(*this, buffers.mean.size()),
+       check_statistic(*this, buffers.rstd.size()),
+       check_statistic(*this, buffers.variance.size())});
 }
 
 Status NormPlan::check(const Norm& norm, const NormBackward& buffers) const {
   if (status != Status::ok) return status;
-  return first_problem({check_inputs(*this, norm, buffers), check_like_x(buffers.dy, norm.shape, norm.dtype),
-                        buffers.dx.size > 0 ? check_like_x(buffers.dx, norm.shape, norm.dtype) : Status::ok,
-                        check_same_or_apart(buffers.x, buffers.dx), check_same_or_apart(buffers.dy, buffers.dx),
-                        check_parameter(*this, norm.dtype, buffers.dgamma), check_parameter(*this, norm.dtype, buffers.dbeta),
-                        check_statistic(*this, buffers.rstd.size()),
-                        unless(!centred || buffers.mean.size() == buffers.rstd.size(), Status::wrong_size)});
+  return first_problem(
+      {check_inputs(*this, norm, buffers), check_like_x(buffers.dy, norm.shape, norm.dtype),
+       buffers.dx.size > 0 ? check_like_x(buffers.dx, norm.shape, norm.dtype) : Status::ok,
+       check_same_or_apart(buffers.x, buffers.dx), check_same_or_apart(buffers.dy, buffers.dx),
+       check_parameter(*this, norm.dtype, buffers.dgamma),
+       check_parameter(*this, norm.dtype, buffers.dbeta),
+       check_statistic(*this, buffers.rstd.size()),
+       unless(!centred || buffers.mean.size() == buffers.rstd.size(), Status::wrong_size)});
 }
 
 }  // namespace tare::kernels

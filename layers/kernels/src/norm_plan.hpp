@@ -40,7 +40,9 @@ struct NormPlan {
 
   Index set_size() const { return (across_samples ? samples : 1) * group * positions; }
   Index sets() const { return (across_samples ? 1 : samples) * (channels / group); }
-  Index first_set(const Tile& tile) const { return tile.sample * (channels / group) + tile.channel / group; }
+  Index first_set(const Tile& tile) const {
+    return tile.sample * (channels / group) + tile.channel / group;
+  }
 
   /// The length of a gamma that is the same for every sample, and of the longest one allowed.
   Index parameters() const { return by_position ? positions : channels; }

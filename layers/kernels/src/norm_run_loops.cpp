@@ -4,6 +4,10 @@
 namespace tare::simd {
 namespace {
 
+// Each loop prefetches this many elements ahead in the buffers that it is the first to touch, which
+// also carries it over into the next tile.
+constexpr Index ahead = 512;
+
 // The formula of one run, whose gamma and beta may go by position.
 template <class W, bool by_position>
 struct Run {
@@ -12,18 +16,23 @@ struct Run {
   kernels::ByPosition<W> beta;
 
   Run(const Block<W>& block, Index channel)
-      : shared{Formula<Vec<W>>::from(block.coefficients, [=](const W* values) { return Vec<W>(values[channel]); })},
+      : shared{Formula<Vec<W>>::from(block.coefficients,
+                                     [=](const W* values) { return Vec<W>(values[channel]); })},
         gamma{block.gamma},
         beta{block.beta} {}
 
   template <class Extent>
   Formula<Vec<W>> at(Index i, Extent extent) const {
-    Formula<Vec<W>> formula = shared;
-    if constexpr (by_position) {
-      formula.gamma = load(gamma.values + (i & gamma.mask), extent);
-      formula.beta = load(beta.values + (i & beta.mask), extent);
-    }
-    return formula;
+    const auto at_position = [&](const kernels::ByPosition<W>& p) {
+      return load(p.values + (i & p.mask), extent);
+    };
+    return {shared.centre,
+            shared.rstd,
+            shared.offset,
+            by_position ? at_position(gamma) : shared.gamma,
+            by_position ? at_position(beta) : shared.beta,
+            shared.mean_g,
+            shared.mean_gx};
   }
 };
 
@@ -43,20 +52,21 @@ void for_each_run(const Block<W>& block, const Body& body) {
 }
 
 template <class W, bool centred>
-void moments(const Block<W>& block) {
+[[gnu::flatten]] void moments(const Block<W>& block) {
   const Index length = block.positions;
   with_storage(block, [&]<class T>(T) {
     for (Index c = 0; c < block.channels; ++c) {
       const T* const x = static_cast<const T*>(block.x) + c * block.stride;
-      const Vec<W> centre(centred ? block.coefficients.centre[c] : W{0});
+      const Deviation<W> deviation{Vec<W>(centred ? block.coefficients.centre[c] : W{0})};
       const auto add = [&](Sums<W>& sums, Index i, auto extent) {
-        const Wide<W> value = centred ? deviation(x + i, extent, centre) : load_wide(x + i, extent);
+        const Wide<W> value = centred ? deviation(x + i, extent) : load_wide(x + i, extent);
         sums.add(value, value);
       };
       Sums<W> even;  // two, to hide the latency of an addition
       Sums<W> odd;
       Index done = 0;
       for (; done + 2 * lanes<W> <= length; done += 2 * lanes<W>) {
+        prefetch(x, done + ahead);
         add(even, done, Whole{});
         add(odd, done + lanes<W>, Whole{});
       }
@@ -68,23 +78,29 @@ void moments(const Block<W>& block) {
 }
 
 template <class W>
-void normalize(const Block<W>& block) {
-  for_each_run(block, [&](Index, auto* x, auto*, auto* y, const auto run, const auto act) {
+[[gnu::flatten]] void normalize(const Block<W>& block) {
+  for_each_run(block, [&](Index, auto* x, auto*, auto* y, const auto& run, const auto& act) {
     for_each_vector<W>(block.positions, [&](Index i, auto extent) {
+      prefetch(y, i + ahead);
       store(y + i, act(run.at(i, extent).z(load(x + i, extent))), extent);
     });
   });
 }
 
 template <class W>
-void gradient_sums(const Block<W>& block) {
-  for_each_run(block, [&]<bool by_position>(Index c, auto* x, auto* dy, auto*, const Run<W, by_position> run, const auto act) {
+[[gnu::flatten]] void gradient_sums(const Block<W>& block) {
+  for_each_run(block, [&]<bool by_position>(Index c, auto* x, auto* dy, auto*,
+                                            const Run<W, by_position>& run, const auto& act) {
+    const Deviation<W> deviation{run.shared.centre};
     Sums<W> sums;
     for_each_vector<W>(block.positions, [&](Index i, auto extent) {
+      prefetch(x, i + ahead);
+      prefetch(dy, i + ahead);
+
       const auto f = run.at(i, extent);
       sums.add(by_position ? widen(upstream(x + i, dy + i, extent, f, act) * f.gamma)
                            : wide_upstream(x + i, dy + i, extent, f, act),
-               deviation(x + i, extent, f.centre));
+               deviation(x + i, extent));
     });
     block.first[c] += sums.first.sum();
     block.second[c] += sums.second.sum();
@@ -92,19 +108,22 @@ void gradient_sums(const Block<W>& block) {
 }
 
 template <class W>
-void input_gradient(const Block<W>& block) {
+[[gnu::flatten]] void input_gradient(const Block<W>& block) {
   const bool constant = block.statistics_are_constant;
-  for_each_run(block, [&, constant](Index, auto* x, auto* dy, auto* dx, const auto run, const auto act) {
+  for_each_run(block, [&, constant](Index, auto* x, auto* dy, auto* dx, const auto& run,
+                                    const auto& act) {
     for_each_vector<W>(block.positions, [&](Index i, auto extent) {
       const auto f = run.at(i, extent);
-      store(dx + i, f.dx(load(x + i, extent), upstream(x + i, dy + i, extent, f, act), constant), extent);
+      prefetch(dx, i + ahead);
+      store(dx + i, f.dx(load(x + i, extent), upstream(x + i, dy + i, extent, f, act), constant),
+            extent);
     });
   });
 }
 
 // A few rows at a time are summed in the work type, and those sums in f64.
 template <class W>
-void position_sums(const Block<W>& given) {
+[[gnu::flatten]] void position_sums(const Block<W>& given) {
   constexpr Index band = 16;
   const Block<W> block = given;  // a copy that stores cannot alias
   with_types(block, [&]<class T>(T, auto act) {
@@ -116,7 +135,8 @@ void position_sums(const Block<W>& given) {
         for (Index c = top; c < bottom; ++c) {
           const auto f = Run<W, true>{block, c}.at(i, extent);
           const T* const x = static_cast<const T*>(block.x) + c * block.stride + i;
-          const Vec<W> d = upstream(x, static_cast<const T*>(block.dy) + c * block.stride + i, extent, f, act);
+          const Vec<W> d =
+              upstream(x, static_cast<const T*>(block.dy) + c * block.stride + i, extent, f, act);
           dbeta = dbeta + d;
           dgamma = fma(d, f.xhat(load(x, extent)), dgamma);
         }
@@ -135,7 +155,8 @@ constexpr kernels::NormLoops<W> run_loops{moments<W, false>, moments<W, true>,  
 }  // namespace tare::simd
 
 template <>
-const tare::kernels::RunLoops& tare::compiled_loops<tare::kernels::RunLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
+const tare::kernels::RunLoops&
+tare::compiled_loops<tare::kernels::RunLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
   static constexpr kernels::RunLoops table{simd::run_loops<float>, simd::run_loops<double>};
   return table;
 }

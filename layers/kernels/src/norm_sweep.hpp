@@ -56,7 +56,8 @@ struct Workspace {
 template <class W>
 class Workspaces {
  public:
-  Workspaces(Arena& arena, const NormPlan& plan, bool backward) : start_{arena}, plan_{plan}, backward_{backward} {
+  Workspaces(Arena& arena, const NormPlan& plan, bool backward)
+      : start_{arena}, plan_{plan}, backward_{backward} {
     Arena one;
     const Workspace<W> measured{one, plan, backward};
     bytes_ = one.used();
@@ -90,12 +91,14 @@ class Sweep {
  public:
   using Loop = typename NormLoops<W>::Loop;
 
-  Sweep(const Sweeper<W>& call, const Tile& tile, const Workspace<W>& own) : call_{call}, tile_{tile}, own_{own} {}
+  Sweep(const Sweeper<W>& call, const Tile& tile, const Workspace<W>& own)
+      : call_{call}, tile_{tile}, own_{own} {}
 
   /// Runs a loop that writes y or dx.
   void apply(Loop loop) const {
     in_parts([&](int part, const Workspace<W>&) {
-      for_each_block(part, call_.plan.positions, [&](const Block<W>& block, Index) { loop(block); });
+      for_each_block(part, call_.plan.positions,
+                     [&](const Block<W>& block, Index) { loop(block); });
     });
   }
 
@@ -124,7 +127,8 @@ class Sweep {
 
   template <class Body>
   void in_parts(const Body& body) const {
-    run_tasks(call_.threads, parts(), [&](int part) { part == 0 ? body(0, own_) : body(part, call_.workspaces[part]); });
+    run_tasks(call_.threads, parts(),
+              [&](int part) { part == 0 ? body(0, own_) : body(part, call_.workspaces[part]); });
   }
 
   template <class Body>
@@ -150,7 +154,8 @@ class Sweep {
     block.coefficients = own_.coefficients;
     for (; left > 0; left -= block.positions) {
       const Index start = sample * plan.channels * plan.positions +
-                          (plan.columns ? position * plan.channels + tile_.channel : tile_.channel * plan.positions + position);
+                          (plan.columns ? position * plan.channels + tile_.channel
+                                        : tile_.channel * plan.positions + position);
       block.positions = std::min({left, longest, plan.positions - position});
       block.x = advance(whole.x, start, whole.dtype);
       block.dy = advance(whole.dy, start, whole.dtype);
@@ -194,7 +199,9 @@ class Sweep {
       loop(block);
       length += block.positions;
     });
-    if (has_totals) for_each_sum([&](int i, Index c) { space.sums[i][c] += space.totals[i][c] - space.lost[i][c]; });
+    if (has_totals)
+      for_each_sum(
+          [&](int i, Index c) { space.sums[i][c] += space.totals[i][c] - space.lost[i][c]; });
   }
 
   const Sweeper<W>& call_;

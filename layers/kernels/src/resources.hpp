@@ -19,7 +19,8 @@ class Arena {
  public:
   Arena() = default;
   explicit Arena(std::span<std::byte> scratch)
-      : base_{scratch.data() + (-reinterpret_cast<std::uintptr_t>(scratch.data()) & (alignment - 1))} {}
+      : base_{scratch.data() +
+              (-reinterpret_cast<std::uintptr_t>(scratch.data()) & (alignment - 1))} {}
 
   /// Room for whole vectors that cover `count` elements.
   template <class T>
@@ -50,13 +51,15 @@ inline int available(const Threads& threads) { return threads.run != nullptr ? t
 /// How many of `threads` are worth waking for that many elements.
 inline int threads_for(Index elements, int threads) {
   constexpr Index elements_per_thread = 8192;
-  return static_cast<int>(std::clamp<Index>(elements / elements_per_thread, 1, std::max(threads, 1)));
+  return static_cast<int>(
+      std::clamp<Index>(elements / elements_per_thread, 1, std::max(threads, 1)));
 }
 
 template <class Task>
 void run_tasks(const Threads& threads, int count, Task task) {
   if (count == 1) return task(0);
-  threads.run(threads.context, count, [](void* run, int i) { (*static_cast<Task*>(run))(i); }, &task);
+  threads.run(
+      threads.context, count, [](void* run, int i) { (*static_cast<Task*>(run))(i); }, &task);
 }
 
 inline Status first_problem(std::initializer_list<Status> statuses) {
@@ -73,7 +76,8 @@ template <class Buffer>
 Status check_like_x(const Buffer& buffer, const Shape& shape, DType dtype) {
   if (static_cast<Index>(buffer.size) != shape.elements()) return Status::wrong_size;
   if (buffer.size == 0) return Status::ok;
-  return buffer.data == nullptr ? Status::wrong_size : unless(buffer.dtype == dtype, Status::bad_dtype);
+  return buffer.data == nullptr ? Status::wrong_size
+                                : unless(buffer.dtype == dtype, Status::bad_dtype);
 }
 
 inline Status check_same_or_apart(const Input& input, const Output& output) {

@@ -4,14 +4,22 @@ namespace tare::kernels {
 
 const char* describe(Status status) noexcept {
   switch (status) {
-    case Status::ok: return "ok";
-    case Status::bad_shape: return "the shape has too few axes or elements, a negative size, or over 2^40 elements";
-    case Status::bad_dtype: return "a dtype is not floating, or a buffer's differs from the description's";
-    case Status::bad_setting: return "eps, groups, axis, the activation or a setting of the window is out of range";
-    case Status::wrong_size: return "a buffer is missing or has the wrong number of elements";
-    case Status::overlap: return "the output overlaps an input without being the same memory";
-    case Status::too_little_scratch: return "the scratch is smaller than the size query asks for";
-    case Status::no_instruction_set: return "TARE_ISA names an instruction set that this CPU or build lacks";
+    case Status::ok:
+      return "ok";
+    case Status::bad_shape:
+      return "the shape has too few axes or elements, a negative size, or over 2^40 elements";
+    case Status::bad_dtype:
+      return "a dtype is not floating, or a buffer's differs from the description's";
+    case Status::bad_setting:
+      return "eps, groups, axis, the activation or a setting of the window is out of range";
+    case Status::wrong_size:
+      return "a buffer is missing or has the wrong number of elements";
+    case Status::overlap:
+      return "the output overlaps an input without being the same memory";
+    case Status::too_little_scratch:
+      return "the scratch is smaller than the size query asks for";
+    case Status::no_instruction_set:
+      return "TARE_ISA names an instruction set that this CPU or build lacks";
   }
   return "unknown status";
 }

@@ -21,40 +21,51 @@ class BatchNormTools {
     if (!norm.running_mean().defined()) return "the norm has no running statistics";
     if (norm.is_training() && !norm.is_frozen()) return "the norm is training; call eval() first";
     if (layer.weight.shape()[0] != norm.shape()[0]) {
-      return fmt::format("the layer has weight {}, but the norm {} channels", layer.weight.shape(), norm.shape()[0]);
+      return fmt::format("the layer has weight {}, but the norm {} channels", layer.weight.shape(),
+                         norm.shape()[0]);
     }
     if constexpr (std::is_same_v<L, Conv2d>) {
-      if (layer.options().layout != norm.options().layout) return "the layer and the norm have different layouts";
+      if (layer.options().layout != norm.options().layout)
+        return "the layer and the norm have different layouts";
     }
     return {};
   }
 
   template <class L>
   static void fold(L& layer, BatchNorm& norm) {
-    if (const std::string why = obstacle(layer, norm); !why.empty()) fail("fold_batch_norm: {}", why);
+    if (const std::string why = obstacle(layer, norm); !why.empty())
+      fail("fold_batch_norm: {}", why);
     const auto wide = [](const Parameter& parameter, double absent) {
       return parameter.defined() ? Tensor{parameter.value().to(DType::f64)} : scalar(absent);
     };
-    const Tensor scale = wide(norm.weight, 1) / sqrt(wide(norm.running_var(), 1) + norm.options().eps);
-    const Tensor weight = wide(layer.weight, 1).reshape({scale.size(), -1}) * scale.reshape({-1, 1});
-    const Tensor bias = (wide(layer.bias, 0) - wide(norm.running_mean(), 0)) * scale + wide(norm.bias, 0);
+    const Tensor scale =
+        wide(norm.weight, 1) / sqrt(wide(norm.running_var(), 1) + norm.options().eps);
+    const Tensor weight =
+        wide(layer.weight, 1).reshape({scale.size(), -1}) * scale.reshape({-1, 1});
+    const Tensor bias =
+        (wide(layer.bias, 0) - wide(norm.running_mean(), 0)) * scale + wide(norm.bias, 0);
 
     const Parameter old = layer.weight;
     layer.weight = Parameter{weight.reshape(old.shape()).to(old.dtype())};
     layer.bias = Parameter{bias.to(old.dtype())};
     layer.weight.set_trainable(old.trainable());
     layer.bias.set_trainable(old.trainable());
-    norm.weight = norm.bias = norm.options_.running_mean = norm.options_.running_var = norm.batches_ = {};
-    norm.folded_ = std::is_same_v<L, Conv2d> ? BatchNorm::Folded::into_conv : BatchNorm::Folded::into_linear;
+    norm.weight = norm.bias = norm.options_.running_mean = norm.options_.running_var =
+        norm.batches_ = {};
+    norm.folded_ =
+        std::is_same_v<L, Conv2d> ? BatchNorm::Folded::into_conv : BatchNorm::Folded::into_linear;
   }
 
-  static void pool_into(BatchNorm& norm, std::shared_ptr<PooledStatistics> pooled) { norm.pooled_ = std::move(pooled); }
+  static void pool_into(BatchNorm& norm, std::shared_ptr<PooledStatistics> pooled) {
+    norm.pooled_ = std::move(pooled);
+  }
 
   static void adopt(BatchNorm& norm, const PooledStatistics& pooled) {
     if (pooled.values == 0) return;
     const auto m = static_cast<double>(pooled.values);
     norm.running_mean().assign(tensor(pooled.mean));
-    norm.running_var().assign(tensor(pooled.variance) * (norm.options().convention == Convention::onnx ? 1 : m / (m - 1)));
+    norm.running_var().assign(tensor(pooled.variance) *
+                              (norm.options().convention == Convention::onnx ? 1 : m / (m - 1)));
     norm.batches_.assign(scalar(pooled.batches));
   }
 };
@@ -99,7 +110,8 @@ class Pooling {
   }
 
   void adopt() {
-    for (BatchNorm* norm : norms_) BatchNormTools::adopt(*norm, *pools_[Identity::of(norm->running_mean())]);
+    for (BatchNorm* norm : norms_)
+      BatchNormTools::adopt(*norm, *pools_[Identity::of(norm->running_mean())]);
   }
 
  private:
@@ -118,7 +130,9 @@ int fold_batch_norm(Module& model) {
     if (typeid(module) != typeid(Sequential)) return;
     auto& layers = static_cast<Sequential&>(module);
     for (std::size_t i = 1; i < layers.size(); ++i) {
-      if (try_to_fold<Conv2d>(layers.at(i - 1), layers.at(i)) || try_to_fold<Linear>(layers.at(i - 1), layers.at(i))) ++folded;
+      if (try_to_fold<Conv2d>(layers.at(i - 1), layers.at(i)) ||
+          try_to_fold<Linear>(layers.at(i - 1), layers.at(i)))
+        ++folded;
     }
   });
   return folded;

@@ -1,4 +1,5 @@
-// Normalizations made of ordinary ops. They work in f64, where no square of a narrower type overflows.
+// Normalizations made of ordinary ops. They work in f64, where no square of a narrower type
+// overflows.
 #include <cmath>
 #include <limits>
 #include <tare/arithmetic.hpp>
@@ -14,7 +15,9 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 // Held above 0 before its root is taken, where the derivative would be infinite.
-Tensor root(const Tensor& total, double p) { return pow(clamp(total, std::numeric_limits<double>::min(), infinity), 1 / p); }
+Tensor root(const Tensor& total, double p) {
+  return pow(clamp(total, std::numeric_limits<double>::min(), infinity), 1 / p);
+}
 
 }  // namespace
 
@@ -22,7 +25,8 @@ Tensor lp_normalize(const Tensor& x, const LpNormalizeOptions& options) {
   require_floating("lp_normalize", x.value());
   resolve_axis("lp_normalize", options.axis, x.shape());
   if (!(options.p >= 1 && options.eps >= 0 && std::isfinite(options.p + options.eps))) {
-    fail("lp_normalize: p {} must be 1 or more and eps {} 0 or more, both finite", options.p, options.eps);
+    fail("lp_normalize: p {} must be 1 or more and eps {} 0 or more, both finite", options.p,
+         options.eps);
   }
   const Tensor wide = x.to(DType::f64);
   const Tensor powers = options.p == 2 ? square(wide) : pow(abs(wide), options.p);
@@ -33,7 +37,8 @@ Tensor lp_normalize(const Tensor& x, const LpNormalizeOptions& options) {
 Tensor mean_variance_normalize(const Tensor& x, const MeanVarianceOptions& options) {
   require_floating("mean_variance_normalize", x.value());
   raw::reduced_shape("mean_variance_normalize", x.shape(), options.axes, true);
-  if (!(options.eps >= 0)) fail("mean_variance_normalize: eps must be 0 or more, not {}", options.eps);
+  if (!(options.eps >= 0))
+    fail("mean_variance_normalize: eps must be 0 or more, not {}", options.eps);
   const Tensor wide = x.to(DType::f64);
   const Tensor centred = wide - mean(wide, options.axes, {.keepdim = true});
   const Tensor deviation = root(mean(square(centred), options.axes, {.keepdim = true}), 2);

@@ -14,34 +14,48 @@ namespace {
 
 using kernels::NormKind;
 
-bool goes_by_position(const kernels::Norm& norm) { return norm.kind == NormKind::layer || norm.kind == NormKind::rms; }
+bool goes_by_position(const kernels::Norm& norm) {
+  return norm.kind == NormKind::layer || norm.kind == NormKind::rms;
+}
 
-std::span<double> span_of(Array& x) { return x.defined() ? x.writable<double>() : std::span<double>{}; }
-std::span<const double> span_of(const Array& x) { return x.defined() ? x.span<double>() : std::span<const double>{}; }
+std::span<double> span_of(Array& x) {
+  return x.defined() ? x.writable<double>() : std::span<double>{};
+}
+std::span<const double> span_of(const Array& x) {
+  return x.defined() ? x.span<double>() : std::span<const double>{};
+}
 
-Normalized forward_kernel(const FusedNorm& call, const Array& x, const Array& gamma, const Array& beta) {
+Normalized forward_kernel(const FusedNorm& call, const Array& x, const Array& gamma,
+                          const Array& beta) {
   Array y = Array::uninitialized(x.shape(), x.dtype());
   Normalized result;
-  if (call.norm.kind != NormKind::scale_shift && call.norm.training && (x.size() > 0 || call.sets.elements() == 0)) {
-    for (Array* statistic : {&result.mean, &result.rstd, &result.variance}) *statistic = Array::uninitialized(call.sets, DType::f64);
+  if (call.norm.kind != NormKind::scale_shift && call.norm.training &&
+      (x.size() > 0 || call.sets.elements() == 0)) {
+    for (Array* statistic : {&result.mean, &result.rstd, &result.variance})
+      *statistic = Array::uninitialized(call.sets, DType::f64);
   }
-  launch(call.op, call.norm,
-         kernels::NormForward{input_of(x), input_of(gamma), input_of(beta), input_of(call.running_mean),
-                              input_of(call.running_var), output_of(y), span_of(result.mean),
-                              span_of(result.rstd), span_of(result.variance)});
+  launch(
+      call.op, call.norm,
+      kernels::NormForward{input_of(x), input_of(gamma), input_of(beta),
+                           input_of(call.running_mean), input_of(call.running_var), output_of(y),
+                           span_of(result.mean), span_of(result.rstd), span_of(result.variance)});
   result.y = std::move(y);
   return result;
 }
 
-Tensors backward_kernel(const FusedNorm& call, const Array& mean, const Array& rstd, const Backward& b) {
-  const auto room_for = [&](int i) { return b.needs(i) ? Array::uninitialized(b.input_shape(i), b.input_dtype(i)) : Array{}; };
+Tensors backward_kernel(const FusedNorm& call, const Array& mean, const Array& rstd,
+                        const Backward& b) {
+  const auto room_for = [&](int i) {
+    return b.needs(i) ? Array::uninitialized(b.input_shape(i), b.input_dtype(i)) : Array{};
+  };
   Array dx = room_for(0);
   Array dgamma = room_for(1);
   Array dbeta = room_for(2);
   launch(call.op, call.norm,
-         kernels::NormBackward{input_of(b.input(0).value()), input_of(b.dy().value()), input_of(b.input(1).value()),
-                               input_of(b.input(2).value()), input_of(call.running_mean), input_of(call.running_var),
-                               span_of(mean), span_of(rstd), output_of(dx), output_of(dgamma), output_of(dbeta)});
+         kernels::NormBackward{
+             input_of(b.input(0).value()), input_of(b.dy().value()), input_of(b.input(1).value()),
+             input_of(b.input(2).value()), input_of(call.running_mean), input_of(call.running_var),
+             span_of(mean), span_of(rstd), output_of(dx), output_of(dgamma), output_of(dbeta)});
   return {dx, dgamma, dbeta};
 }
 
@@ -51,7 +65,8 @@ Tensor standardize(const Tensor& x, const Axes& axes, const kernels::Norm& norm)
 }
 
 // It works in f64, so that higher derivatives keep their accuracy on a large mean too.
-Tensor definition(const FusedNorm& call, const Tensor& input, const Tensor& gamma, const Tensor& beta) {
+Tensor definition(const FusedNorm& call, const Tensor& input, const Tensor& gamma,
+                  const Tensor& beta) {
   const kernels::Norm& norm = call.norm;
   if (input.size() == 0) return input;
 
@@ -59,7 +74,8 @@ Tensor definition(const FusedNorm& call, const Tensor& input, const Tensor& gamm
   const Layout layout = goes_by_position(norm) ? Layout::nchw : norm.layout;
   const Tensor wide = change_layout(input.to(DType::f64), layout, Layout::nchw);
   const Index samples = goes_by_position(norm) || wide.rank() == 1 ? 1 : wide.shape()[0];
-  const Index channels = goes_by_position(norm) ? call.sets.elements() : wide.shape()[wide.rank() == 1 ? 0 : 1];
+  const Index channels =
+      goes_by_position(norm) ? call.sets.elements() : wide.shape()[wide.rank() == 1 ? 0 : 1];
   const Tensor x = wide.reshape({samples, channels, -1});
   const auto spread = [&](const Tensor& values) {
     const Index across = values.size() == 1 ? 1 : channels;
@@ -76,18 +92,22 @@ Tensor definition(const FusedNorm& call, const Tensor& input, const Tensor& gamm
   }
   if (gamma.defined()) z *= spread(gamma);
   if (beta.defined()) z += spread(beta);
-  return change_layout(activate(z, norm.activation).reshape(wide.shape()), Layout::nchw, layout).to(input.dtype());
+  return change_layout(activate(z, norm.activation).reshape(wide.shape()), Layout::nchw, layout)
+      .to(input.dtype());
 }
 
 }  // namespace
 
-Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma, const Tensor& beta, Attributes attributes) {
+Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
+                       const Tensor& beta, Attributes attributes) {
   Normalized result = forward_kernel(call, x.value(), gamma.value(), beta.value());
   if (call.norm.kind != NormKind::scale_shift) attributes.push_back({"eps", call.norm.eps});
   append_attributes(attributes, call.norm.activation);
   result.y = record(
       call.op, result.y.value(), {x, gamma, beta},
-      [call, mean = result.mean, rstd = result.rstd](const Backward& b) { return backward_kernel(call, mean, rstd, b); },
+      [call, mean = result.mean, rstd = result.rstd](const Backward& b) {
+        return backward_kernel(call, mean, rstd, b);
+      },
       {.attributes = std::move(attributes),
        .saves = Saves::inputs,
        .definition = [call](const Tensors& in) { return definition(call, in[0], in[1], in[2]); }});
@@ -96,14 +116,22 @@ Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gam
 
 Tensor activate(const Tensor& z, const Activation& activation) {
   switch (activation.kind) {
-    case Activation::Kind::none: break;
-    case Activation::Kind::relu: return relu(z);
-    case Activation::Kind::relu6: return clamp(z, 0, 6);
-    case Activation::Kind::relu_n1_to_1: return clamp(z, -1, 1);
-    case Activation::Kind::relux: return clamp(z, 0, activation.limit);
-    case Activation::Kind::leaky_relu: return leaky_relu(z, activation.slope);
-    case Activation::Kind::tanh: return tanh(z);
-    case Activation::Kind::sigmoid: return sigmoid(z);
+    case Activation::Kind::none:
+      break;
+    case Activation::Kind::relu:
+      return relu(z);
+    case Activation::Kind::relu6:
+      return clamp(z, 0, 6);
+    case Activation::Kind::relu_n1_to_1:
+      return clamp(z, -1, 1);
+    case Activation::Kind::relux:
+      return clamp(z, 0, activation.limit);
+    case Activation::Kind::leaky_relu:
+      return leaky_relu(z, activation.slope);
+    case Activation::Kind::tanh:
+      return tanh(z);
+    case Activation::Kind::sigmoid:
+      return sigmoid(z);
   }
   return z;
 }

@@ -24,10 +24,12 @@ struct Normalized {
   Array variance;
 };
 
-Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma, const Tensor& beta, Attributes attributes);
+Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
+                       const Tensor& beta, Attributes attributes);
 
 /// `batch_norm` or `instance_norm`, with all that it measured.
-Normalized tracking_norm(kernels::NormKind kind, const Tensor& x, const Tensor& gamma, const Tensor& beta, const BatchNormOptions& options);
+Normalized tracking_norm(kernels::NormKind kind, const Tensor& x, const Tensor& gamma,
+                         const Tensor& beta, const BatchNormOptions& options);
 
 /// The activation in ordinary ops.
 Tensor activate(const Tensor& z, const Activation& activation);

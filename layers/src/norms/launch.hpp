@@ -11,14 +11,19 @@
 
 namespace tare {
 
-inline kernels::Input input_of(const Array& x) { return {x.data(), static_cast<std::size_t>(x.size()), x.dtype()}; }
-inline kernels::Output output_of(Array& x) { return {x.writable_data(), static_cast<std::size_t>(x.size()), x.dtype()}; }
+inline kernels::Input input_of(const Array& x) {
+  return {x.data(), static_cast<std::size_t>(x.size()), x.dtype()};
+}
+inline kernels::Output output_of(Array& x) {
+  return {x.writable_data(), static_cast<std::size_t>(x.size()), x.dtype()};
+}
 
 template <class Description, class Buffers>
 void launch(std::string_view op, const Description& description, const Buffers& buffers) {
   constexpr bool backward = requires { buffers.dy; };
   required_isa();
-  const kernels::Threads threads{num_threads(), [](void*, int tasks, void (*task)(void*, int), void* argument) {
+  const kernels::Threads threads{num_threads(),
+                                 [](void*, int tasks, void (*task)(void*, int), void* argument) {
                                    run_tasks(tasks, task, argument);
                                  }};
   const std::size_t bytes = backward ? kernels::backward_scratch(description, threads.count)
@@ -31,7 +36,8 @@ void launch(std::string_view op, const Description& description, const Buffers& 
   } else {
     status = kernels::forward(description, buffers, scratch, threads);
   }
-  if (status != kernels::Status::ok) fail("{}: {} (input {})", op, kernels::describe(status), description.shape);
+  if (status != kernels::Status::ok)
+    fail("{}: {} (input {})", op, kernels::describe(status), description.shape);
 }
 
 }  // namespace tare

@@ -15,14 +15,17 @@ namespace {
 void check(const kernels::Lrn& lrn) {
   const bool within = lrn.region == Region::within;
   if (within ? lrn.shape.rank() != 4 : lrn.shape.rank() < 2) {
-    fail("lrn: x needs {} axes (input {}, layout {})", within ? "4" : "at least 2", lrn.shape, lrn.layout);
+    fail("lrn: x needs {} axes (input {}, layout {})", within ? "4" : "at least 2", lrn.shape,
+         lrn.layout);
   }
   if (lrn.size < 1) fail("lrn: size must be at least 1, not {}", lrn.size);
   if (lrn.size % 2 == 0 && (within || lrn.convention == Convention::tensorflow)) {
-    fail("lrn: size must be odd with {}, not {}", within ? "region within" : "convention tensorflow", lrn.size);
+    fail("lrn: size must be odd with {}, not {}",
+         within ? "region within" : "convention tensorflow", lrn.size);
   }
   if (!(lrn.alpha >= 0 && lrn.bias >= 0 && std::isfinite(lrn.alpha + lrn.beta + lrn.bias))) {
-    fail("lrn: alpha {} and bias {} must be 0 or more, and with beta {}, finite", lrn.alpha, lrn.bias, lrn.beta);
+    fail("lrn: alpha {} and bias {} must be 0 or more, and with beta {}, finite", lrn.alpha,
+         lrn.bias, lrn.beta);
   }
 }
 
@@ -48,7 +51,8 @@ Tensor window_sum(const Tensor& x, int axis, Index before, Index after) {
   };
   const Tensor padded = concat({margin(before), x, margin(after)}, axis);
   Tensor total = slice(padded, axis, 0, size);
-  for (Index first = 1; first + size <= padded.shape()[axis]; ++first) total += slice(padded, axis, first, first + size);
+  for (Index first = 1; first + size <= padded.shape()[axis]; ++first)
+    total += slice(padded, axis, first, first + size);
   return total;
 }
 
@@ -57,7 +61,9 @@ Tensor definition(const kernels::Lrn& lrn, const Tensor& input) {
   const Index before = lrn.convention == Convention::pytorch ? lrn.size / 2 : (lrn.size - 1) / 2;
   const int height = lrn.layout == Layout::nchw ? 2 : 1;
   Tensor total = square(x);
-  for (const Index axis : lrn.region == Region::within ? Axes{height, height + 1} : Axes{raw::channel_axis(lrn.layout, x.rank())}) {
+  for (const Index axis : lrn.region == Region::within
+                              ? Axes{height, height + 1}
+                              : Axes{raw::channel_axis(lrn.layout, x.rank())}) {
     total = window_sum(total, static_cast<int>(axis), before, lrn.size - 1 - before);
     if (lrn.convention != Convention::tensorflow) total /= static_cast<double>(lrn.size);
   }
@@ -68,16 +74,24 @@ Tensor definition(const kernels::Lrn& lrn, const Tensor& input) {
 
 Tensor lrn(const Tensor& x, Index size, const LrnOptions& options) {
   require_floating("lrn", x.value());
-  const kernels::Lrn call{x.shape(), x.dtype(), options.layout, size, options.alpha, options.beta, options.bias, options.convention, options.region};
+  const kernels::Lrn call{x.shape(),    x.dtype(),          options.layout,
+                          size,         options.alpha,      options.beta,
+                          options.bias, options.convention, options.region};
   check(call);
-  const auto rule = [call](const Backward& b) { return Tensors{backward_kernel(call, b.input(0).value(), b.dy().value())}; };
-  return record("lrn", forward_kernel(call, x.value()), {x}, rule,
-                {.attributes = {attribute("layout", name_of(call.layout)), {"size", size}, {"alpha", call.alpha},
-                                {"beta", call.beta}, {"bias", call.bias},
-                                attribute("convention", convention_names[static_cast<int>(call.convention)]),
-                                attribute("region", region_names[static_cast<int>(call.region)])},
-                 .saves = Saves::inputs,
-                 .definition = [call](const Tensors& inputs) { return definition(call, inputs[0]); }});
+  const auto rule = [call](const Backward& b) {
+    return Tensors{backward_kernel(call, b.input(0).value(), b.dy().value())};
+  };
+  return record(
+      "lrn", forward_kernel(call, x.value()), {x}, rule,
+      {.attributes = {attribute("layout", name_of(call.layout)),
+                      {"size", size},
+                      {"alpha", call.alpha},
+                      {"beta", call.beta},
+                      {"bias", call.bias},
+                      attribute("convention", convention_names[static_cast<int>(call.convention)]),
+                      attribute("region", region_names[static_cast<int>(call.region)])},
+       .saves = Saves::inputs,
+       .definition = [call](const Tensors& inputs) { return definition(call, inputs[0]); }});
 }
 
 }  // namespace tare

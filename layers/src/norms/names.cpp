@@ -6,9 +6,11 @@ namespace tare {
 
 void append_attributes(Attributes& attributes, const Activation& activation) {
   if (activation.kind == Activation::Kind::none) return;
-  attributes.push_back(attribute("activation", activation_names[static_cast<int>(activation.kind)]));
+  attributes.push_back(
+      attribute("activation", activation_names[static_cast<int>(activation.kind)]));
   if (activation.kind == Activation::Kind::relux) attributes.push_back({"limit", activation.limit});
-  if (activation.kind == Activation::Kind::leaky_relu) attributes.push_back({"slope", activation.slope});
+  if (activation.kind == Activation::Kind::leaky_relu)
+    attributes.push_back({"slope", activation.slope});
 }
 
 }  // namespace tare

@@ -13,25 +13,31 @@ namespace {
 void require_channels(std::string_view op, const Tensor& x, Layout layout, const Shape& channels) {
   const int axis = raw::channel_axis(layout, x.rank());
   if (axis >= 0 && axis < x.rank() && x.shape()[axis] != channels[0]) {
-    fail("{}: the layer has {} channels, but x has {} (input {}, layout {})", op, channels[0], x.shape()[axis], x.shape(), layout);
+    fail("{}: the layer has {} channels, but x has {} (input {}, layout {})", op, channels[0],
+         x.shape()[axis], x.shape(), layout);
   }
 }
 
 void require_last_axes(std::string_view op, const Tensor& x, const Shape& shape) {
-  if (x.rank() < shape.rank() || !std::equal(shape.begin(), shape.end(), x.shape().end() - shape.rank())) {
+  if (x.rank() < shape.rank() ||
+      !std::equal(shape.begin(), shape.end(), x.shape().end() - shape.rank())) {
     fail("{}: the layer is for last axes {}, but x is {}", op, shape, describe(x.value()));
   }
 }
 
 template <class Options>
 BatchNormOptions op_options(const Options& options) {
-  return {.layout = options.layout, .eps = options.eps, .momentum = options.momentum,
-          .convention = options.convention, .activation = options.activation};
+  return {.layout = options.layout,
+          .eps = options.eps,
+          .momentum = options.momentum,
+          .convention = options.convention,
+          .activation = options.activation};
 }
 
 }  // namespace
 
-AffineNorm::AffineNorm(const char* name, const Shape& shape, bool has_weight, bool has_bias) : shape_{shape} {
+AffineNorm::AffineNorm(const char* name, const Shape& shape, bool has_weight, bool has_bias)
+    : shape_{shape} {
   if (shape.rank() == 0 || *std::min_element(shape.begin(), shape.end()) < 1) {
     fail("{}: the sizes {} must be one or more, and positive", name, shape);
   }
@@ -44,7 +50,8 @@ void AffineNorm::visit(Visitor& visitor) {
   visitor("bias", bias);
 }
 
-TrackingNorm::TrackingNorm(const char* name, Index channels, const BatchNormOptions& options, bool affine, bool tracks)
+TrackingNorm::TrackingNorm(const char* name, Index channels, const BatchNormOptions& options,
+                           bool affine, bool tracks)
     : AffineNorm{name, {channels}, affine, affine}, options_{options} {
   if (!tracks) return;
   options_.running_mean = Parameter::buffer(zeros({channels}));
@@ -60,10 +67,12 @@ void TrackingNorm::visit(Visitor& visitor) {
 }
 
 BatchNorm::BatchNorm(Index channels, const BatchNormLayerOptions& options)
-    : TrackingNorm{"BatchNorm", channels, op_options(options), options.affine, options.track_running_stats} {}
+    : TrackingNorm{"BatchNorm", channels, op_options(options), options.affine,
+                   options.track_running_stats} {}
 
 void BatchNorm::freeze(bool frozen) {
-  if (frozen && !running_mean().defined()) fail("BatchNorm: it has no running statistics to freeze");
+  if (frozen && !running_mean().defined())
+    fail("BatchNorm: it has no running statistics to freeze");
   frozen_ = frozen;
   for (Parameter* parameter : {&weight, &bias}) {
     if (parameter->defined()) parameter->set_trainable(!frozen);
@@ -73,8 +82,12 @@ void BatchNorm::freeze(bool frozen) {
 Tensor BatchNorm::forward(const Tensor& x) const {
   require_channels("batch_norm", x, options_.layout, shape());
   if (folded_ != Folded::no) {
-    if (folded_ == Folded::into_linear && raw::channel_axis(options_.layout, x.rank()) != x.rank() - 1) {
-      fail("batch_norm: it was folded into a Linear, but its channels are not the last axis (input {}, layout {})", x.shape(), options_.layout);
+    if (folded_ == Folded::into_linear &&
+        raw::channel_axis(options_.layout, x.rank()) != x.rank() - 1) {
+      fail(
+          "batch_norm: it was folded into a Linear, but its channels are not the last axis (input "
+          "{}, layout {})",
+          x.shape(), options_.layout);
     }
     return activate(x, options_.activation);
   }
@@ -95,7 +108,8 @@ Tensor BatchNorm::forward(const Tensor& x) const {
 }
 
 InstanceNorm::InstanceNorm(Index channels, const InstanceNormLayerOptions& options)
-    : TrackingNorm{"InstanceNorm", channels, op_options(options), options.affine, options.track_running_stats} {}
+    : TrackingNorm{"InstanceNorm", channels, op_options(options), options.affine,
+                   options.track_running_stats} {}
 
 Tensor InstanceNorm::forward(const Tensor& x) const {
   InstanceNormOptions call = options();
@@ -108,7 +122,8 @@ GroupNorm::GroupNorm(Index groups, Index channels, const GroupNormLayerOptions& 
     : AffineNorm{"GroupNorm", {channels}, options.affine, options.affine},
       groups_{groups},
       options_{.layout = options.layout, .eps = options.eps, .activation = options.activation} {
-  if (groups < 1 || channels % groups != 0) fail("GroupNorm: {} channels do not divide into {} groups", channels, groups);
+  if (groups < 1 || channels % groups != 0)
+    fail("GroupNorm: {} channels do not divide into {} groups", channels, groups);
 }
 
 Tensor GroupNorm::forward(const Tensor& x) const {

@@ -16,18 +16,27 @@ using kernels::NormKind;
 // Builds a call step by step, and refuses what is wrong with it.
 class Call {
  public:
-  Call(std::string_view op, NormKind kind, const Tensor& x, double eps, const Activation& activation)
-      : fused{op, {.kind = kind, .shape = x.shape(), .dtype = x.dtype(), .eps = eps, .activation = activation}} {
+  Call(std::string_view op, NormKind kind, const Tensor& x, double eps,
+       const Activation& activation)
+      : fused{op,
+              {.kind = kind,
+               .shape = x.shape(),
+               .dtype = x.dtype(),
+               .eps = eps,
+               .activation = activation}} {
     require_floating(op, x.value());
-    if (!(eps >= 0) || std::isinf(eps)) fail("{}: eps must be finite and 0 or more, not {}", op, eps);
-    if (!(activation.limit >= 0)) fail("{}: the limit of relux must be 0 or more, not {}", op, activation.limit);
-    if (!std::isfinite(activation.slope)) fail("{}: the slope must be finite, not {}", op, activation.slope);
+    if (!(eps >= 0) || std::isinf(eps))
+      fail("{}: eps must be finite and 0 or more, not {}", op, eps);
+    if (!(activation.limit >= 0))
+      fail("{}: the limit of relux must be 0 or more, not {}", op, activation.limit);
+    if (!std::isfinite(activation.slope))
+      fail("{}: the slope must be finite, not {}", op, activation.slope);
   }
 
   template <class... Args>
   [[noreturn]] void refuse(fmt::format_string<Args...> cause, Args&&... args) const {
-    fail("{}: {} (input {}{})", fused.op, fmt::format(cause, std::forward<Args>(args)...), fused.norm.shape,
-         has_layout_ ? fmt::format(", layout {}", fused.norm.layout) : "");
+    fail("{}: {} (input {}{})", fused.op, fmt::format(cause, std::forward<Args>(args)...),
+         fused.norm.shape, has_layout_ ? fmt::format(", layout {}", fused.norm.layout) : "");
   }
 
   // Returns the number of channels.
@@ -41,7 +50,8 @@ class Call {
   }
 
   // The first shape is the usual one.
-  void check_parameter(std::string_view name, const Array& given, std::initializer_list<Shape> shapes) const {
+  void check_parameter(std::string_view name, const Array& given,
+                       std::initializer_list<Shape> shapes) const {
     if (!given.defined()) return;
     if (std::find(shapes.begin(), shapes.end(), given.shape()) == shapes.end()) {
       refuse("{} has shape {}, but needs {}", name, given.shape(), *shapes.begin());
@@ -51,12 +61,14 @@ class Call {
     }
   }
 
-  Normalized run(const Tensor& x, const Tensor& gamma, const Tensor& beta, std::initializer_list<Shape> shapes, NormStatistics* statistics) {
+  Normalized run(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                 std::initializer_list<Shape> shapes, NormStatistics* statistics) {
     check_parameter("gamma", gamma.value(), shapes);
     check_parameter("beta", beta.value(), shapes);
     fused.norm.per_sample = has_layout_ && (gamma.rank() == 2 || beta.rank() == 2);
     Normalized result = record_norm(fused, x, gamma, beta, std::move(attributes));
-    if (statistics != nullptr) *statistics = {fused.norm.kind == NormKind::rms ? Array{} : result.mean, result.rstd};
+    if (statistics != nullptr)
+      *statistics = {fused.norm.kind == NormKind::rms ? Array{} : result.mean, result.rstd};
     return result;
   }
 
@@ -72,39 +84,53 @@ void blend(Parameter running, const Array& measured, double weight, double facto
   if (weight == 0) return;
   std::vector<double> values = running.to_vector<double>();
   const Index rows = measured.size() / running.value().size();
-  const Array batch = raw::reduce("running statistics", raw::Reduction::mean, measured.reshape({rows, -1}), {0});
+  const Array batch =
+      raw::reduce("running statistics", raw::Reduction::mean, measured.reshape({rows, -1}), {0});
   for (std::size_t c = 0; c < values.size(); ++c) {
-    values[c] = (weight == 1 ? 0 : (1 - weight) * values[c]) + weight * factor * batch.span<double>()[c];
+    values[c] =
+        (weight == 1 ? 0 : (1 - weight) * values[c]) + weight * factor * batch.span<double>()[c];
   }
   running.assign(tensor(values));
 }
 
-Tensor over_last_axes(std::string_view op, NormKind kind, const Tensor& x, const Tensor& gamma, const Tensor& beta, const LayerNormOptions& options) {
+Tensor over_last_axes(std::string_view op, NormKind kind, const Tensor& x, const Tensor& gamma,
+                      const Tensor& beta, const LayerNormOptions& options) {
   Call call{op, kind, x, options.eps, options.activation};
   const int axis = call.fused.norm.axis = resolve_axis(op, options.axis, x.shape());
   call.fused.sets = std::span{x.shape().begin(), x.shape().begin() + axis};
   call.attributes.push_back({"axis", Index{options.axis}});
-  return call.run(x, gamma, beta, {std::span{x.shape().begin() + axis, x.shape().end()}}, options.statistics).y;
+  return call
+      .run(x, gamma, beta, {std::span{x.shape().begin() + axis, x.shape().end()}},
+           options.statistics)
+      .y;
 }
 
 }  // namespace
 
-Normalized tracking_norm(NormKind kind, const Tensor& x, const Tensor& gamma, const Tensor& beta, const BatchNormOptions& options) {
+Normalized tracking_norm(NormKind kind, const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                         const BatchNormOptions& options) {
   const bool is_batch = kind == NormKind::batch;
   Call call{is_batch ? "batch_norm" : "instance_norm", kind, x, options.eps, options.activation};
-  const Index channels = call.set_layout(options.layout, !is_batch ? 3 : options.layout == Layout::nhwc ? 1 : 2);
+  const Index channels = call.set_layout(options.layout, !is_batch                        ? 3
+                                                         : options.layout == Layout::nhwc ? 1
+                                                                                          : 2);
   call.fused.sets = is_batch ? Shape{channels} : Shape{x.shape()[0], channels};
   const Index count = x.size() == 0 ? 0 : x.size() / call.fused.sets.elements();
 
   const bool is_onnx = options.convention == Convention::onnx;
   const double momentum = options.momentum.value_or(is_onnx ? 0.9 : 0.1);
   if (options.convention == Convention::tensorflow) {
-    fail("{}: the convention is pytorch or onnx; for tensorflow use onnx with momentum 0.99 and eps 1e-3", call.fused.op);
+    fail(
+        "{}: the convention is pytorch or onnx; for tensorflow use onnx with momentum 0.99 and eps "
+        "1e-3",
+        call.fused.op);
   }
-  if (!(momentum >= 0 && momentum <= 1)) fail("{}: momentum {} is not from 0 to 1", call.fused.op, momentum);
+  if (!(momentum >= 0 && momentum <= 1))
+    fail("{}: momentum {} is not from 0 to 1", call.fused.op, momentum);
 
   const bool tracks = options.running_mean.defined();
-  if (tracks != options.running_var.defined()) call.refuse("running_mean and running_var come together, but one is missing");
+  if (tracks != options.running_var.defined())
+    call.refuse("running_mean and running_var come together, but one is missing");
   if (tracks) {
     call.check_parameter("running_mean", options.running_mean.value(), {{channels}});
     call.check_parameter("running_var", options.running_var.value(), {{channels}});
@@ -119,11 +145,15 @@ Normalized tracking_norm(NormKind kind, const Tensor& x, const Tensor& gamma, co
     call.fused.running_mean = options.running_mean.value();
     call.fused.running_var = options.running_var.value();
   }
-  call.attributes.insert(call.attributes.end(), {{"training", options.training}, {"momentum", momentum},
-                                                 attribute("convention", convention_names[static_cast<int>(options.convention)])});
+  call.attributes.insert(
+      call.attributes.end(),
+      {{"training", options.training},
+       {"momentum", momentum},
+       attribute("convention", convention_names[static_cast<int>(options.convention)])});
 
   Normalized result = is_batch ? call.run(x, gamma, beta, {{channels}}, options.statistics)
-                               : call.run(x, gamma, beta, {{channels}, call.fused.sets, {1}, {}}, options.statistics);
+                               : call.run(x, gamma, beta, {{channels}, call.fused.sets, {1}, {}},
+                                          options.statistics);
   if (tracks && options.training && count > 0) {
     const double weight = is_onnx ? 1 - momentum : momentum;
     const auto m = static_cast<double>(count);
@@ -133,33 +163,40 @@ Normalized tracking_norm(NormKind kind, const Tensor& x, const Tensor& gamma, co
   return result;
 }
 
-Tensor batch_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, const BatchNormOptions& options) {
+Tensor batch_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                  const BatchNormOptions& options) {
   return tracking_norm(NormKind::batch, x, gamma, beta, options).y;
 }
 
-Tensor instance_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, const InstanceNormOptions& options) {
+Tensor instance_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                     const InstanceNormOptions& options) {
   return tracking_norm(NormKind::instance, x, gamma, beta, options).y;
 }
 
-Tensor group_norm(const Tensor& x, Index groups, const Tensor& gamma, const Tensor& beta, const GroupNormOptions& options) {
+Tensor group_norm(const Tensor& x, Index groups, const Tensor& gamma, const Tensor& beta,
+                  const GroupNormOptions& options) {
   Call call{"group_norm", NormKind::group, x, options.eps, options.activation};
   const Index channels = call.set_layout(options.layout, 2);
-  if (groups < 1 || channels % groups != 0) call.refuse("{} channels do not divide into {} groups", channels, groups);
+  if (groups < 1 || channels % groups != 0)
+    call.refuse("{} channels do not divide into {} groups", channels, groups);
   call.fused.norm.groups = groups;
   call.fused.sets = {x.shape()[0], channels == 0 ? 0 : groups};
   call.attributes.push_back({"groups", groups});
   return call.run(x, gamma, beta, {{channels}, {x.shape()[0], channels}}, options.statistics).y;
 }
 
-Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, const LayerNormOptions& options) {
+Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                  const LayerNormOptions& options) {
   return over_last_axes("layer_norm", NormKind::layer, x, gamma, beta, options);
 }
 
-Tensor rms_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, const RMSNormOptions& options) {
+Tensor rms_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                const RMSNormOptions& options) {
   return over_last_axes("rms_norm", NormKind::rms, x, gamma, beta, options);
 }
 
-Tensor scale_shift(const Tensor& x, const Tensor& gamma, const Tensor& beta, const ScaleShiftOptions& options) {
+Tensor scale_shift(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                   const ScaleShiftOptions& options) {
   Call call{"scale_shift", NormKind::scale_shift, x, 0, options.activation};
   const Index channels = call.set_layout(options.layout, options.layout == Layout::nhwc ? 1 : 2);
   return call.run(x, gamma, beta, {{channels}}, nullptr).y;

@@ -17,7 +17,8 @@ struct PooledStatistics {
     for (std::size_t c = 0; c < mean.size(); ++c) {
       const double gap = batch_mean.span<double>()[c] - mean[c];
       mean[c] += share * gap;
-      variance[c] = (1 - share) * (variance[c] + share * gap * gap) + share * batch_variance.span<double>()[c];
+      variance[c] = (1 - share) * (variance[c] + share * gap * gap) +
+                    share * batch_variance.span<double>()[c];
     }
   }
 

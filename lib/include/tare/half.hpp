@@ -46,7 +46,8 @@ struct BFloat16 {
   [[gnu::always_inline]] constexpr explicit BFloat16(float value) : bits{} {
     const auto all = std::bit_cast<std::uint32_t>(value);
     const bool is_nan = (all & 0x7fffffffU) > 0x7f800000U;
-    bits = static_cast<std::uint16_t>(is_nan ? 0x7fc0U : (all + 0x7fffU + ((all >> 16) & 1U)) >> 16);
+    bits =
+        static_cast<std::uint16_t>(is_nan ? 0x7fc0U : (all + 0x7fffU + ((all >> 16) & 1U)) >> 16);
   }
 
   /// Exact.

@@ -32,10 +32,12 @@ template <>
 struct fmt::formatter<tare::Size2d> : tare::TextFormatter<tare::Size2d, tare::size_text> {};
 template <>
 struct fmt::formatter<tare::DType>
-    : tare::TextFormatter<tare::DType, static_cast<std::string_view (*)(tare::DType)>(tare::name_of)> {};
+    : tare::TextFormatter<tare::DType,
+                          static_cast<std::string_view (*)(tare::DType)>(tare::name_of)> {};
 template <>
 struct fmt::formatter<tare::Layout>
-    : tare::TextFormatter<tare::Layout, static_cast<std::string_view (*)(tare::Layout)>(tare::name_of)> {};
+    : tare::TextFormatter<tare::Layout,
+                          static_cast<std::string_view (*)(tare::Layout)>(tare::name_of)> {};
 
 namespace tare {
 

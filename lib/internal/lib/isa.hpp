@@ -27,14 +27,19 @@ template <class Table>
 const Table& loops_for(Isa isa) noexcept {
   switch (isa) {
 #ifdef TARE_HAS_AVX2
-    case Isa::sse2: return compiled_loops<Table, Isa::sse2>();
-    case Isa::avx2: return compiled_loops<Table, Isa::avx2>();
-    case Isa::avx512: return compiled_loops<Table, Isa::avx512>();
+    case Isa::sse2:
+      return compiled_loops<Table, Isa::sse2>();
+    case Isa::avx2:
+      return compiled_loops<Table, Isa::avx2>();
+    case Isa::avx512:
+      return compiled_loops<Table, Isa::avx512>();
 #endif
 #ifdef TARE_HAS_NEON
-    case Isa::neon: return compiled_loops<Table, Isa::neon>();
+    case Isa::neon:
+      return compiled_loops<Table, Isa::neon>();
 #endif
-    default: return compiled_loops<Table, Isa::scalar>();
+    default:
+      return compiled_loops<Table, Isa::scalar>();
   }
 }
 

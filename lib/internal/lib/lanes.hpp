@@ -1,5 +1,7 @@
 // Moving any storage type between memory and vectors: whole vectors, and the tail of a row.
 // xsimd has no masked loads, half types or widening in every version that we support.
+//
+// Loops built from these are marked `flatten`: a vector passed to a real call goes through memory.
 #pragma once
 
 #include <cstring>
@@ -23,6 +25,14 @@ template <class W, class Body>
   Index i = 0;
   for (; i + lanes<W> <= length; i += lanes<W>) body(i, Whole{});
   if (i < length) body(i, Tail{length - i});
+}
+
+/// Starts bringing `data[ahead]` into cache. It may lie past the end of the buffer.
+template <class T>
+inline void prefetch(const T* data, Index ahead) {
+  const std::uintptr_t address =
+      reinterpret_cast<std::uintptr_t>(data) + static_cast<std::uintptr_t>(ahead) * sizeof(T);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
 template <class T>
@@ -70,10 +80,10 @@ inline void store(T* to, Vec<Work<T>> v, Whole) {
                                : _mm512_cvtepi32_epi16(round_to_bf16<__m512i>(v)));
 #elif defined(TARE_FOR_AVX2)
     const auto bf16 = round_to_bf16<__m256i>(v);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
-                     is_f16 ? _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)
-                            : _mm_packus_epi32(_mm256_castsi256_si128(bf16),
-                                               _mm256_extracti128_si256(bf16, 1)));
+    _mm_storeu_si128(
+        reinterpret_cast<__m128i*>(to),
+        is_f16 ? _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)
+               : _mm_packus_epi32(_mm256_castsi256_si128(bf16), _mm256_extracti128_si256(bf16, 1)));
 #else
     float values[lanes<float>];
     store_lanes(values, v);
@@ -129,7 +139,9 @@ inline void store(T* to, Vec<Work<T>> v, Tail tail) {
 
 /// `v`, with `fill` in the lanes past the tail.
 template <class V>
-inline V pad(V v, V /*fill*/, Whole) { return v; }
+inline V pad(V v, V /*fill*/, Whole) {
+  return v;
+}
 
 template <class V>
 inline V pad(V v, V fill, Tail tail) {

@@ -21,7 +21,8 @@ void parallel_for(Index count, Index cost, const Body& body) {
   if (worthwhile < 2) return count > 0 ? body(Index{0}, count) : void();
   const int tasks = static_cast<int>(std::min<Index>(worthwhile, num_threads()));
   auto share = [&](int task) { body(count * task / tasks, count * (task + 1) / tasks); };
-  run_tasks(tasks, [](void* run, int task) { (*static_cast<decltype(share)*>(run))(task); }, &share);
+  run_tasks(
+      tasks, [](void* run, int task) { (*static_cast<decltype(share)*>(run))(task); }, &share);
 }
 
 }  // namespace tare

@@ -50,7 +50,9 @@ Array take_rows(const Array& x, std::span<const Index> rows);
 Array matmul(const Array& a, const Array& b, bool transpose_a = false, bool transpose_b = false);
 
 /// The axis of the channels in an array of that rank.
-constexpr int channel_axis(Layout layout, int rank) { return layout == Layout::nchw ? 1 : rank - 1; }
+constexpr int channel_axis(Layout layout, int rank) {
+  return layout == Layout::nchw ? 1 : rank - 1;
+}
 
 /// The order of axes that takes an array from one layout to the other.
 Axes layout_order(int rank, Layout from, Layout to);

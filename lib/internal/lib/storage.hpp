@@ -17,10 +17,14 @@ constexpr DType work_dtype(DType dtype) { return dtype == DType::f64 ? DType::f6
 template <class Body>
 [[gnu::always_inline]] inline decltype(auto) with_floating(DType dtype, const Body& body) {
   switch (dtype) {
-    case DType::f64: return body(double{});
-    case DType::f16: return body(Float16{});
-    case DType::bf16: return body(BFloat16{});
-    default: return body(float{});
+    case DType::f64:
+      return body(double{});
+    case DType::f16:
+      return body(Float16{});
+    case DType::bf16:
+      return body(BFloat16{});
+    default:
+      return body(float{});
   }
 }
 
@@ -28,10 +32,14 @@ template <class Body>
 template <class Body>
 decltype(auto) with_element(DType dtype, const Body& body) {
   switch (dtype) {
-    case DType::i64: return body(std::int64_t{});
-    case DType::u8: return body(std::uint8_t{});
-    case DType::boolean: return body(bool{});
-    default: return with_floating(dtype, body);
+    case DType::i64:
+      return body(std::int64_t{});
+    case DType::u8:
+      return body(std::uint8_t{});
+    case DType::boolean:
+      return body(bool{});
+    default:
+      return with_floating(dtype, body);
   }
 }
 
@@ -39,10 +47,14 @@ decltype(auto) with_element(DType dtype, const Body& body) {
 template <class Body>
 decltype(auto) with_bits(DType dtype, const Body& body) {
   switch (size_of(dtype)) {
-    case 8: return body(std::uint64_t{});
-    case 4: return body(std::uint32_t{});
-    case 2: return body(std::uint16_t{});
-    default: return body(std::uint8_t{});
+    case 8:
+      return body(std::uint64_t{});
+    case 4:
+      return body(std::uint32_t{});
+    case 2:
+      return body(std::uint16_t{});
+    default:
+      return body(std::uint8_t{});
   }
 }
 

@@ -13,12 +13,16 @@ struct Wide {
 
   template <class Make>
   [[gnu::always_inline]] static Wide from(const Make& make) {
-    Wide result;
-    for (Index i = 0; i < parts; ++i) result.part[i] = make(i);
-    return result;
+    if constexpr (parts == 1) {
+      return {{make(0)}};
+    } else {
+      return {{make(0), make(1)}};
+    }
   }
 
-  static Wide all(double value) { return from([=](Index) { return Vec<double>(value); }); }
+  static Wide all(double value) {
+    return from([=](Index) { return Vec<double>(value); });
+  }
   static Wide read(const double* values) {
     return from([=](Index i) { return load_lanes(values + i * lanes<double>); });
   }
@@ -32,12 +36,11 @@ struct Wide {
 
   double sum() const { return sum_lanes(parts == 1 ? part[0] : part[0] + part[parts - 1]); }
 
-  Wide operator+(const Wide& b) const { return from([&](Index i) { return part[i] + b.part[i]; }); }
-  Wide operator-(const Wide& b) const { return from([&](Index i) { return part[i] - b.part[i]; }); }
-
-  /// this + a * b
-  Wide plus_product(const Wide& a, const Wide& b) const {
-    return from([&](Index i) { return fma(a.part[i], b.part[i], part[i]); });
+  Wide operator+(const Wide& b) const {
+    return from([&](Index i) { return part[i] + b.part[i]; });
+  }
+  Wide operator-(const Wide& b) const {
+    return from([&](Index i) { return part[i] - b.part[i]; });
   }
 };
 
@@ -45,9 +48,11 @@ inline Wide<double> widen(Vec<double> v) { return {{v}}; }
 
 inline Wide<float> widen(Vec<float> v) {
 #if defined(TARE_FOR_AVX512)
-  return {{_mm512_cvtps_pd(_mm512_castps512_ps256(v)), _mm512_cvtps_pd(_mm512_extractf32x8_ps(v, 1))}};
+  return {
+      {_mm512_cvtps_pd(_mm512_castps512_ps256(v)), _mm512_cvtps_pd(_mm512_extractf32x8_ps(v, 1))}};
 #elif defined(TARE_FOR_AVX2)
-  return {{_mm256_cvtps_pd(_mm256_castps256_ps128(v)), _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1))}};
+  return {
+      {_mm256_cvtps_pd(_mm256_castps256_ps128(v)), _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1))}};
 #elif defined(TARE_FOR_SSE2)
   return {{_mm_cvtps_pd(v), _mm_cvtps_pd(_mm_movehl_ps(v, v))}};
 #elif defined(TARE_FOR_NEON)
@@ -58,7 +63,9 @@ inline Wide<float> widen(Vec<float> v) {
 }
 
 template <class T, class Extent>
-inline Wide<Work<T>> load_wide(const T* from, Extent extent) { return widen(load(from, extent)); }
+inline Wide<Work<T>> load_wide(const T* from, Extent extent) {
+  return widen(load(from, extent));
+}
 
 // Converting straight from memory saves the shuffle that splits a register.
 #if defined(TARE_FOR_AVX512)

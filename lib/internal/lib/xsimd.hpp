@@ -30,13 +30,21 @@ using Vec = W;
 using std::abs, std::exp, std::log, std::sqrt, std::tanh;
 
 template <class W>
-W select(bool condition, W a, W b) { return condition ? a : b; }
+W select(bool condition, W a, W b) {
+  return condition ? a : b;
+}
 template <class W>
-W fma(W a, W b, W c) { return a * b + c; }
+W fma(W a, W b, W c) {
+  return a * b + c;
+}
 template <class W>
-W load_lanes(const W* from) { return *from; }
+W load_lanes(const W* from) {
+  return *from;
+}
 template <class W>
-void store_lanes(W* to, W v) { *to = v; }
+void store_lanes(W* to, W v) {
+  *to = v;
+}
 inline double sum_lanes(double v) { return v; }
 
 #else
@@ -57,9 +65,13 @@ using Vec = xsimd::batch<W, Arch>;
 using xsimd::abs, xsimd::exp, xsimd::fma, xsimd::log, xsimd::select, xsimd::sqrt, xsimd::tanh;
 
 template <class W>
-Vec<W> load_lanes(const W* from) { return Vec<W>::load_unaligned(from); }
+Vec<W> load_lanes(const W* from) {
+  return Vec<W>::load_unaligned(from);
+}
 template <class W>
-void store_lanes(W* to, Vec<W> v) { v.store_unaligned(to); }
+void store_lanes(W* to, Vec<W> v) {
+  v.store_unaligned(to);
+}
 
 inline double sum_lanes(Vec<double> v) {
 #if XSIMD_VERSION_MAJOR < 9
@@ -80,11 +92,15 @@ using Lane = std::conditional_t<std::is_same_v<V, Vec<double>>, double, float>;
 
 /// A vector with `value` in every lane.
 template <class V>
-V splat(double value) { return V(static_cast<Lane<V>>(value)); }
+V splat(double value) {
+  return V(static_cast<Lane<V>>(value));
+}
 
 /// NaN in `x` stays NaN, which hardware minimum and maximum do not promise.
 template <class V>
-V clamp(V x, V low, V high) { return select(x < low, low, select(x > high, high, x)); }
+V clamp(V x, V low, V high) {
+  return select(x < low, low, select(x > high, high, x));
+}
 
 template <class V>
 V sigmoid(V x) {

@@ -30,7 +30,8 @@ void replace_file(const fs::path& path, std::span<const std::string_view> pieces
     target = fs::canonical(path, error);  // through a link, not over it
   }
   static std::atomic<int> written;
-  const fs::path temporary = target.parent_path() / fmt::format(".tare-{}-{}.tmp", getpid(), written++);
+  const fs::path temporary =
+      target.parent_path() / fmt::format(".tare-{}-{}.tmp", getpid(), written++);
 
   std::FILE* const file = std::fopen(temporary.c_str(), "wb");
   bool ok = file != nullptr;

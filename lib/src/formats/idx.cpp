@@ -29,18 +29,33 @@ class IdxFile {
   Array read() {
     std::array<std::uint8_t, 4> magic{};
     read_exactly(magic.data(), 4, "the IDX header");
-    if (magic[0] != 0 || magic[1] != 0 || magic[3] == 0 || magic[3] > Shape::max_rank) foreign(magic);
-    const Shape shape = values<std::uint32_t, Index>({magic[3]}, "the IDX header").to_vector<Index>();
+    if (magic[0] != 0 || magic[1] != 0 || magic[3] == 0 || magic[3] > Shape::max_rank)
+      foreign(magic);
+    const Shape shape =
+        values<std::uint32_t, Index>({magic[3]}, "the IDX header").to_vector<Index>();
     const std::string what = fmt::format("the data of shape {}", shape);
     Array data;
     switch (magic[2]) {
-      case 0x08: data = values<std::uint8_t, std::uint8_t>(shape, what); break;
-      case 0x09: data = values<std::int8_t, Index>(shape, what); break;
-      case 0x0B: data = values<std::int16_t, Index>(shape, what); break;
-      case 0x0C: data = values<std::int32_t, Index>(shape, what); break;
-      case 0x0D: data = values<float, float>(shape, what); break;
-      case 0x0E: data = values<double, double>(shape, what); break;
-      default: foreign(magic);
+      case 0x08:
+        data = values<std::uint8_t, std::uint8_t>(shape, what);
+        break;
+      case 0x09:
+        data = values<std::int8_t, Index>(shape, what);
+        break;
+      case 0x0B:
+        data = values<std::int16_t, Index>(shape, what);
+        break;
+      case 0x0C:
+        data = values<std::int32_t, Index>(shape, what);
+        break;
+      case 0x0D:
+        data = values<float, float>(shape, what);
+        break;
+      case 0x0E:
+        data = values<double, double>(shape, what);
+        break;
+      default:
+        foreign(magic);
     }
     // Reading to the end is also what makes zlib verify its checksum.
     if (read_some(magic.data(), 1, what) != 0) fail("{}: there are bytes after {}", name_, what);
@@ -73,7 +88,8 @@ class IdxFile {
     if (!is_valid(shape) || shape.elements() * Index{sizeof(T)} > most_bytes) {
       fail("{}: shape {} is past the limit of 8 GiB", name_, shape);
     }
-    if (shape.elements() * width > file_bytes_ * (gzdirect(file_.get()) != 0 ? 1 : best_deflate_ratio)) {
+    if (shape.elements() * width >
+        file_bytes_ * (gzdirect(file_.get()) != 0 ? 1 : best_deflate_ratio)) {
       fail("{}: the file is cut off in {}: it has only {} bytes", name_, what, file_bytes_);
     }
     Array result = Array::uninitialized(shape, dtype_of<T>);

@@ -50,7 +50,8 @@ std::vector<Index> sizes_in(const json& entry, const char* key, const std::strin
   const auto is_size = [](const json& v) {
     return v.is_number_unsigned() && v.get<std::uint64_t>() <= std::numeric_limits<Index>::max();
   };
-  if (list == entry.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_size)) {
+  if (list == entry.end() || !list->is_array() ||
+      !std::all_of(list->begin(), list->end(), is_size)) {
     fail("{} needs '{}' as a list of whole numbers", where, key);
   }
   return list->get<std::vector<Index>>();
@@ -65,7 +66,8 @@ Entry parse_entry(const std::string& file, const std::string& name, const json& 
   require_valid(where, sizes);
 
   const auto field = entry.find("dtype");
-  const std::string dtype = field != entry.end() && field->is_string() ? field->get<std::string>() : "";
+  const std::string dtype =
+      field != entry.end() && field->is_string() ? field->get<std::string>() : "";
   const auto* const known = std::find(std::begin(dtype_names), std::end(dtype_names), dtype);
   if (known == std::end(dtype_names)) {
     fail("{} has dtype '{}'; tare reads F64, F32, F16, BF16, I64, U8 and BOOL", where, dtype);
@@ -180,7 +182,8 @@ void write_safetensors(const Safetensors& contents, const std::filesystem::path&
   }
   const auto length = static_cast<std::uint64_t>(round_up(std::ssize(text), 8));
   if (length > most_header_bytes) {
-    fail("{}: the header would take {} bytes; the limit is {}", path.string(), length, most_header_bytes);
+    fail("{}: the header would take {} bytes; the limit is {}", path.string(), length,
+         most_header_bytes);
   }
   text.resize(length, ' ');
   pieces[0] = {reinterpret_cast<const char*>(&length), sizeof length};

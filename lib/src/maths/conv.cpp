@@ -8,7 +8,8 @@ namespace {
 
 Array convolve(const Convolution& conv, ConvPass pass, const Array& first, const Array& second) {
   const DType dtype = first.dtype();
-  if (first.size() == 0 || second.size() == 0) return Array::full(result_shape(conv, pass), 0, dtype);
+  if (first.size() == 0 || second.size() == 0)
+    return Array::full(result_shape(conv, pass), 0, dtype);
   auto* backend = convolve_by_im2col;
 #ifdef TARE_HAS_ONEDNN
   constexpr double fewest_products_for_onednn = 20000;
@@ -36,28 +37,36 @@ Sliding slide(std::string_view op, const Shape& x, Layout layout, const Window& 
 
   const Size2d input = layout == Layout::nchw ? Size2d{x[2], x[3]} : Size2d{x[1], x[2]};
   const auto output = [&](Index Size2d::*axis) {
-    const Index room = input.*axis + 2 * window.padding.*axis - window.dilation.*axis * (window.kernel.*axis - 1);
+    const Index room =
+        input.*axis + 2 * window.padding.*axis - window.dilation.*axis * (window.kernel.*axis - 1);
     if (room < 1 || input.*axis < 1) {
-      fail("{}: a window of {} with padding {} and dilation {} does not fit (input {}, layout {})", op,
-           window.kernel, window.padding, window.dilation, x, layout);
+      fail("{}: a window of {} with padding {} and dilation {} does not fit (input {}, layout {})",
+           op, window.kernel, window.padding, window.dilation, x, layout);
     }
     return divide_up(room, window.stride.*axis);
   };
-  return {layout, x[0], x[channel_axis(layout, 4)], input,
-          {output(&Size2d::height), output(&Size2d::width)}, window};
+  return {layout,
+          x[0],
+          x[channel_axis(layout, 4)],
+          input,
+          {output(&Size2d::height), output(&Size2d::width)},
+          window};
 }
 
-Convolution plan_convolution(std::string_view op, const Shape& x, const Shape& weight, Layout layout,
-                             Window window, Index groups) {
+Convolution plan_convolution(std::string_view op, const Shape& x, const Shape& weight,
+                             Layout layout, Window window, Index groups) {
   if (weight.rank() != 4) fail("{}: the weight must have 4 axes, but has shape {}", op, weight);
   window.kernel = {weight[2], weight[3]};
   const Convolution conv{slide(op, x, layout, window), weight[0], groups};
   if (groups < 1 || conv.filters % groups != 0) {
-    fail("{}: {} filters do not divide into {} groups (weight {})", op, conv.filters, groups, weight);
+    fail("{}: {} filters do not divide into {} groups (weight {})", op, conv.filters, groups,
+         weight);
   }
   if (conv.channels % groups != 0 || conv.channels / groups != weight[1]) {
-    fail("{}: the input has {} channels, but weight {} takes {} in each of {} groups (input {}, layout {})",
-         op, conv.channels, weight, weight[1], groups, x, layout);
+    fail(
+        "{}: the input has {} channels, but weight {} takes {} in each of {} groups (input {}, "
+        "layout {})",
+        op, conv.channels, weight, weight[1], groups, x, layout);
   }
   require_valid(op, conv.output_shape());
   return conv;

@@ -17,9 +17,11 @@ inline Shape result_shape(const Convolution& conv, ConvPass pass) {
 }
 
 /// For f32 and f64.
-Array convolve_by_im2col(const Convolution& conv, ConvPass pass, const Array& first, const Array& second);
+Array convolve_by_im2col(const Convolution& conv, ConvPass pass, const Array& first,
+                         const Array& second);
 
 /// For f32.
-Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first, const Array& second);
+Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first,
+                         const Array& second);
 
 }  // namespace tare::raw

@@ -40,7 +40,8 @@ Array convolve_nchw(const Convolution& conv, ConvPass pass, const W* first, cons
   // Each share of the batch sums a weight gradient of its own; they are added at the end.
   const Index shares = std::min<Index>(items, num_threads());
   const bool for_weight = pass == ConvPass::weight_gradient;
-  Array result = Array::full(for_weight ? Shape{shares, conv.filters * taps} : result_shape(conv, pass), 0, dtype_of<W>);
+  Array result = Array::full(
+      for_weight ? Shape{shares, conv.filters * taps} : result_shape(conv, pass), 0, dtype_of<W>);
   W* const out = result.writable<W>().data();
 
   parallel_for(shares, items / shares * filters * taps * pixels / 8, [&](Index begin, Index end) {
@@ -64,21 +65,24 @@ Array convolve_nchw(const Convolution& conv, ConvPass pass, const W* first, cons
       }
     }
   });
-  return for_weight ? reduce("conv2d", Reduction::sum, result, {0}).reshape(conv.weight_shape()) : result;
+  return for_weight ? reduce("conv2d", Reduction::sum, result, {0}).reshape(conv.weight_shape())
+                    : result;
 }
 
 }  // namespace
 
-Array convolve_by_im2col(const Convolution& conv, ConvPass pass, const Array& first, const Array& second) {
+Array convolve_by_im2col(const Convolution& conv, ConvPass pass, const Array& first,
+                         const Array& second) {
   const bool for_weight = pass == ConvPass::weight_gradient;
   const Axes to_nchw = layout_order(4, conv.layout, Layout::nchw);
   const Array a = permute(first, to_nchw);
   const Array b = for_weight ? permute(second, to_nchw) : second;
   Convolution plain = conv;
   plain.layout = Layout::nchw;
-  const Array result = first.dtype() == DType::f64
-                           ? convolve_nchw(plain, pass, a.span<double>().data(), b.span<double>().data())
-                           : convolve_nchw(plain, pass, a.span<float>().data(), b.span<float>().data());
+  const Array result =
+      first.dtype() == DType::f64
+          ? convolve_nchw(plain, pass, a.span<double>().data(), b.span<double>().data())
+          : convolve_nchw(plain, pass, a.span<float>().data(), b.span<float>().data());
   return for_weight ? result : permute(result, layout_order(4, Layout::nchw, conv.layout));
 }
 

@@ -51,8 +51,10 @@ class Planner {
  private:
   static constexpr std::size_t most_plans = 256;
 
-  Port port(int argument, const memory::desc& plain, const memory::desc& chosen, bool is_result) const {
-    Port result{argument, {plain, engine_, DNNL_MEMORY_NONE}, {chosen, engine_, DNNL_MEMORY_NONE}, {}};
+  Port port(int argument, const memory::desc& plain, const memory::desc& chosen,
+            bool is_result) const {
+    Port result{
+        argument, {plain, engine_, DNNL_MEMORY_NONE}, {chosen, engine_, DNNL_MEMORY_NONE}, {}};
     if (plain != chosen) {
       result.reorder = is_result ? dnnl::reorder{result.chosen, result.plain}
                                  : dnnl::reorder{result.plain, result.chosen};
@@ -62,11 +64,16 @@ class Planner {
 
   Plan make(const Convolution& conv, ConvPass pass, int threads) const {
     const Window& window = conv.window;
-    const auto pair = [](Size2d size, Index less = 0) { return memory::dims{size.height - less, size.width - less}; };
-    const auto describe = [](const memory::dims& dims, Tag tag) { return memory::desc{dims, memory::data_type::f32, tag}; };
+    const auto pair = [](Size2d size, Index less = 0) {
+      return memory::dims{size.height - less, size.width - less};
+    };
+    const auto describe = [](const memory::dims& dims, Tag tag) {
+      return memory::desc{dims, memory::data_type::f32, tag};
+    };
     const memory::dims x{conv.batch, conv.channels, conv.input.height, conv.input.width};
     const memory::dims y{conv.batch, conv.filters, conv.output.height, conv.output.width};
-    memory::dims w{conv.filters / conv.groups, conv.channels / conv.groups, window.kernel.height, window.kernel.width};
+    memory::dims w{conv.filters / conv.groups, conv.channels / conv.groups, window.kernel.height,
+                   window.kernel.width};
     if (conv.groups > 1) w.insert(w.begin(), conv.groups);
 
     const Tag image = conv.layout == Layout::nchw ? Tag::nchw : Tag::nhwc;
@@ -76,27 +83,39 @@ class Planner {
     // Its fast kernels read NHWC as it is; NCHW is better reordered into a format of its choice.
     const Tag wanted = image == Tag::nhwc ? image : Tag::any;
     const auto complete = [&](const auto& maker, auto... kind) {
-      return maker(kind..., dnnl::algorithm::convolution_direct, describe(x, wanted), describe(w, Tag::any),
-                   describe(y, wanted), pair(window.stride), pair(window.dilation, 1),
-                   pair(window.padding), pair(window.padding));
+      return maker(kind..., dnnl::algorithm::convolution_direct, describe(x, wanted),
+                   describe(w, Tag::any), describe(y, wanted), pair(window.stride),
+                   pair(window.dilation, 1), pair(window.padding), pair(window.padding));
     };
 
-    const auto forward = complete(descriptor_maker<dnnl::convolution_forward>(engine_), dnnl::prop_kind::forward_training);
+    const auto forward = complete(descriptor_maker<dnnl::convolution_forward>(engine_),
+                                  dnnl::prop_kind::forward_training);
     if (pass == ConvPass::output) {
-      return {conv, pass, threads, dnnl::convolution_forward{forward},
+      return {conv,
+              pass,
+              threads,
+              dnnl::convolution_forward{forward},
               {port(DNNL_ARG_SRC, plain_x, forward.src_desc(), false),
                port(DNNL_ARG_WEIGHTS, plain_w, forward.weights_desc(), false),
                port(DNNL_ARG_DST, plain_y, forward.dst_desc(), true)}};
     }
     if (pass == ConvPass::input_gradient) {
-      const auto data = complete(descriptor_maker<dnnl::convolution_backward_data>(engine_, forward));
-      return {conv, pass, threads, dnnl::convolution_backward_data{data},
+      const auto data =
+          complete(descriptor_maker<dnnl::convolution_backward_data>(engine_, forward));
+      return {conv,
+              pass,
+              threads,
+              dnnl::convolution_backward_data{data},
               {port(DNNL_ARG_DIFF_DST, plain_y, data.diff_dst_desc(), false),
                port(DNNL_ARG_WEIGHTS, plain_w, data.weights_desc(), false),
                port(DNNL_ARG_DIFF_SRC, plain_x, data.diff_src_desc(), true)}};
     }
-    const auto weights = complete(descriptor_maker<dnnl::convolution_backward_weights>(engine_, forward));
-    return {conv, pass, threads, dnnl::convolution_backward_weights{weights},
+    const auto weights =
+        complete(descriptor_maker<dnnl::convolution_backward_weights>(engine_, forward));
+    return {conv,
+            pass,
+            threads,
+            dnnl::convolution_backward_weights{weights},
             {port(DNNL_ARG_SRC, plain_x, weights.src_desc(), false),
              port(DNNL_ARG_DIFF_DST, plain_y, weights.diff_dst_desc(), false),
              port(DNNL_ARG_DIFF_WEIGHTS, plain_w, weights.diff_weights_desc(), true)}};
@@ -127,11 +146,13 @@ void execute(Plan& plan, dnnl::stream& stream, const std::array<const void*, 3>&
 
 }  // namespace
 
-Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first, const Array& second) {
+Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first,
+                         const Array& second) {
   Array result = Array::uninitialized(result_shape(conv, pass), DType::f32);
   try {
     thread_local Planner planner;
-    execute(planner.plan_for(conv, pass), planner.stream(), {first.data(), second.data(), result.writable_data()});
+    execute(planner.plan_for(conv, pass), planner.stream(),
+            {first.data(), second.data(), result.writable_data()});
   } catch (const dnnl::error& error) {
     fail("conv2d: oneDNN {} (input {}, weight {}, layout {})", error.what(), conv.input_shape(),
          conv.weight_shape(), conv.layout);

@@ -11,7 +11,9 @@ namespace tare::raw {
 namespace {
 
 // The size of an axis counted from the end; a missing one is 1.
-Index size_from_end(const Shape& shape, int axis) { return axis <= shape.rank() ? shape[-axis] : 1; }
+Index size_from_end(const Shape& shape, int axis) {
+  return axis <= shape.rank() ? shape[-axis] : 1;
+}
 
 // Neighbouring axes of a broadcast that both sides walk as one.
 struct Walk {
@@ -69,18 +71,21 @@ Array unary(std::string_view op, Unary function, const Array& x, const Constants
   Array y = Array::uninitialized(x.shape(), dtype);
   void* const target = y.writable_data();
   parallel_for(x.size(), 1, [&](Index begin, Index end) {
-    loop(function, dtype, constants, advance(x.data(), begin, dtype), advance(target, begin, dtype), end - begin);
+    loop(function, dtype, constants, advance(x.data(), begin, dtype), advance(target, begin, dtype),
+         end - begin);
   });
   return y;
 }
 
-Array binary(std::string_view op, Binary function, const Array& a, const Array& b, const Constants& constants) {
+Array binary(std::string_view op, Binary function, const Array& a, const Array& b,
+             const Constants& constants) {
   require_floating(op, a, "the first input");
   require_floating(op, b, "the second input");
   require_same_dtype(op, a, b);
   const Shape shape = broadcast_shapes(op, a.shape(), b.shape());
   const Walks walks = merge_axes(a.shape(), b.shape(), shape);
-  if (walks.count > 3) return binary(op, function, broadcast_to(a, shape), broadcast_to(b, shape), constants);
+  if (walks.count > 3)
+    return binary(op, function, broadcast_to(a, shape), broadcast_to(b, shape), constants);
 
   const DType dtype = a.dtype();
   const auto loop = loops<ElementwiseLoops>().binary;

@@ -19,7 +19,8 @@ using Matrix = Eigen::Matrix<W, Eigen::Dynamic, Eigen::Dynamic, order>;
 // A transposed row-major matrix is a column-major one.
 template <class W, class Body>
 void with_matrix(Factor<W> factor, Index rows, Index columns, const Body& body) {
-  if (factor.transposed) return body(Eigen::Map<const Matrix<W, Eigen::ColMajor>>{factor.data, rows, columns});
+  if (factor.transposed)
+    return body(Eigen::Map<const Matrix<W, Eigen::ColMajor>>{factor.data, rows, columns});
   body(Eigen::Map<const Matrix<W, Eigen::RowMajor>>{factor.data, rows, columns});
 }
 
@@ -31,10 +32,11 @@ void gemm(Index m, Index n, Index k, Factor<W> a, Factor<W> b, W* c, bool accumu
   constexpr Index smallest_for_onednn = 4096;
   if constexpr (std::is_same_v<W, float>) {
     if (m * n * k >= smallest_for_onednn) {
-      const dnnl_status_t status =
-          dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', m, n, k, 1, a.data,
-                     a.transposed ? m : k, b.data, b.transposed ? k : n, accumulate ? 1.F : 0.F, c, n);
-      if (status != dnnl_success) fail("matmul: oneDNN failed with status {}", static_cast<int>(status));
+      const dnnl_status_t status = dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', m,
+                                              n, k, 1, a.data, a.transposed ? m : k, b.data,
+                                              b.transposed ? k : n, accumulate ? 1.F : 0.F, c, n);
+      if (status != dnnl_success)
+        fail("matmul: oneDNN failed with status {}", static_cast<int>(status));
       return;
     }
   }
@@ -44,7 +46,8 @@ void gemm(Index m, Index n, Index k, Factor<W> a, Factor<W> b, W* c, bool accumu
   with_matrix(a, m, k, [&](const auto& left) {
     with_matrix(b, k, n, [&](const auto& right) {
       parallel_for(m, n * k / 8, [&](Index begin, Index end) {
-        product.middleRows(begin, end - begin).noalias() += left.middleRows(begin, end - begin) * right;
+        product.middleRows(begin, end - begin).noalias() +=
+            left.middleRows(begin, end - begin) * right;
       });
     });
   });

@@ -21,7 +21,8 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b)
   require_floating("matmul", a, "the first input");
   require_floating("matmul", b, "the second input");
   require_same_dtype("matmul", a, b);
-  if (a.rank() < 2 || b.rank() < 2 || a.shape()[transpose_a ? -2 : -1] != b.shape()[transpose_b ? -1 : -2]) {
+  if (a.rank() < 2 || b.rank() < 2 ||
+      a.shape()[transpose_a ? -2 : -1] != b.shape()[transpose_b ? -1 : -2]) {
     fail("matmul: shapes {} and {} do not multiply", a.shape(), b.shape());
   }
   const Index m = a.shape()[transpose_a ? -1 : -2];
@@ -41,8 +42,10 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b)
     W* const c = product.writable<W>().data();
     parallel_for(batch.elements(), m * n * k / 8, [&](Index begin, Index end) {
       for (Index i = begin; i < end; ++i) {
-        gemm<W>(m, n, k, {left.span<W>().data() + (left.size() == m * k ? 0 : i * m * k), transpose_a},
-                {right.span<W>().data() + (right.size() == k * n ? 0 : i * k * n), transpose_b}, c + i * m * n);
+        gemm<W>(m, n, k,
+                {left.span<W>().data() + (left.size() == m * k ? 0 : i * m * k), transpose_a},
+                {right.span<W>().data() + (right.size() == k * n ? 0 : i * k * n), transpose_b},
+                c + i * m * n);
       }
     });
   };

@@ -10,7 +10,8 @@ template <class Primitive, class... Hint>
 auto descriptor_maker(const dnnl::engine& engine, const Hint&... hint) {
   return [&](const auto&... arguments) {
 #if DNNL_VERSION_MAJOR < 3
-    return typename Primitive::primitive_desc{typename Primitive::desc{arguments...}, engine, hint...};
+    return
+        typename Primitive::primitive_desc{typename Primitive::desc{arguments...}, engine, hint...};
 #else
     return typename Primitive::primitive_desc{engine, arguments..., hint...};
 #endif

@@ -66,7 +66,8 @@ Array copy_view(const Array& x, const Shape& shape, const Shape& strides) {
   }
   Array result = Array::uninitialized(shape, x.dtype());
   with_bits(x.dtype(), [&]<class T>(T) {
-    copy_tiles(static_cast<const T*>(x.data()), static_cast<T*>(result.writable_data()), three_sizes, three_steps);
+    copy_tiles(static_cast<const T*>(x.data()), static_cast<T*>(result.writable_data()),
+               three_sizes, three_steps);
   });
   return result;
 }
@@ -80,7 +81,8 @@ void for_each_piece(const Array& whole, const Slice& slice, const Copy& copy) {
   if (length == 0) return;
   parallel_for(whole.shape().elements(0, slice.axis) * pieces, length, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      const Index position = i / pieces * whole.shape()[slice.axis] + slice.begin + i % pieces * slice.step;
+      const Index position =
+          i / pieces * whole.shape()[slice.axis] + slice.begin + i % pieces * slice.step;
       copy(position * inner, i * length, static_cast<std::size_t>(length) * size_of(whole.dtype()));
     }
   });

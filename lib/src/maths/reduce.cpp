@@ -23,12 +23,14 @@ Array reduce_run(Reduction function, const Array& x, int first, int last) {
   const auto& loop = loops<ReduceLoops>();
   parallel_for(outer * inner, count, [&](Index next, Index end) {
     if (inner == 1) {
-      return loop.rows(function, dtype, advance(x.data(), next * count, dtype), end - next, count, results + next);
+      return loop.rows(function, dtype, advance(x.data(), next * count, dtype), end - next, count,
+                       results + next);
     }
     while (next < end) {
       const Index length = std::min(inner - next % inner, end - next);
-      loop.columns(function, dtype, advance(x.data(), next / inner * count * inner + next % inner, dtype),
-                   count, length, inner, results + next);
+      loop.columns(function, dtype,
+                   advance(x.data(), next / inner * count * inner + next % inner, dtype), count,
+                   length, inner, results + next);
       next += length;
     }
   });
@@ -55,7 +57,8 @@ Shape reduced_shape(std::string_view op, const Shape& shape, const Axes& axes, b
 Array reduce(std::string_view op, Reduction function, const Array& x, const Axes& axes) {
   require_floating(op, x);
   const Shape shape = reduced_shape(op, x.shape(), axes, true);
-  if (x.size() == 0 && shape.elements() > 0 && (function == Reduction::max || function == Reduction::min)) {
+  if (x.size() == 0 && shape.elements() > 0 &&
+      (function == Reduction::max || function == Reduction::min)) {
     fail("{}: there are no elements along axes {} of shape {}", op, axes, x.shape());
   }
   // Axes that are not neighbours take a pass each; all but the first are over little data.
@@ -80,14 +83,16 @@ Array argmax(const Array& x, int axis) {
   const Index count = x.shape()[axis];
   const Index inner = x.shape().elements(axis + 1);
   if (count == 0) fail("argmax: axis {} of shape {} is empty", axis, x.shape());
-  Array result = Array::uninitialized(reduced_shape("argmax", x.shape(), {axis}, false), DType::i64);
+  Array result =
+      Array::uninitialized(reduced_shape("argmax", x.shape(), {axis}, false), DType::i64);
   Index* const places = result.writable<Index>().data();
   with_element(x.dtype(), [&]<class T>(T) {
     parallel_for(result.size(), count, [&](Index begin, Index end) {
       for (Index i = begin; i < end; ++i) {
         const T* const values = x.span<T>().data() + i / inner * count * inner + i % inner;
         Index best = 0;
-        for (Index j = 1; j < count && !std::isnan(static_cast<double>(values[best * inner])); ++j) {
+        for (Index j = 1; j < count && !std::isnan(static_cast<double>(values[best * inner]));
+             ++j) {
           if (!(values[j * inner] <= values[best * inner])) best = j;
         }
         places[i] = best;

@@ -24,18 +24,30 @@ void with_function(Unary function, const Constants& constants, const Body& body)
   const V high = splat<V>(constants.high);
   const V slope = splat<V>(constants.slope);
   switch (function) {
-    case Unary::neg: return body([](V x) { return -x; });
-    case Unary::abs: return body([](V x) { return abs(x); });
-    case Unary::sign: return body([=](V x) { return select(x > zero, one, select(x < zero, -one, x)); });
-    case Unary::square: return body([](V x) { return x * x; });
-    case Unary::sqrt: return body([](V x) { return sqrt(x); });
-    case Unary::exp: return body([](V x) { return exp(x); });
-    case Unary::log: return body([](V x) { return log(x); });
-    case Unary::tanh: return body([](V x) { return tanh(x); });
-    case Unary::sigmoid: return body([](V x) { return sigmoid(x); });
-    case Unary::clamp: return body([=](V x) { return clamp(x, low, high); });
-    case Unary::leaky_relu: return body([=](V x) { return select(x > zero, x, x * slope); });
-    case Unary::pow: return body([&](V x) { return power(x, constants.exponent); });
+    case Unary::neg:
+      return body([](V x) { return -x; });
+    case Unary::abs:
+      return body([](V x) { return abs(x); });
+    case Unary::sign:
+      return body([=](V x) { return select(x > zero, one, select(x < zero, -one, x)); });
+    case Unary::square:
+      return body([](V x) { return x * x; });
+    case Unary::sqrt:
+      return body([](V x) { return sqrt(x); });
+    case Unary::exp:
+      return body([](V x) { return exp(x); });
+    case Unary::log:
+      return body([](V x) { return log(x); });
+    case Unary::tanh:
+      return body([](V x) { return tanh(x); });
+    case Unary::sigmoid:
+      return body([](V x) { return sigmoid(x); });
+    case Unary::clamp:
+      return body([=](V x) { return clamp(x, low, high); });
+    case Unary::leaky_relu:
+      return body([=](V x) { return select(x > zero, x, x * slope); });
+    case Unary::pow:
+      return body([&](V x) { return power(x, constants.exponent); });
   }
 }
 
@@ -46,10 +58,14 @@ void with_function(Binary function, const Constants& constants, const Body& body
   const V slope = splat<V>(constants.slope);
   const bool leaks = constants.slope != 0;
   switch (function) {
-    case Binary::add: return body([](V a, V b) { return a + b; });
-    case Binary::sub: return body([](V a, V b) { return a - b; });
-    case Binary::mul: return body([](V a, V b) { return a * b; });
-    case Binary::div: return body([](V a, V b) { return a / b; });
+    case Binary::add:
+      return body([](V a, V b) { return a + b; });
+    case Binary::sub:
+      return body([](V a, V b) { return a - b; });
+    case Binary::mul:
+      return body([](V a, V b) { return a * b; });
+    case Binary::div:
+      return body([](V a, V b) { return a / b; });
     case Binary::gate:
       return body([=](V a, V b) {
         const V outside = leaks ? b * slope : slope;
@@ -62,12 +78,12 @@ template <class From, class To, class Function>
 void map(const void* source, void* target, Index count, Function function) {
   const auto* const x = static_cast<const From*>(source);
   auto* const y = static_cast<To*>(target);
-  for_each_vector<Work<To>>(count, [=](Index i, auto extent) {
-    store(y + i, function(load(x + i, extent)), extent);
-  });
+  for_each_vector<Work<To>>(
+      count, [=](Index i, auto extent) { store(y + i, function(load(x + i, extent)), extent); });
 }
 
-void unary(Unary function, DType dtype, const Constants& constants, const void* x, void* y, Index count) {
+void unary(Unary function, DType dtype, const Constants& constants, const void* x, void* y,
+           Index count) {
   with_floating(dtype, [&]<class T>(T) {
     with_function<Vec<Work<T>>>(function, constants, [&](auto f) { map<T, T>(x, y, count, f); });
   });
@@ -90,15 +106,15 @@ void combine(Operand a, Operand b, T* y, Index rows, Index length, Function func
   }
 }
 
-void binary(Binary function, DType dtype, const Constants& constants, Operand a, Operand b, void* y,
-            Index rows, Index length) {
+[[gnu::flatten]] void binary(Binary function, DType dtype, const Constants& constants, Operand a,
+                             Operand b, void* y, Index rows, Index length) {
   with_floating(dtype, [&]<class T>(T) {
-    with_function<Vec<Work<T>>>(function, constants,
-                                [&](auto f) { combine(a, b, static_cast<T*>(y), rows, length, f); });
+    with_function<Vec<Work<T>>>(
+        function, constants, [&](auto f) { combine(a, b, static_cast<T*>(y), rows, length, f); });
   });
 }
 
-void convert(DType from, const void* x, DType to, void* y, Index count) {
+[[gnu::flatten]] void convert(DType from, const void* x, DType to, void* y, Index count) {
   with_floating(from, [&]<class From>(From) {
     with_floating(to, [&]<class To>(To) {
       if constexpr (sizeof(From) < 8 && sizeof(To) < 8) {

@@ -17,7 +17,8 @@ struct Operand {
 
 struct ElementwiseLoops {
   void (*unary)(Unary, DType, const Constants&, const void* x, void* y, Index count);
-  void (*binary)(Binary, DType, const Constants&, Operand a, Operand b, void* y, Index rows, Index length);
+  void (*binary)(Binary, DType, const Constants&, Operand a, Operand b, void* y, Index rows,
+                 Index length);
   /// Between f32, f16 and bf16.
   void (*convert)(DType from, const void* x, DType to, void* y, Index count);
 };
@@ -26,7 +27,8 @@ struct ReduceLoops {
   /// One result for each of `rows` contiguous rows.
   void (*rows)(Reduction, DType, const void* x, Index rows, Index length, double* results);
   /// One result for each of `length` columns, down rows that are `stride` apart.
-  void (*columns)(Reduction, DType, const void* x, Index rows, Index length, Index stride, double* results);
+  void (*columns)(Reduction, DType, const void* x, Index rows, Index length, Index stride,
+                  double* results);
 };
 
 struct Sliding;
@@ -35,7 +37,8 @@ struct Sliding;
 struct PoolingLoops {
   void (*max)(const Sliding&, Index depth, DType, const void* x, void* y, void* winners);
   void (*gather)(const Sliding&, Index depth, DType, const void* winners, const void* x, void* y);
-  void (*scatter)(const Sliding&, Index depth, DType, const void* winners, const void* dy, void* dx);
+  void (*scatter)(const Sliding&, Index depth, DType, const void* winners, const void* dy,
+                  void* dx);
 };
 
 }  // namespace tare::raw

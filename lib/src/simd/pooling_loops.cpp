@@ -43,13 +43,21 @@ struct Site {
 struct Single {};
 
 template <class T>
-Work<T> load(const T* from, Single) { return *from; }
+Work<T> load(const T* from, Single) {
+  return *from;
+}
 template <class T>
-void store(T* to, Work<T> value, Single) { *to = T(value); }
+void store(T* to, Work<T> value, Single) {
+  *to = T(value);
+}
 template <class W>
-W choose(bool condition, W a, W b) { return condition ? a : b; }
+W choose(bool condition, W a, W b) {
+  return condition ? a : b;
+}
 template <class Mask, class V>
-V choose(Mask condition, V a, V b) { return select(condition, a, b); }
+V choose(Mask condition, V a, V b) {
+  return select(condition, a, b);
+}
 using simd::load, simd::store;
 
 // Calls `body(site, offset in the output, extent)`.
@@ -65,7 +73,8 @@ void for_each_site(const Sliding& sliding, Index depth, const Body& body) {
       const Taps columns = taps_inside(x * window.stride.width - window.padding.width,
                                        window.kernel.width, pool.input.width);
       const auto visit = [&](Index c, auto extent) {
-        body(Site{rows, columns, window.kernel.width, pool.input.width * depth, depth, c}, out + c, extent);
+        body(Site{rows, columns, window.kernel.width, pool.input.width * depth, depth, c}, out + c,
+             extent);
       };
       depth == 1 ? visit(0, Single{}) : for_each_vector<W>(depth, visit);
     }
@@ -104,7 +113,8 @@ void gather_from(const Sliding& pool, Index depth, const W* winners, const T* x,
 
 template <class T, class W = Work<T>>
 void scatter_to(const Sliding& pool, Index depth, const W* winners, const T* dy, T* dx) {
-  std::memset(dx, 0, static_cast<std::size_t>(pool.input.height * pool.input.width * depth) * sizeof(T));
+  std::memset(dx, 0,
+              static_cast<std::size_t>(pool.input.height * pool.input.width * depth) * sizeof(T));
   for_each_site<W>(pool, depth, [=](const Site& site, Index out, auto extent) {
     using V = decltype(load(dy, extent));
     const V winner = load(winners + out, extent);
@@ -116,21 +126,27 @@ void scatter_to(const Sliding& pool, Index depth, const W* winners, const T* dy,
   });
 }
 
-void max(const Sliding& pool, Index depth, DType dtype, const void* x, void* y, void* winners) {
+[[gnu::flatten]] void max(const Sliding& pool, Index depth, DType dtype, const void* x, void* y,
+                          void* winners) {
   with_floating(dtype, [&]<class T>(T) {
-    max_of(pool, depth, static_cast<const T*>(x), static_cast<T*>(y), static_cast<Work<T>*>(winners));
+    max_of(pool, depth, static_cast<const T*>(x), static_cast<T*>(y),
+           static_cast<Work<T>*>(winners));
   });
 }
 
-void gather(const Sliding& pool, Index depth, DType dtype, const void* winners, const void* x, void* y) {
+[[gnu::flatten]] void gather(const Sliding& pool, Index depth, DType dtype, const void* winners,
+                             const void* x, void* y) {
   with_floating(dtype, [&]<class T>(T) {
-    gather_from(pool, depth, static_cast<const Work<T>*>(winners), static_cast<const T*>(x), static_cast<T*>(y));
+    gather_from(pool, depth, static_cast<const Work<T>*>(winners), static_cast<const T*>(x),
+                static_cast<T*>(y));
   });
 }
 
-void scatter(const Sliding& pool, Index depth, DType dtype, const void* winners, const void* dy, void* dx) {
+[[gnu::flatten]] void scatter(const Sliding& pool, Index depth, DType dtype, const void* winners,
+                              const void* dy, void* dx) {
   with_floating(dtype, [&]<class T>(T) {
-    scatter_to(pool, depth, static_cast<const Work<T>*>(winners), static_cast<const T*>(dy), static_cast<T*>(dx));
+    scatter_to(pool, depth, static_cast<const Work<T>*>(winners), static_cast<const T*>(dy),
+               static_cast<T*>(dx));
   });
 }
 

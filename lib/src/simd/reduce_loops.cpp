@@ -16,7 +16,8 @@ void with_reduction(Reduction reduction, const Body& body) {
       return body(-infinity, [](V a, V b) { return select(b != b, b, select(b > a, b, a)); });
     case Reduction::min:
       return body(infinity, [](V a, V b) { return select(b != b, b, select(b < a, b, a)); });
-    default: return body(0.0, [](V a, V b) { return a + b; });
+    default:
+      return body(0.0, [](V a, V b) { return a + b; });
   }
 }
 
@@ -40,7 +41,8 @@ double reduce_row(const T* x, Index length, double start, Merge merge) {
   return values[0];
 }
 
-void rows(Reduction reduction, DType dtype, const void* x, Index count, Index length, double* results) {
+[[gnu::flatten]] void rows(Reduction reduction, DType dtype, const void* x, Index count,
+                           Index length, double* results) {
   with_floating(dtype, [&]<class T>(T) {
     with_reduction(reduction, [&](double start, auto merge) {
       for (Index row = 0; row < count; ++row) {
@@ -63,7 +65,8 @@ void reduce_columns(const T* x, Index count, Index length, Index stride, double*
       for (Index row = first; row < last; ++row) {
         total = merged(total, load_wide(x + row * stride + i, extent), merge);
       }
-      for_each_vector<double>(length - i < lanes<W> ? length - i : lanes<W>, [&](Index j, auto part) {
+      for_each_vector<double>(length - i < lanes<W> ? length - i : lanes<W>, [&](Index j,
+                                                                                 auto part) {
         double* const result = results + i + j;
         store(result, merge(load(result, part), total.part[j == 0 ? 0 : total.parts - 1]), part);
       });
@@ -71,8 +74,8 @@ void reduce_columns(const T* x, Index count, Index length, Index stride, double*
   }
 }
 
-void columns(Reduction reduction, DType dtype, const void* x, Index count, Index length,
-             Index stride, double* results) {
+[[gnu::flatten]] void columns(Reduction reduction, DType dtype, const void* x, Index count,
+                              Index length, Index stride, double* results) {
   with_floating(dtype, [&]<class T>(T) {
     with_reduction(reduction, [&](double start, auto merge) {
       reduce_columns(static_cast<const T*>(x), count, length, stride, results, start, merge);

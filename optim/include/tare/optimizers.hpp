@@ -32,7 +32,8 @@ class Optimizer {
   Optimizer& operator=(const Optimizer&) = default;
 
   /// Updates one weight in place. The gradient has its shape and dtype.
-  virtual void update(Array& weight, const Array& gradient, State& state, double learning_rate) const = 0;
+  virtual void update(Array& weight, const Array& gradient, State& state,
+                      double learning_rate) const = 0;
 
  private:
   struct Member {
@@ -61,7 +62,8 @@ class SGD : public Optimizer {
   explicit SGD(const Parameters& parameters, const SGDOptions& options = {});
 
  private:
-  void update(Array& weight, const Array& gradient, State& state, double learning_rate) const override;
+  void update(Array& weight, const Array& gradient, State& state,
+              double learning_rate) const override;
   SGDOptions options_;
 };
 
@@ -81,7 +83,8 @@ class AdamW : public Optimizer {
   explicit AdamW(const Parameters& parameters, const AdamWOptions& options = {});
 
  private:
-  void update(Array& weight, const Array& gradient, State& state, double learning_rate) const override;
+  void update(Array& weight, const Array& gradient, State& state,
+              double learning_rate) const override;
   AdamWOptions options_;
 };
 

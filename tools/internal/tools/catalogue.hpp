@@ -23,7 +23,7 @@ struct Named : std::map<std::string, Tensor, std::less<>> {
 enum class Role {
   required,
   optional,
-  constant,           ///< Required, and has no gradient.
+  constant,  ///< Required, and has no gradient.
   optional_constant,
 };
 
@@ -56,7 +56,12 @@ struct Op {
   std::function<Named(const Named&, const Settings&)> call;
   std::vector<Sample> samples;
 
-  Settings settings(const std::vector<std::string>& words) const { return {name, attributes, words}; }
+  Settings settings(const std::vector<std::string>& words) const {
+    return {name, attributes, words};
+  }
+
+  /// Such as "x gamma?; eps=1e-05 groups": the inputs, then the attributes with their defaults.
+  std::string signature() const;
 
   /// The names of those of `given` that have a gradient.
   std::vector<std::string> differentiable(const Named& given) const;

@@ -10,7 +10,8 @@
 namespace tare {
 
 inline const std::vector<std::string> model_names{"cnn", "mlp"};
-inline const std::vector<std::string> norm_names{"batch", "instance", "group", "layer", "rms", "lrn", "none"};
+inline const std::vector<std::string> norm_names{"batch", "instance", "group", "layer",
+                                                 "rms",   "lrn",      "none"};
 
 /// The one in which the cnn is faster.
 inline constexpr Layout default_layout = Layout::nhwc;
@@ -22,7 +23,8 @@ struct ModelSpec {
   Index classes = 0;
 };
 
-/// Its layers are numbered as in the same torch.nn.Sequential. Throws if it cannot take the example.
+/// Its layers are numbered as in the same torch.nn.Sequential. Throws if it cannot take the
+/// example.
 Sequential build_model(const ModelSpec& spec, Layout layout);
 
 std::filesystem::path model_file(const std::filesystem::path& folder);

@@ -22,7 +22,8 @@ struct AttributeSpec {
 class Settings {
  public:
   /// From "key=value" words. Throws on a key that the op does not have, or that comes twice.
-  Settings(std::string_view op, std::span<const AttributeSpec> specs, const std::vector<std::string>& words);
+  Settings(std::string_view op, std::span<const AttributeSpec> specs,
+           const std::vector<std::string>& words);
 
   bool has(std::string_view name) const { return values_.contains(name); }
 

@@ -8,7 +8,8 @@ namespace tare {
 const std::vector<Op>& catalogue() {
   static const std::vector<Op> ops = [] {
     std::vector<Op> all;
-    for (const auto& part : {tensor_entries(), norm_entries()}) all.insert(all.end(), part.begin(), part.end());
+    for (const auto& part : {tensor_entries(), norm_entries()})
+      all.insert(all.end(), part.begin(), part.end());
     std::sort(all.begin(), all.end(), [](const Op& a, const Op& b) { return a.name < b.name; });
     return all;
   }();
@@ -22,10 +23,25 @@ const Op& find_op(std::string_view name) {
   fail("{}: there is no such op; 'tare list' shows them all", name);
 }
 
+std::string Op::signature() const {
+  std::string text;
+  for (const auto& [input, role] : inputs) {
+    text += fmt::format(" {}{}", input,
+                        role == Role::optional || role == Role::optional_constant ? "?" : "");
+  }
+  text += attributes.empty() ? "" : ";";
+  for (const auto& [attribute, fallback] : attributes) {
+    text += fmt::format(" {}{}{}", attribute, fallback ? "=" : "", fallback.value_or(""));
+  }
+  return text.substr(1);
+}
+
 std::vector<std::string> Op::differentiable(const Named& given) const {
   std::vector<std::string> names;
   for (const InputSpec& input : inputs) {
-    if ((input.role == Role::required || input.role == Role::optional) && given.contains(input.name)) names.emplace_back(input.name);
+    if ((input.role == Role::required || input.role == Role::optional) &&
+        given.contains(input.name))
+      names.emplace_back(input.name);
   }
   return names;
 }

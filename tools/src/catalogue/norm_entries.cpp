@@ -22,8 +22,10 @@ Activation activation_of(Set s) {
   using Kind = Activation::Kind;
   const auto kind = s.choice<Kind>("activation", activation_names);
   if (kind != Kind::relux && s.has("limit")) s.refuse("activation", "relux to have a limit");
-  if (kind != Kind::leaky_relu && s.number("slope") != Activation::leaky_relu().slope) s.refuse("activation", "leaky_relu to have a slope");
-  return {kind, kind == Kind::relux ? s.number("limit") : 0, kind == Kind::leaky_relu ? s.number("slope") : 0};
+  if (kind != Kind::leaky_relu && s.number("slope") != Activation::leaky_relu().slope)
+    s.refuse("activation", "leaky_relu to have a slope");
+  return {kind, kind == Kind::relux ? s.number("limit") : 0,
+          kind == Kind::leaky_relu ? s.number("slope") : 0};
 }
 
 Named with_statistics(const Tensor& y, const NormStatistics& statistics) {
@@ -33,31 +35,38 @@ Named with_statistics(const Tensor& y, const NormStatistics& statistics) {
   return outputs;
 }
 
-std::vector<InputSpec> affine_inputs() { return {{"x"}, {"gamma", Role::optional}, {"beta", Role::optional}}; }
+std::vector<InputSpec> affine_inputs() {
+  return {{"x"}, {"gamma", Role::optional}, {"beta", Role::optional}};
+}
 
 Sample affine(const Shape& x, const Shape& parameters, Words settings = {}) {
   return {{{"x", x}, {"gamma", parameters}, {"beta", parameters}}, std::move(settings)};
 }
 
 Sample tracked(Sample sample, Index channels) {
-  sample.inputs.insert(sample.inputs.end(), {{"running_mean", {channels}}, {"running_var", {channels}, Fill::positive}});
+  sample.inputs.insert(sample.inputs.end(),
+                       {{"running_mean", {channels}}, {"running_var", {channels}, Fill::positive}});
   return sample;
 }
 
 Op tracking(std::string_view name, decltype(&batch_norm) function, std::vector<Sample> samples) {
   const auto call = [function](In in, Set s) {
-    const auto slot = [&](const char* which) { return in.contains(which) ? Parameter::buffer(in(which)) : Parameter{}; };
+    const auto slot = [&](const char* which) {
+      return in.contains(which) ? Parameter::buffer(in(which)) : Parameter{};
+    };
     NormStatistics statistics;
-    const BatchNormOptions options{.layout = s.layout(),
-                                   .eps = s.number("eps"),
-                                   .training = s.flag("training"),
-                                   .momentum = s.has("momentum") ? std::optional{s.number("momentum")} : std::nullopt,
-                                   .convention = s.choice<Convention>("convention", convention_names),
-                                   .activation = activation_of(s),
-                                   .running_mean = slot("running_mean"),
-                                   .running_var = slot("running_var"),
-                                   .statistics = &statistics};
-    Named outputs = with_statistics(function(in("x"), in("gamma"), in("beta"), options), statistics);
+    const BatchNormOptions options{
+        .layout = s.layout(),
+        .eps = s.number("eps"),
+        .training = s.flag("training"),
+        .momentum = s.has("momentum") ? std::optional{s.number("momentum")} : std::nullopt,
+        .convention = s.choice<Convention>("convention", convention_names),
+        .activation = activation_of(s),
+        .running_mean = slot("running_mean"),
+        .running_var = slot("running_var"),
+        .statistics = &statistics};
+    Named outputs =
+        with_statistics(function(in("x"), in("gamma"), in("beta"), options), statistics);
     if (options.training && options.running_mean.defined()) {
       outputs["new_running_mean"] = options.running_mean.value();
       outputs["new_running_var"] = options.running_var.value();
@@ -65,8 +74,14 @@ Op tracking(std::string_view name, decltype(&batch_norm) function, std::vector<S
     return outputs;
   };
   std::vector<InputSpec> inputs = affine_inputs();
-  inputs.insert(inputs.end(), {{"running_mean", Role::optional_constant}, {"running_var", Role::optional_constant}});
-  return {name, inputs, with_activation({layout_attribute, eps_attribute, {"training", "true"}, {"momentum"}, {"convention", "pytorch"}}),
+  inputs.insert(inputs.end(), {{"running_mean", Role::optional_constant},
+                               {"running_var", Role::optional_constant}});
+  return {name, inputs,
+          with_activation({layout_attribute,
+                           eps_attribute,
+                           {"training", "true"},
+                           {"momentum"},
+                           {"convention", "pytorch"}}),
           call, std::move(samples)};
 }
 
@@ -76,25 +91,40 @@ Op over_last_axes(std::string_view name, decltype(&layer_norm) function) {
     const LayerNormOptions options{s.number("eps"), s.axis(), activation_of(s), &statistics};
     return with_statistics(function(in("x"), in("gamma"), in("beta"), options), statistics);
   };
-  return {name, affine_inputs(), with_activation({eps_attribute, {"axis", "-1"}}), call,
-          {affine({3, 5}, {5}), affine({2, 2, 3}, {2, 3}, {"axis=1", "activation=tanh"}),
-           {{{"x", {6}}}, {"eps=0"}}, {{{"x", {2, 4}}, {"beta", {4}}}, {"activation=relu"}}}};
+  return {name,
+          affine_inputs(),
+          with_activation({eps_attribute, {"axis", "-1"}}),
+          call,
+          {affine({3, 5}, {5}),
+           affine({2, 2, 3}, {2, 3}, {"axis=1", "activation=tanh"}),
+           {{{"x", {6}}}, {"eps=0"}},
+           {{{"x", {2, 4}}, {"beta", {4}}}, {"activation=relu"}}}};
 }
 
 Op group_entry() {
   const auto call = [](In in, Set s) {
     NormStatistics statistics;
     const GroupNormOptions options{s.layout(), s.number("eps"), activation_of(s), &statistics};
-    return with_statistics(group_norm(in("x"), s.integer("groups"), in("gamma"), in("beta"), options), statistics);
+    return with_statistics(
+        group_norm(in("x"), s.integer("groups"), in("gamma"), in("beta"), options), statistics);
   };
-  return {"group_norm", affine_inputs(), with_activation({layout_attribute, eps_attribute, {"groups"}}), call,
-          {affine({2, 4, 3}, {4}, {"groups=2"}), affine({2, 3, 4}, {2, 4}, {"groups=2", "layout=nhwc", "activation=sigmoid"}),
+  return {"group_norm",
+          affine_inputs(),
+          with_activation({layout_attribute, eps_attribute, {"groups"}}),
+          call,
+          {affine({2, 4, 3}, {4}, {"groups=2"}),
+           affine({2, 3, 4}, {2, 4}, {"groups=2", "layout=nhwc", "activation=sigmoid"}),
            affine({2, 8}, {8}, {"groups=2", "activation=relu_n1_to_1"})}};
 }
 
 Op scale_shift_entry() {
-  const auto call = [](In in, Set s) { return result(scale_shift(in("x"), in("gamma"), in("beta"), {s.layout(), activation_of(s)})); };
-  return {"scale_shift", affine_inputs(), with_activation({layout_attribute}), call,
+  const auto call = [](In in, Set s) {
+    return result(scale_shift(in("x"), in("gamma"), in("beta"), {s.layout(), activation_of(s)}));
+  };
+  return {"scale_shift",
+          affine_inputs(),
+          with_activation({layout_attribute}),
+          call,
           {affine({2, 3, 2}, {3}, {"activation=tanh"}), affine({5}, {5}, {"layout=nhwc"}),
            affine({2, 2, 3}, {3}, {"layout=nhwc", "activation=relux", "limit=1.5"})}};
 }
@@ -104,11 +134,21 @@ Op lrn_entry() {
   const auto call = [](In in, Set s) {
     return result(lrn(in("x"), s.integer("size"),
                       {s.layout(), s.number("alpha"), s.number("beta"), s.number("bias"),
-                       s.choice<Convention>("convention", convention_names), s.choice<Region>("region", region_names)}));
+                       s.choice<Convention>("convention", convention_names),
+                       s.choice<Region>("region", region_names)}));
   };
-  const auto sample = [](const Shape& x, Words settings) { return Sample{{{"x", x}}, std::move(settings)}; };
-  return {"lrn", {{"x"}},
-          {layout_attribute, {"size"}, {"alpha", "0.0001"}, {"beta", "0.75"}, {"bias", "1"}, {"convention", "onnx"}, {"region", "across"}},
+  const auto sample = [](const Shape& x, Words settings) {
+    return Sample{{{"x", x}}, std::move(settings)};
+  };
+  return {"lrn",
+          {{"x"}},
+          {layout_attribute,
+           {"size"},
+           {"alpha", "0.0001"},
+           {"beta", "0.75"},
+           {"bias", "1"},
+           {"convention", "onnx"},
+           {"region", "across"}},
           call,
           {sample({1, 7, 3}, {"size=5", "alpha=1.5"}), sample({1, 6, 2}, {"size=4", "alpha=2"}),
            sample({2, 2, 5}, {"size=4", "alpha=2", "layout=nhwc", "convention=pytorch"}),
@@ -122,22 +162,35 @@ Op lrn_entry() {
 std::vector<Op> norm_entries() {
   return {
       tracking("batch_norm", batch_norm,
-               {tracked(affine({2, 3, 4}, {3}), 3), affine({2, 2, 2, 3}, {3}, {"layout=nhwc", "activation=relu"}),
+               {tracked(affine({2, 3, 4}, {3}), 3),
+                affine({2, 2, 2, 3}, {3}, {"layout=nhwc", "activation=relu"}),
                 {{{"x", {5, 2}}, {"gamma", {2}}}, {"activation=leaky_relu", "slope=0.2"}},
                 tracked(affine({2, 3, 2}, {3}, {"training=false", "activation=sigmoid"}), 3)}),
-      tracking("instance_norm", instance_norm,
-               {affine({2, 2, 5}, {2}), affine({2, 2, 2, 3}, {2, 3}, {"layout=nhwc", "activation=relu6"}), affine({1, 2, 5}, {1}),
-                tracked(affine({2, 3, 2}, {2}, {"layout=nhwc", "training=false", "activation=tanh"}), 2)}),
+      tracking(
+          "instance_norm", instance_norm,
+          {affine({2, 2, 5}, {2}),
+           affine({2, 2, 2, 3}, {2, 3}, {"layout=nhwc", "activation=relu6"}),
+           affine({1, 2, 5}, {1}),
+           tracked(affine({2, 3, 2}, {2}, {"layout=nhwc", "training=false", "activation=tanh"}),
+                   2)}),
       group_entry(),
       over_last_axes("layer_norm", layer_norm),
       over_last_axes("rms_norm", rms_norm),
       scale_shift_entry(),
       lrn_entry(),
-      {"lp_normalize", {{"x"}}, {{"p", "2"}, {"axis", "1"}, {"eps", "1e-12"}},
-       [](In in, Set s) { return result(lp_normalize(in("x"), {s.number("p"), s.axis(), s.number("eps")})); },
+      {"lp_normalize",
+       {{"x"}},
+       {{"p", "2"}, {"axis", "1"}, {"eps", "1e-12"}},
+       [](In in, Set s) {
+         return result(lp_normalize(in("x"), {s.number("p"), s.axis(), s.number("eps")}));
+       },
        {{{{"x", {2, 4}}}}, {{{"x", {3, 2}}}, {"p=1", "axis=0"}}}},
-      {"mean_variance_normalize", {{"x"}}, {{"axes", "[0, 2, 3]"}, {"eps", "1e-09"}},
-       [](In in, Set s) { return result(mean_variance_normalize(in("x"), {s.sizes("axes"), s.number("eps")})); },
+      {"mean_variance_normalize",
+       {{"x"}},
+       {{"axes", "0,2,3"}, {"eps", "1e-09"}},
+       [](In in, Set s) {
+         return result(mean_variance_normalize(in("x"), {s.sizes("axes"), s.number("eps")}));
+       },
        {{{{"x", {2, 2, 2, 2}}}}}},
   };
 }

@@ -11,11 +11,14 @@ namespace tare {
 namespace {
 
 bool is_output_name(const Op& op, std::string_view name) {
-  for (const std::string_view output : {"y", "mean", "rstd", "new_running_mean", "new_running_var"}) {
+  for (const std::string_view output :
+       {"y", "mean", "rstd", "new_running_mean", "new_running_var"}) {
     if (name == output) return true;
   }
   return name.starts_with("tolerance.") ||
-         (name.starts_with('d') && std::any_of(op.inputs.begin(), op.inputs.end(), [&](const InputSpec& input) { return input.name == name.substr(1); }));
+         (name.starts_with('d') &&
+          std::any_of(op.inputs.begin(), op.inputs.end(),
+                      [&](const InputSpec& input) { return input.name == name.substr(1); }));
 }
 
 Named inputs_among(const Op& op, const Named& tensors) {
@@ -77,7 +80,8 @@ GradientCheck check_op(const Op& op, int order) {
     };
     GradientCheck check = check_gradients(function, point, {.order = order});
     if (check.verdict != Verdict::pass) {
-      check.explanation += fmt::format(" (inputs {}; settings: {})", fmt::join(names, ", "), fmt::join(sample.settings, " "));
+      check.explanation += fmt::format(" (inputs {}; settings: {})", fmt::join(names, ", "),
+                                       fmt::join(sample.settings, " "));
       return check;
     }
     worst.error = std::max(worst.error, check.error);

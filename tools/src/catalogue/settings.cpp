@@ -27,12 +27,15 @@ std::optional<Index> parse_integer(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
   Index value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc{} && end == text.data() + text.size() ? std::optional{value} : std::nullopt;
+  return error == std::errc{} && end == text.data() + text.size() ? std::optional{value}
+                                                                  : std::nullopt;
 }
 
 }  // namespace
 
-Settings::Settings(std::string_view op, std::span<const AttributeSpec> specs, const std::vector<std::string>& words) : op_{op} {
+Settings::Settings(std::string_view op, std::span<const AttributeSpec> specs,
+                   const std::vector<std::string>& words)
+    : op_{op} {
   std::vector<std::string_view> names;
   for (const AttributeSpec& spec : specs) names.push_back(spec.name);
   for (const std::string_view word : words) {
@@ -40,9 +43,11 @@ Settings::Settings(std::string_view op, std::span<const AttributeSpec> specs, co
     if (equals == std::string_view::npos) fail("{}: the attribute '{}' is not KEY=VALUE", op, word);
     const std::string key = lowered(trimmed(word.substr(0, equals)));
     if (std::find(names.begin(), names.end(), key) == names.end()) {
-      fail("{}: there is no attribute '{}'; it has {}", op, key, names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")));
+      fail("{}: there is no attribute '{}'; it has {}", op, key,
+           names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")));
     }
-    if (!values_.emplace(key, trimmed(word.substr(equals + 1))).second) fail("{}: the attribute {} is set twice", op, key);
+    if (!values_.emplace(key, trimmed(word.substr(equals + 1))).second)
+      fail("{}: the attribute {} is set twice", op, key);
   }
   for (const AttributeSpec& spec : specs) {
     if (spec.fallback) values_.emplace(spec.name, *spec.fallback);
@@ -108,11 +113,13 @@ Layout Settings::layout() const {
 }
 
 DType Settings::dtype() const {
-  constexpr std::string_view names[] = {name_of(DType::f64), name_of(DType::f32), name_of(DType::f16), name_of(DType::bf16)};
+  constexpr std::string_view names[] = {name_of(DType::f64), name_of(DType::f32),
+                                        name_of(DType::f16), name_of(DType::bf16)};
   return choice<DType>("dtype", names);
 }
 
-std::size_t Settings::position_among(std::string_view name, std::span<const std::string_view> names) const {
+std::size_t Settings::position_among(std::string_view name,
+                                     std::span<const std::string_view> names) const {
   const auto found = std::find(names.begin(), names.end(), lowered(text(name)));
   if (found == names.end()) refuse(name, fmt::format("one of {}", fmt::join(names, ", ")));
   return static_cast<std::size_t>(found - names.begin());

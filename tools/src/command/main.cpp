@@ -14,7 +14,8 @@ constexpr int bad_input = 2;
 
 // Decimal only: CLI11 alone would read 010 as 8, and -1 as a huge unsigned number.
 CLI::Validator whole_number(std::uint64_t least, std::uint64_t most) {
-  const std::string range = "a whole number from " + std::to_string(least) + " to " + std::to_string(most);
+  const std::string range =
+      "a whole number from " + std::to_string(least) + " to " + std::to_string(most);
   const auto check = [=](std::string& text) {
     std::uint64_t value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -27,39 +28,57 @@ CLI::Validator whole_number(std::uint64_t least, std::uint64_t most) {
   return {check, ""};
 }
 
-CLI::Validator one_of(const std::vector<std::string>& names) { return CLI::IsMember(names, CLI::ignore_case); }
+CLI::Validator one_of(const std::vector<std::string>& names) {
+  return CLI::IsMember(names, CLI::ignore_case);
+}
 
 // An option whose values are the names of some enumerators.
 template <class Enum>
-void add_choice(CLI::App& app, const std::string& flag, Enum& value, const std::vector<Enum>& choices, const std::string& help) {
+void add_choice(CLI::App& app, const std::string& flag, Enum& value,
+                const std::vector<Enum>& choices, const std::string& help) {
   std::vector<std::string> names;
   names.reserve(choices.size());
   for (const Enum choice : choices) names.emplace_back(name_of(choice));
   const auto set = [&value, choices](const std::string& name) {
-    value = *std::find_if(choices.begin(), choices.end(), [&](Enum choice) { return name_of(choice) == name; });
+    value = *std::find_if(choices.begin(), choices.end(),
+                          [&](Enum choice) { return name_of(choice) == name; });
   };
-  app.add_option_function<std::string>(flag, set, help)->transform(one_of(names))->default_str(std::string{name_of(value)});
+  app.add_option_function<std::string>(flag, set, help)
+      ->transform(one_of(names))
+      ->default_str(std::string{name_of(value)});
 }
 
 void add_threads(CLI::App& app) {
-  app.add_option_function<int>("--threads", set_num_threads, "Threads to use; by default, one for each core")
+  app.add_option_function<int>("--threads", set_num_threads,
+                               "Threads to use; by default, one for each core")
       ->transform(whole_number(1, 1024));
 }
 
 void add_train_flags(CLI::App& app, Train& flags) {
   const CLI::Validator count = whole_number(1, 1'000'000'000);
-  app.add_option("--data", flags.data, "fashion-mnist, spirals, or a folder of IDX files")->required();
+  app.add_option("--data", flags.data, "fashion-mnist, spirals, or a folder of IDX files")
+      ->required();
   app.add_option("--model", flags.model, "The network")->required()->transform(one_of(model_names));
-  app.add_option("--norm", flags.norm, "Its normalization")->transform(one_of(norm_names))->capture_default_str();
-  app.add_option("--epochs", flags.epochs, "Passes over the data")->transform(count)->capture_default_str();
-  app.add_option("--steps", flags.steps, "Stop early, at this step of the schedule")->transform(count);
-  app.add_option("--batch-size", flags.batch_size, "Examples in a step")->transform(count)->capture_default_str();
-  app.add_option("--lr", flags.peak_rate, "The peak of the one-cycle learning rate")->capture_default_str();
-  add_choice(app, "--layout", flags.layout, {Layout::nchw, Layout::nhwc}, "Channels second, or last");
+  app.add_option("--norm", flags.norm, "Its normalization")
+      ->transform(one_of(norm_names))
+      ->capture_default_str();
+  app.add_option("--epochs", flags.epochs, "Passes over the data")
+      ->transform(count)
+      ->capture_default_str();
+  app.add_option("--steps", flags.steps, "Stop early, at this step of the schedule")
+      ->transform(count);
+  app.add_option("--batch-size", flags.batch_size, "Examples in a step")
+      ->transform(count)
+      ->capture_default_str();
+  app.add_option("--lr", flags.peak_rate, "The peak of the one-cycle learning rate")
+      ->capture_default_str();
+  add_choice(app, "--layout", flags.layout, {Layout::nchw, Layout::nhwc},
+             "Channels second, or last");
   add_choice(app, "--dtype", flags.dtype, {DType::f32, DType::f64}, "Of weights and activations");
   add_threads(app);
   app.add_option("--seed", flags.seed, "For the first weights and the order of examples")
-      ->transform(whole_number(0, std::numeric_limits<std::uint64_t>::max()))->capture_default_str();
+      ->transform(whole_number(0, std::numeric_limits<std::uint64_t>::max()))
+      ->capture_default_str();
   app.add_option("--out", flags.out, "A folder for model.safetensors");
   app.add_flag("--overwrite", flags.overwrite, "Replace a model that is already there");
 }
@@ -75,25 +94,37 @@ int run(int argc, char** argv) {
   add_train_flags(*train_command, train_flags);
 
   Predict predict_flags;
-  CLI::App* const predict_command = app.add_subcommand("predict", "Print a trained model's class for each example");
+  CLI::App* const predict_command =
+      app.add_subcommand("predict", "Print a trained model's class for each example");
   predict_command->add_option("DIR", predict_flags.folder, "The --out folder of a run")->required();
-  predict_command->add_option("--data", predict_flags.data, "An IDX file, or a source whose test share is used")->required();
+  predict_command
+      ->add_option("--data", predict_flags.data,
+                   "An IDX file, or a source whose test share is used")
+      ->required();
   add_threads(*predict_command);
 
   Eval eval_flags;
-  CLI::App* const eval_command = app.add_subcommand("eval", "Run one op on a safetensors file; given dy, its gradients too");
+  CLI::App* const eval_command =
+      app.add_subcommand("eval", "Run one op on a safetensors file; given dy, its gradients too");
   eval_command->add_option("OP", eval_flags.op, "One that 'tare list' shows")->required();
   eval_command->add_option("IN", eval_flags.input, "The inputs, by name")->required();
-  eval_command->add_option("-o,--output", eval_flags.output, "The safetensors file to write")->required();
-  eval_command->add_option("--set", eval_flags.settings, "An attribute, as KEY=VALUE")->allow_extra_args(false);
+  eval_command->add_option("-o,--output", eval_flags.output, "The safetensors file to write")
+      ->required();
+  eval_command->add_option("--set", eval_flags.settings, "An attribute, as KEY=VALUE")
+      ->allow_extra_args(false);
 
   Check check_flags;
-  CLI::App* const check_command = app.add_subcommand("check", "Check ops' gradients against finite differences");
+  CLI::App* const check_command =
+      app.add_subcommand("check", "Check ops' gradients against finite differences");
   check_command->add_option("OP", check_flags.ops, "By default, all");
-  check_command->add_option("--order", check_flags.order, "Check derivatives 1 to this")->transform(whole_number(1, 3))->capture_default_str();
+  check_command->add_option("--order", check_flags.order, "Check derivatives 1 to this")
+      ->transform(whole_number(1, 3))
+      ->capture_default_str();
 
-  CLI::App* const list_command = app.add_subcommand("list", "List the differentiable ops and their attributes");
-  for (CLI::App* command : {train_command, predict_command, eval_command, check_command, list_command}) {
+  CLI::App* const list_command =
+      app.add_subcommand("list", "List the differentiable ops and their attributes");
+  for (CLI::App* command :
+       {train_command, predict_command, eval_command, check_command, list_command}) {
     command->add_flag("--json", json, "Print JSON Lines and nothing else on standard output");
   }
 
@@ -113,7 +144,8 @@ int run(int argc, char** argv) {
 
 // Names from files and flags may hold line breaks or terminal escapes.
 int refuse(std::string message) {
-  std::replace_if(message.begin(), message.end(), [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  std::replace_if(
+      message.begin(), message.end(), [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
   std::cerr << "tare: " << message << '\n';
   return bad_input;
 }

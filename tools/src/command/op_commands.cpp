@@ -20,7 +20,8 @@ int eval(const Eval& flags) {
   }
   const Safetensors file = read_safetensors(flags.input);
   Safetensors results;
-  for (const auto& [name, value] : evaluate_op(op, Named{file.arrays.begin(), file.arrays.end()}, settings)) {
+  for (const auto& [name, value] :
+       evaluate_op(op, Named{file.arrays.begin(), file.arrays.end()}, settings)) {
     results.arrays[name] = value.value();
   }
   results.metadata = {{"op", flags.op}, {"attributes", nlohmann::json(settings.values()).dump()}};
@@ -41,8 +42,12 @@ int check(const Check& flags, bool json) {
       const GradientCheck found = check_op(*op, order);
       ++(found.verdict == Verdict::pass ? passed : others);
       if (json) {
-        std::cout << Json{{"op", op->name}, {"order", order}, {"verdict", name_of(found.verdict)},
-                          {"error", found.error}, {"explanation", found.explanation}} << '\n';
+        std::cout << Json{{"op", op->name},
+                          {"order", order},
+                          {"verdict", name_of(found.verdict)},
+                          {"error", found.error},
+                          {"explanation", found.explanation}}
+                  << '\n';
       } else {
         std::cout << fmt::format("{:<24} ", op->name) << found;
       }
@@ -55,20 +60,14 @@ int check(const Check& flags, bool json) {
 
 int list(bool json) {
   for (const Op& op : catalogue()) {
-    Json attributes = Json::object();
     Json inputs = Json::array();
-    std::string line;
-    for (const auto& [name, role] : op.inputs) {
-      inputs.push_back(name);
-      line += fmt::format(" {}{}", name, role == Role::optional || role == Role::optional_constant ? "?" : "");
-    }
-    line += op.attributes.empty() ? "" : ";";
-    for (const auto& [name, fallback] : op.attributes) {
+    Json attributes = Json::object();
+    for (const InputSpec& input : op.inputs) inputs.push_back(input.name);
+    for (const auto& [name, fallback] : op.attributes)
       attributes[std::string{name}] = fallback ? Json(*fallback) : Json();
-      line += fmt::format(" {}{}{}", name, fallback ? "=" : "", fallback.value_or(""));
-    }
-    std::cout << (json ? Json{{"op", op.name}, {"inputs", inputs}, {"attributes", attributes}}.dump()
-                       : fmt::format("{:<24}{}", op.name, line))
+    std::cout << (json
+                      ? Json{{"op", op.name}, {"inputs", inputs}, {"attributes", attributes}}.dump()
+                      : fmt::format("{:<24} {}", op.name, op.signature()))
               << '\n';
   }
   return 0;

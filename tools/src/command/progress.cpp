@@ -21,7 +21,10 @@ Index terminal_width() {
 }  // namespace
 
 Progress::Progress(Index total_steps, Index epochs, std::string unit)
-    : total_steps_{total_steps}, epochs_{epochs}, unit_{std::move(unit)}, on_terminal_{isatty(STDERR_FILENO) != 0} {}
+    : total_steps_{total_steps},
+      epochs_{epochs},
+      unit_{std::move(unit)},
+      on_terminal_{isatty(STDERR_FILENO) != 0} {}
 
 void Progress::step(Index epoch, Index examples, double loss) {
   using namespace std::chrono_literals;
@@ -36,8 +39,9 @@ void Progress::step(Index epoch, Index examples, double loss) {
   const double done = static_cast<double>(steps_) / static_cast<double>(total_steps_);
   const auto left = std::lround(elapsed / done - elapsed);
   const std::string head = fmt::format("epoch {}/{}", epoch, epochs_);
-  const std::string tail = fmt::format("{:3.0f}%  loss {:.4f}  {:.0f} {}/s  {}:{:02} left", 100 * done, recent_loss_,
-                                       static_cast<double>(examples_) / elapsed, unit_, left / 60, left % 60);
+  const std::string tail =
+      fmt::format("{:3.0f}%  loss {:.4f}  {:.0f} {}/s  {}:{:02} left", 100 * done, recent_loss_,
+                  static_cast<double>(examples_) / elapsed, unit_, left / 60, left % 60);
   if (!on_terminal_) {
     std::cerr << head + ' ' + tail + '\n';
     return;

@@ -23,7 +23,8 @@ void prepare_folder(const fs::path& folder, bool overwrite) {
   if (!error && access(folder.c_str(), W_OK) != 0) error = {errno, std::generic_category()};
   if (error) fail("--out: '{}' cannot be written: {}", folder.string(), error.message());
   if (!overwrite && fs::exists(model_file(folder), error)) {
-    fail("{}: there is already a model here; name another --out, or add --overwrite", model_file(folder).string());
+    fail("{}: there is already a model here; name another --out, or add --overwrite",
+         model_file(folder).string());
   }
 }
 
@@ -37,12 +38,18 @@ struct Epoch {
 
 void print(const Epoch& epoch, bool json) {
   if (json) {
-    std::cout << nlohmann::ordered_json{{"epoch", epoch.number}, {"step", epoch.step}, {"train_loss", epoch.train_loss},
-                                        {"test_loss", epoch.test.loss}, {"test_accuracy", epoch.test.accuracy},
+    std::cout << nlohmann::ordered_json{{"epoch", epoch.number},
+                                        {"step", epoch.step},
+                                        {"train_loss", epoch.train_loss},
+                                        {"test_loss", epoch.test.loss},
+                                        {"test_accuracy", epoch.test.accuracy},
                                         {"ms_per_step", epoch.ms_per_step}};
   } else {
-    std::cout << fmt::format("epoch {}  step {}  train loss {:.4f}  test loss {:.4f}  test accuracy {:.2f}%  {:.3g} ms/step",
-                             epoch.number, epoch.step, epoch.train_loss, epoch.test.loss, 100 * epoch.test.accuracy, epoch.ms_per_step);
+    std::cout << fmt::format(
+        "epoch {}  step {}  train loss {:.4f}  test loss {:.4f}  test accuracy {:.2f}%  {:.3g} "
+        "ms/step",
+        epoch.number, epoch.step, epoch.train_loss, epoch.test.loss, 100 * epoch.test.accuracy,
+        epoch.ms_per_step);
   }
   std::cout << std::endl;
 }
@@ -55,11 +62,15 @@ double median(std::vector<double> values) {
 class Run {
  public:
   Run(const Train& flags, const DataSplit& data, const ModelSpec& spec, Sequential& model)
-      : flags_{flags}, data_{data}, model_{model},
+      : flags_{flags},
+        data_{data},
+        model_{model},
         // A last batch of one row has no variance for the mlp's batch norm.
-        drop_last_{spec.model == "mlp" && spec.norm == "batch" && data.train.size() > flags.batch_size &&
+        drop_last_{spec.model == "mlp" && spec.norm == "batch" &&
+                   data.train.size() > flags.batch_size &&
                    data.train.size() % flags.batch_size == 1},
-        scheduled_steps_{flags.epochs * data.train.batches(flags.batch_size, {.drop_last = drop_last_}).size()},
+        scheduled_steps_{flags.epochs *
+                         data.train.batches(flags.batch_size, {.drop_last = drop_last_}).size()},
         last_step_{std::min(flags.steps.value_or(scheduled_steps_), scheduled_steps_)},
         schedule_{flags.peak_rate, scheduled_steps_},
         progress_{last_step_, flags.epochs, spec.example.rank() == 3 ? "images" : "examples"} {}
@@ -69,7 +80,8 @@ class Run {
   Epoch next_epoch() {
     ++epoch_;
     const Batches batches = data_.train.batches(
-        flags_.batch_size, {.shuffle = true, .drop_last = drop_last_, .layout = flags_.layout, .dtype = flags_.dtype});
+        flags_.batch_size,
+        {.shuffle = true, .drop_last = drop_last_, .layout = flags_.layout, .dtype = flags_.dtype});
     std::vector<double> milliseconds;
     double total_loss = 0;
     Index examples = 0;
@@ -77,12 +89,15 @@ class Run {
       const auto start = Progress::Clock::now();
       const Batch batch = batches[i];
       const double loss = update(batch);
-      milliseconds.push_back(std::chrono::duration<double, std::milli>{Progress::Clock::now() - start}.count());
+      milliseconds.push_back(
+          std::chrono::duration<double, std::milli>{Progress::Clock::now() - start}.count());
       total_loss += loss * static_cast<double>(batch.labels.size());
       examples += batch.labels.size();
       progress_.step(epoch_, batch.labels.size(), loss);
     }
-    const Evaluation test = evaluate(model_, data_.test.batches(flags_.batch_size, {.layout = flags_.layout, .dtype = flags_.dtype}));
+    const Evaluation test = evaluate(
+        model_,
+        data_.test.batches(flags_.batch_size, {.layout = flags_.layout, .dtype = flags_.dtype}));
     progress_.clear();
     return {epoch_, step_, total_loss / static_cast<double>(examples), test, median(milliseconds)};
   }
@@ -91,7 +106,9 @@ class Run {
   double update(const Batch& batch) {
     Tape tape;
     const Tensor loss = cross_entropy(model_(batch.inputs), batch.labels);
-    if (!std::isfinite(loss.item())) fail("train: the loss is {} at step {}; try a lower --lr than {}", loss.item(), step_ + 1, flags_.peak_rate);
+    if (!std::isfinite(loss.item()))
+      fail("train: the loss is {} at step {}; try a lower --lr than {}", loss.item(), step_ + 1,
+           flags_.peak_rate);
     optimizer_.set_learning_rate(schedule_(step_++));
     optimizer_.step(tape.gradient(loss, parameters_));
     return loss.item();
@@ -114,7 +131,8 @@ class Run {
 }  // namespace
 
 int train(const Train& flags, bool json) {
-  if (!(flags.peak_rate > 0) || std::isinf(flags.peak_rate)) fail("--lr: {} is not a positive number", flags.peak_rate);
+  if (!(flags.peak_rate > 0) || std::isinf(flags.peak_rate))
+    fail("--lr: {} is not a positive number", flags.peak_rate);
   const DataSplit data = load_dataset(flags.data);
   const ModelSpec spec{flags.model, flags.norm, example_shape(data.train), data.train.classes()};
   manual_seed(flags.seed);
@@ -124,8 +142,9 @@ int train(const Train& flags, bool json) {
 
   Index weights = 0;
   for (const auto& [name, parameter] : model.parameters()) weights += parameter.value().size();
-  std::cerr << fmt::format("{} (norm: {}, {} weights) on {} examples; {}, {}, {}, threads: {}\n", spec.model, spec.norm, weights,
-                           data.train.size(), flags.dtype, flags.layout, instruction_set(), num_threads());
+  std::cerr << fmt::format("{} (norm: {}, {} weights) on {} examples; {}, {}, {}, threads: {}\n",
+                           spec.model, spec.norm, weights, data.train.size(), flags.dtype,
+                           flags.layout, instruction_set(), num_threads());
 
   for (Run run{flags, data, spec, model}; !run.is_done();) print(run.next_epoch(), json);
   if (flags.out) {

@@ -14,15 +14,9 @@
 namespace tare::kernels {
 
 /// Unless it is `ok`, nothing was written.
-enum class [[nodiscard]] Status {
-  ok,
-  bad_shape,
-  bad_dtype,
-  bad_setting,
-  wrong_size,
-  overlap,
-  too_little_scratch,
-  no_instruction_set,
+enum class [[nodiscard]] Status{
+    ok,         bad_shape, bad_dtype,          bad_setting,
+    wrong_size, overlap,   too_little_scratch, no_instruction_set,
 };
 
 /// One line on what the status means.
@@ -36,9 +30,12 @@ struct Input {
   DType dtype = DType::f32;
 
   constexpr Input() = default;
-  constexpr Input(const void* first, std::size_t count, DType type) : data{first}, size{count}, dtype{type} {}
-  template <class Values, class T = std::remove_cvref_t<decltype(*std::data(std::declval<Values&>()))>>
-  constexpr Input(const Values& values) : Input{std::data(values), std::size(values), dtype_of<T>} {}
+  constexpr Input(const void* first, std::size_t count, DType type)
+      : data{first}, size{count}, dtype{type} {}
+  template <class Values,
+            class T = std::remove_cvref_t<decltype(*std::data(std::declval<Values&>()))>>
+  constexpr Input(const Values& values)
+      : Input{std::data(values), std::size(values), dtype_of<T>} {}
 };
 
 /// The same, to write.
@@ -48,8 +45,10 @@ struct Output {
   DType dtype = DType::f32;
 
   constexpr Output() = default;
-  constexpr Output(void* first, std::size_t count, DType type) : data{first}, size{count}, dtype{type} {}
-  template <class Values, Element T = std::remove_reference_t<decltype(*std::data(std::declval<Values&>()))>>
+  constexpr Output(void* first, std::size_t count, DType type)
+      : data{first}, size{count}, dtype{type} {}
+  template <class Values,
+            Element T = std::remove_reference_t<decltype(*std::data(std::declval<Values&>()))>>
   constexpr Output(Values&& values) : Output{std::data(values), std::size(values), dtype_of<T>} {}
 };
 
@@ -140,9 +139,13 @@ std::size_t forward_scratch(const Lrn& lrn, int threads = 1) noexcept;
 std::size_t backward_scratch(const Lrn& lrn, int threads = 1) noexcept;
 
 /// The passes themselves.
-Status forward(const Norm& norm, const NormForward& buffers, std::span<std::byte> scratch, const Threads& threads = {}) noexcept;
-Status backward(const Norm& norm, const NormBackward& buffers, std::span<std::byte> scratch, const Threads& threads = {}) noexcept;
-Status forward(const Lrn& lrn, const LrnForward& buffers, std::span<std::byte> scratch, const Threads& threads = {}) noexcept;
-Status backward(const Lrn& lrn, const LrnBackward& buffers, std::span<std::byte> scratch, const Threads& threads = {}) noexcept;
+Status forward(const Norm& norm, const NormForward& buffers, std::span<std::byte> scratch,
+               const Threads& threads = {}) noexcept;
+Status backward(const Norm& norm, const NormBackward& buffers, std::span<std::byte> scratch,
+                const Threads& threads = {}) noexcept;
+Status forward(const Lrn& lrn, const LrnForward& buffers, std::span<std::byte> scratch,
+               const Threads& threads = {}) noexcept;
+Status backward(const Lrn& lrn, const LrnBackward& buffers, std::span<std::byte> scratch,
+                const Threads& threads = {}) noexcept;
 
 }  // namespace tare::kernels

@@ -8,7 +8,16 @@ namespace tare {
 /// A function fused into a norm, after gamma and beta. At a clamp's corner the derivative is 0.
 struct Activation {
   /// Which function.
-  enum class Kind : std::uint8_t { none, relu, relu6, relu_n1_to_1, relux, leaky_relu, tanh, sigmoid };
+  enum class Kind : std::uint8_t {
+    none,
+    relu,
+    relu6,
+    relu_n1_to_1,
+    relux,
+    leaky_relu,
+    tanh,
+    sigmoid
+  };
 
   Kind kind = Kind::none;
   double limit = 0;  ///< Of `relux`.
@@ -22,7 +31,9 @@ struct Activation {
   static constexpr Activation relu_n1_to_1() { return {Kind::relu_n1_to_1}; }
   /// Clamps to [0, limit].
   static constexpr Activation relux(double limit) { return {Kind::relux, limit}; }
-  static constexpr Activation leaky_relu(double slope = 0.01) { return {Kind::leaky_relu, 0, slope}; }
+  static constexpr Activation leaky_relu(double slope = 0.01) {
+    return {Kind::leaky_relu, 0, slope};
+  }
   static constexpr Activation tanh() { return {Kind::tanh}; }
   static constexpr Activation sigmoid() { return {Kind::sigmoid}; }
 

@@ -1,0 +1,121 @@
+// Convolution and pooling.
+#include <cmath>
+
+#include "support/testing.hpp"
+
+namespace {
+
+// What one tap of the window sees at each output pixel, for NCHW x with `fill` around it.
+Tensor tap_of(Tensor x, Size2d tap, Size2d kernel, const Conv2dOptions& options, double fill) {
+  for (const auto& [axis, of] : {std::pair{2, &Size2d::height}, std::pair{3, &Size2d::width}}) {
+    Shape margin = x.shape();
+    margin[axis] = options.padding.*of;
+    x = concat({full(margin, fill, x.dtype()), x, full(margin, fill, x.dtype())}, axis);
+    const Index first = tap.*of * options.dilation.*of;
+    x = slice(x, axis, first, first + x.shape()[axis] - (kernel.*of - 1) * options.dilation.*of,
+              options.stride.*of);
+  }
+  return x;
+}
+
+Tensor plain_conv2d(const Tensor& x, const Tensor& weight, const Conv2dOptions& options) {
+  const Shape& w = weight.shape();
+  Tensor y = scalar(0.0);
+  for (Index i = 0; i < w[2]; ++i) {
+    for (Index j = 0; j < w[3]; ++j) {
+      const Tensor seen = tap_of(x, {i, j}, {w[2], w[3]}, options, 0);
+      const Tensor taps =
+          slice(slice(weight, 2, i, i + 1), 3, j, j + 1).reshape({options.groups, -1, w[1]});
+      const Shape& s = seen.shape();
+      y += matmul(taps, seen.reshape({s[0], options.groups, w[1], -1}))
+               .reshape({s[0], w[0], s[2], s[3]});
+    }
+  }
+  return y;
+}
+
+Size2d any_size(Dice& dice, Index low, Index high) {
+  return {dice.between(low, high), dice.between(low, high)};
+}
+
+}  // namespace
+
+TEST_CASE(
+    "conv2d and its gradients agree with a sum over taps, in both layouts and on every backend") {
+  Dice dice{1};
+  for (int trial = 0; trial < 60; ++trial) {
+    const ThreadCount threads{dice.between(1, 3)};
+    const Conv2dOptions options{dice.pick({Layout::nchw, Layout::nhwc}), any_size(dice, 1, 2),
+                                any_size(dice, 0, 2), any_size(dice, 1, 2),
+                                dice.pick({1, 1, 2, 3})};
+    const Index in = dice.pick({1, 3, 16});
+    const Size2d kernel = any_size(dice, 1, 3);
+    const DType dtype = dice.pick({DType::f32, DType::f32, DType::f64});
+    Tape tape{{.reusable = true}};
+    const Tensor x = tape.watch(dice.normal(
+        {dice.between(1, 5), in * options.groups, dice.between(5, 14), dice.between(5, 14)}));
+    const Tensor weight = tape.watch(
+        dice.normal({dice.pick({1, 5, 16}) * options.groups, in, kernel.height, kernel.width}));
+    CAPTURE(trial, x.shape(), weight.shape(), dtype);
+
+    const Tensor expected = plain_conv2d(x, weight, options);
+    const Tensor stored = change_layout(x, Layout::nchw, options.layout).to(dtype);
+    const Tensor y =
+        change_layout(conv2d(stored, weight.to(dtype), {}, options), options.layout, Layout::nchw)
+            .to(DType::f64);
+    const double tolerance = dtype == DType::f32 ? 1e-5 : 1e-13;
+    CHECK(relative_distance(y, expected) < tolerance);
+    const Tensor dy = dice.normal(y.shape());
+    for (const Tensor& input : {x, weight})
+      CHECK(relative_distance(tape.gradient(y, input, dy), tape.gradient(expected, input, dy)) <
+            tolerance);
+  }
+}
+
+TEST_CASE("conv2d adds its bias to each channel, and takes an empty batch") {
+  const Tensor bias = tensor({1.F, 2.F});
+  CHECK(values(conv2d(ones({1, 1, 1, 2}), ones({2, 1, 1, 1}), bias)) == Values{2, 2, 3, 3});
+  CHECK(values(conv2d(ones({1, 1, 2, 1}), ones({2, 1, 1, 1}), bias, {.layout = Layout::nhwc})) ==
+        Values{2, 3, 2, 3});
+  CHECK(conv2d(ones({0, 1, 3, 3}), ones({2, 1, 2, 2}), bias).shape() == Shape{0, 2, 2, 2});
+}
+
+TEST_CASE("max_pool2d agrees with a maximum over taps, in both layouts", "[simd]") {
+  Dice dice{2};
+  for (int trial = 0; trial < 60; ++trial) {
+    const Layout layout = dice.pick({Layout::nchw, Layout::nhwc});
+    const Size2d size = any_size(dice, 2, 3);
+    const Conv2dOptions window{.stride = any_size(dice, 1, 3), .padding = any_size(dice, 0, 1)};
+    const Tensor x = dice.normal({2, dice.pick({1, 3, 19}), dice.between(3, 9), dice.between(3, 9)},
+                                 dice.pick({DType::f32, DType::f64, DType::bf16}));
+    const Tensor y = change_layout(max_pool2d(change_layout(x, Layout::nchw, layout), size,
+                                              {layout, window.stride, window.padding}),
+                                   layout, Layout::nchw);
+    Values expected(static_cast<std::size_t>(y.size()), -INFINITY);
+    for (Index tap = 0; tap < size.height * size.width; ++tap) {
+      const Values seen =
+          values(tap_of(x, {tap / size.width, tap % size.width}, size, window, -INFINITY));
+      REQUIRE(seen.size() == expected.size());
+      for (std::size_t i = 0; i < seen.size(); ++i) expected[i] = std::max(expected[i], seen[i]);
+    }
+    CHECK(values(y) == expected);
+  }
+}
+
+TEST_CASE("among equal maxima the first gets the gradient, and NaN wins", "[simd]") {
+  Tape tape;
+  const Tensor x = tape.watch(zeros({1, 2, 2, 2}));
+  CHECK(values(tape.gradient(sum(max_pool2d(x, 2, {.layout = Layout::nhwc})), x)) ==
+        Values{1, 1, 0, 0, 0, 0, 0, 0});
+  CHECK(std::isnan(max_pool2d(tensor({1.F, NAN, 3.F, 2.F}, {1, 1, 2, 2}), 2).item()));
+}
+
+TEST_CASE("windows that do not fit are refused") {
+  const Tensor x = zeros({1, 3, 4, 4});
+  CHECK_REFUSED(conv2d(x, zeros({8, 4, 3, 3})), "conv2d:", "3 channels", "[8, 4, 3, 3]", "nchw");
+  CHECK_REFUSED(conv2d(x, zeros({8, 3, 5, 5})), "does not fit");
+  CHECK_REFUSED(conv2d(x, zeros({8, 3, 3, 3}), {}, {.stride = 0}), "stride");
+  CHECK_REFUSED(conv2d(x, zeros({8, 1, 3, 3}), {}, {.groups = 3}), "8 filters", "3 groups");
+  CHECK_REFUSED(conv2d(zeros({3, 4, 4}), zeros({8, 3, 3, 3})), "4 axes");
+  CHECK_REFUSED(max_pool2d(x, 2, {.padding = 2}), "max_pool2d:", "padding");
+}

@@ -1,0 +1,104 @@
+#include "layers/random_cases.hpp"
+
+using kernels::NormKind;
+
+namespace {
+
+DType any_dtype(Dice& dice) {
+  return dice.pick({DType::f64, DType::f32, DType::f32, DType::f16, DType::bf16});
+}
+
+// Channels second. The sizes reach every tail, several tiles, and sets that threads must share.
+Shape any_shape(Dice& dice, Index least_rank, Index most_rank) {
+  for (;;) {
+    Shape shape{dice.pick({1, 2, 3, 40}), dice.pick({1, 2, 3, 6, 16, 30, 132, 520})};
+    for (Index rank = dice.between(least_rank, most_rank); rank > 2; --rank)
+      shape.push_back(dice.pick({1, 2, 7, 16, 33, 4500}));
+    if (shape.elements() < (dice.between(0, 7) == 0 ? 60000 : 4000)) return shape;
+  }
+}
+
+}  // namespace
+
+NormCase random_norm_case(Dice& dice) {
+  const NormKind kind = dice.pick({NormKind::batch, NormKind::instance, NormKind::group,
+                                   NormKind::layer, NormKind::rms, NormKind::scale_shift});
+  const Shape shape = any_shape(dice, kind == NormKind::instance ? 3 : 2, 5);
+  const Index channels = shape[1];
+  NormCase given{{.kind = kind,
+                  .dtype = any_dtype(dice),
+                  .layout = dice.pick({Layout::nchw, Layout::nhwc}),
+                  .eps = dice.pick({1e-5, 1e-3, 0.5})}};
+  kernels::Norm& norm = given.norm;
+  const double mean = dice.pick({0.0, 1.0, -300.0});
+  given.x =
+      change_layout(dice.generator.normal(shape, mean, 2, norm.dtype), Layout::nchw, norm.layout);
+  given.dy = dice.generator.normal(given.x.shape(), dice.pick({0.0, 1.0}), 1, norm.dtype);
+  norm.shape = given.x.shape();
+  if (dice.flip()) {
+    norm.activation =
+        dice.pick({Activation::relu(), Activation::relu6(), Activation::relu_n1_to_1(),
+                   Activation::relux(0.7), Activation::leaky_relu(0.2), Activation::tanh(),
+                   Activation::sigmoid()});
+  }
+  if (kind == NormKind::scale_shift && mean < 0) norm.activation = {};  // no unit would be on
+
+  Shape parameters{channels};
+  if (kind == NormKind::layer || kind == NormKind::rms) {
+    norm.axis = static_cast<int>(dice.between(-shape.rank(), shape.rank() - 1));
+    parameters =
+        std::span{norm.shape.begin() + (norm.axis + shape.rank()) % shape.rank(), norm.shape.end()};
+  }
+  if (kind == NormKind::group) {
+    do norm.groups = dice.between(1, channels);
+    while (channels % norm.groups != 0);
+  }
+  const DType parameter_dtype = dice.pick({norm.dtype, DType::f32});
+  for (Tensor* parameter : {&given.gamma, &given.beta}) {
+    Shape own = parameters;
+    if (kind == NormKind::instance) own = dice.pick<Shape>({{channels}, {shape[0], channels}, {1}});
+    if (kind == NormKind::group) own = dice.pick<Shape>({{channels}, {shape[0], channels}});
+    norm.per_sample |= own != parameters;
+    if (dice.between(0, 3) > 0) *parameter = dice.normal(own, parameter_dtype);
+  }
+  if ((kind == NormKind::batch || kind == NormKind::instance) &&
+      (dice.between(0, 3) == 0 || shape.elements() == channels)) {
+    norm.training = false;
+    given.running_mean = dice.generator.normal({channels}, mean, 1, parameter_dtype);
+    given.running_var = dice.generator.uniform({channels}, 1, 5, parameter_dtype);
+  }
+  return given;
+}
+
+LrnCase random_lrn_case(Dice& dice) {
+  LrnCase given{
+      {.dtype = any_dtype(dice),
+       .layout = dice.pick({Layout::nchw, Layout::nhwc}),
+       .size = dice.pick({1, 2, 3, 4, 5, 5, 8, 41}),
+       .alpha = dice.pick({1e-4, 1.0, 7.0}),
+       .beta = dice.pick({0.75, 0.75, 0.5, 1.3, 0.0}),
+       .bias = dice.pick({1.0, 0.01}),
+       .convention = dice.pick({Convention::onnx, Convention::pytorch, Convention::tensorflow}),
+       .region = dice.pick({Region::across, Region::across, Region::within})}};
+  kernels::Lrn& lrn = given.lrn;
+  const bool within = lrn.region == Region::within;
+  if (within || lrn.convention == Convention::tensorflow) lrn.size |= 1;
+  given.x = change_layout(dice.normal(any_shape(dice, within ? 4 : 2, within ? 4 : 5), lrn.dtype),
+                          Layout::nchw, lrn.layout);
+  given.dy = dice.normal(given.x.shape(), lrn.dtype);
+  lrn.shape = given.x.shape();
+  return given;
+}
+
+NormCase plain_case(NormKind kind, Layout layout, const Tensor& x) {
+  const bool by_position = kind == NormKind::layer || kind == NormKind::rms;
+  Dice dice{9};
+  const Tensor stored = by_position ? x : change_layout(x, Layout::nchw, layout);
+  const Shape parameters{x.shape()[by_position ? -1 : 1]};
+  return {
+      {.kind = kind, .shape = stored.shape(), .dtype = x.dtype(), .layout = layout, .groups = 2},
+      stored,
+      dice.normal(stored.shape(), x.dtype()),
+      dice.normal(parameters, x.dtype()),
+      dice.normal(parameters, x.dtype())};
+}

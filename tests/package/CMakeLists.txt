@@ -1,0 +1,22 @@
+# A user's project, which gets tare in one of three ways and builds some programs on it.
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES CXX)
+
+if(WAY STREQUAL "installed")
+  find_package(tare REQUIRED)
+elseif(WAY STREQUAL "fetched")
+  include(FetchContent)
+  FetchContent_Declare(tare SOURCE_DIR ${TARE_SOURCE})
+  FetchContent_MakeAvailable(tare)
+else()
+  add_subdirectory(${TARE_SOURCE} tare)
+endif()
+
+enable_testing()
+foreach(source IN LISTS PROGRAMS)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic -Werror)
+  target_link_libraries(${name} PRIVATE ${LINK})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()

@@ -1,0 +1,149 @@
+#include "tools/catalogue.hpp"
+
+#include <fstream>
+#include <regex>
+#include <set>
+#include <sstream>
+
+#include "support/testing.hpp"
+
+namespace {
+
+// The output, the first derivatives, and the derivatives of a weighted sum of those.
+Tensors derivatives(const Op& op, const Sample& sample, DType dtype) {
+  Named inputs = sample.draw(dtype);
+  Dice dice{1};
+  const auto weighted = [&](const Tensor& x) {
+    return sum(x.to(DType::f64) * dice.normal(x.shape()));
+  };
+  Tape outer;
+  Tape inner;
+  Tensors outside;
+  Tensors inside;
+  for (const std::string& name : op.differentiable(inputs)) {
+    outside.push_back(outer.watch(inputs[name]));
+    inputs[name] = inside.emplace_back(inner.watch(outside.back()));
+  }
+  const Tensor y = op.call(inputs, op.settings(sample.settings))("y");
+  Tensors all = inner.gradient(weighted(square(y)), inside);
+  Tensor total = scalar(0.0);
+  for (const Tensor& first : all) total += weighted(first);
+  for (const Tensor& second : outer.gradient(total, outside, {.allow_unused = true}))
+    all.push_back(second);
+  all.push_back(y);
+  return all;
+}
+
+// A gradient that is an op itself is checked with its parent, from the second order on.
+std::string entry_for(const std::string& recorded) {
+  return recorded.substr(0, recorded.find("_backward"));
+}
+
+std::string text_of(const std::filesystem::path& path) {
+  std::ostringstream text;
+  text << std::ifstream{path}.rdbuf();
+  return text.str();
+}
+
+}  // namespace
+
+TEST_CASE("every op passes the gradient check to third order", "[simd]") {
+  for (const Op& op : catalogue()) {
+    const GradientCheck check = check_op(op, 3);
+    CAPTURE(op.name, check);
+    CHECK_FALSE(op.samples.empty());
+    CHECK(check.verdict == Verdict::pass);
+  }
+}
+
+TEST_CASE("every op's f32 first and second derivatives match its f64 ones", "[simd]") {
+  for (const Op& op : catalogue()) {
+    for (const Sample& sample : op.samples) {
+      CAPTURE(op.name, sample.settings);
+      const Tensors narrow = derivatives(op, sample, DType::f32);
+      const Tensors wide = derivatives(op, sample, DType::f64);
+      for (std::size_t i = 0; i < wide.size(); ++i)
+        CHECK(relative_distance(narrow[i], wide[i]) < 2e-5);
+    }
+  }
+}
+
+TEST_CASE("every op that the source records has an entry") {
+  const std::regex call{R"re(\brecord\w*\(\s*"(\w+)")re"};
+  std::set<std::string> recorded;
+  for (const char* folder : {"autograd/src", "layers/src", "train/src"}) {
+    for (const auto& file : std::filesystem::recursive_directory_iterator{
+             std::filesystem::path{TARE_SOURCE_DIR} / folder}) {
+      const std::string text = file.is_regular_file() ? text_of(file) : "";
+      for (std::sregex_iterator match{text.begin(), text.end(), call};
+           match != std::sregex_iterator{}; ++match)
+        recorded.insert((*match)[1]);
+    }
+  }
+  CHECK(recorded.size() > 25);
+  for (const Op& op : catalogue()) {
+    Tape watcher{{.reusable = true}};
+    Named inputs = op.samples[0].draw(DType::f64);
+    inputs["x"] = watcher.watch(inputs["x"]);
+    op.call(inputs, op.settings(op.samples[0].settings));
+    for (const RecordedOp& entry : watcher.ops()) recorded.insert(entry.name);
+  }
+  recorded.erase("watch");  // the identity, which every gradient test goes through
+  for (const std::string& name : recorded) CHECK(error_of([&] { find_op(entry_for(name)); }) == "");
+}
+
+TEST_CASE("the attributes that a tape prints parse back to the same op") {
+  int round_trips = 0;
+  for (const Op& op : catalogue()) {
+    for (const Sample& sample : op.samples) {
+      Tape tape;
+      Named inputs = sample.draw(DType::f32);
+      inputs["x"] = tape.watch(inputs["x"]);
+      const Tensor y = op.call(inputs, op.settings(sample.settings))("y");
+      const std::vector<RecordedOp> ops = tape.ops();
+      if (ops.size() != 1 || ops[0].name != op.name) continue;  // a composition
+      std::vector<std::string> words;
+      for (const Attribute& attribute : ops[0].attributes)
+        words.push_back(attribute.name + '=' + attribute.text());
+      CAPTURE(op.name, words);
+      CHECK(distance(op.call(inputs, op.settings(words))("y"), y) == 0);
+      ++round_trips;
+    }
+  }
+  CHECK(round_trips > 60);
+}
+
+TEST_CASE("attributes are read as people type them, and refused by name otherwise") {
+  const Op& op = find_op("batch_norm");
+  const Settings settings = op.settings({"Layout = NHWC", "training=False", "eps=1E-3"});
+  CHECK(settings.layout() == Layout::nhwc);
+  CHECK_FALSE(settings.flag("training"));
+  CHECK(settings.number("eps") == 0.001);
+
+  const Named x{{"x", zeros({2, 4, 3})}};
+  const auto run = [&](const char* name, const std::vector<std::string>& words) {
+    return evaluate_op(find_op(name), x, find_op(name).settings(words));
+  };
+  CHECK_REFUSED(run("layer_norm", {"layout=nhwc"}), "layer_norm:", "'layout'", "axis");
+  CHECK_REFUSED(run("batch_norm", {"eps=0,001"}), "eps", "0,001");
+  CHECK_REFUSED(run("batch_norm", {"eps"}), "KEY=VALUE");
+  CHECK_REFUSED(run("batch_norm", {"eps=1", "eps=2"}), "twice");
+  CHECK_REFUSED(run("batch_norm", {"activation=relux"}), "limit", "required");
+  CHECK_REFUSED(run("batch_norm", {"activation=relu", "limit=3"}), "relux");
+  CHECK_REFUSED(run("group_norm", {"groups=2.5"}), "groups", "integer");
+  CHECK_REFUSED(run("layer_norm", {"axis=4294967295"}), "axis");
+  CHECK_REFUSED(run("lrn", {}), "lrn:", "size");
+  CHECK_REFUSED(evaluate_op(op, {{"x", x("x")}, {"gama", ones({4})}}, op.settings({})), "'gama'",
+                "gamma");
+  CHECK_REFUSED(evaluate_op(op, {}, op.settings({})), "'x' is missing");
+}
+
+TEST_CASE("the manual's table of ops is the catalogue") {
+  std::string table;
+  for (const Op& op : catalogue())
+    table += "| `" + std::string{op.name} + "` | " + op.signature() + " |\n";
+  INFO("docs/ops.md should hold:\n" << table);
+  CHECK(
+      text_of(std::filesystem::path{TARE_SOURCE_DIR} / "docs/ops.md").find("|---|---|\n" + table) !=
+      std::string::npos);
+}

@@ -1,0 +1,181 @@
+// The tare command, run as a user runs it.
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "support/testing.hpp"
+
+namespace {
+
+using nlohmann::json;
+
+struct Result {
+  int status;
+  std::string out;
+  std::string err;
+
+  std::vector<json> lines() const {
+    std::vector<json> parsed;
+    std::istringstream text{out};
+    for (std::string line; std::getline(text, line);) parsed.push_back(json::parse(line));
+    return parsed;
+  }
+};
+
+Result tare_in(const Folder& folder, const std::string& arguments,
+               const std::string& environment = "") {
+  const std::string command = "cd '" + folder.path.string() + "' && " + environment +
+                              " '" TARE_COMMAND "' " + arguments + " >stdout 2>stderr";
+  const int status = std::system(command.c_str());
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, folder.read("stdout"),
+          folder.read("stderr")};
+}
+
+void check_bad_input(const Result& result, const std::string& word) {
+  CAPTURE(result.err, word);
+  CHECK(result.status == 2);
+  CHECK(result.out.empty());
+  CHECK(std::count(result.err.begin(), result.err.end(), '\n') == 1);
+  CHECK(result.err.find(word) != std::string::npos);
+}
+
+}  // namespace
+
+TEST_CASE("the mlp learns the spirals, and predict repeats its test accuracy") {
+  const Folder folder;
+  const Result run = tare_in(
+      folder,
+      "train --data spirals --model mlp --norm layer --epochs 20 --lr 0.02 --out run --json");
+  REQUIRE(run.status == 0);
+  const json last = run.lines().at(19);
+  CHECK(last["epoch"] == 20);
+  CHECK(last["step"] == 20 * 96);
+  CHECK(last["test_accuracy"] > 0.95);
+  CHECK(last["ms_per_step"] > 0);
+
+  const std::vector<json> predictions =
+      tare_in(folder, "predict run --data spirals --json").lines();
+  const Values labels = values(load_dataset("spirals").test.labels());
+  REQUIRE(predictions.size() == labels.size());
+  double right = 0;
+  for (std::size_t i = 0; i < labels.size(); ++i)
+    right += predictions[i]["prediction"] == labels[i] ? 1 : 0;
+  CHECK(right / static_cast<double>(labels.size()) == Approx(last["test_accuracy"].get<double>()));
+}
+
+TEST_CASE("the cnn learns with every norm, and alike in both layouts") {
+  const std::string norm = GENERATE("batch", "instance", "group", "layer", "rms", "lrn", "none");
+  const Folder folder;
+  write_image_folder(folder);
+  const auto train = [&](const std::string& layout) {
+    return tare_in(folder, "train --data . --model cnn --dtype f64 --batch-size 16 --json --norm " +
+                               norm + " --layout " + layout + " --out " + layout)
+        .lines()
+        .at(2);
+  };
+  CAPTURE(norm);
+  const json nchw = train("nchw");
+  CHECK(nchw["test_accuracy"] > 0.9);
+  CHECK(train("nhwc")["test_loss"].get<double>() ==
+        Approx(nchw["test_loss"].get<double>()).epsilon(1e-7));
+  CHECK(tare_in(folder, "predict nchw --data t10k-images-idx3-ubyte")
+            .out.starts_with("0\n1\n2\n3\n"));
+}
+
+TEST_CASE("the same seed and threads give the same weights, bit for bit") {
+  const Folder folder;
+  write_image_folder(folder);
+  const auto weights = [&](const std::string& seed) {
+    const Result run = tare_in(
+        folder,
+        "train --data . --model cnn --threads 2 --steps 3 --json --out run --overwrite --seed " +
+            seed);
+    CHECK(run.lines().at(1)["step"] == 3);
+    return folder.read("run/model.safetensors");
+  };
+  const std::string first = weights("10");
+  CHECK((first == weights("010")));
+  CHECK((first != weights("11")));
+}
+
+TEST_CASE("a last batch of one row does not stop batch norm") {
+  const Folder folder;
+  write_image_folder(folder, 17);
+  CHECK(tare_in(folder, "train --data . --model MLP --batch-size 8 --epochs 1 --json")
+            .lines()
+            .at(0)["step"] == 2);
+}
+
+TEST_CASE("eval writes outputs, statistics and gradients, and ignores old outputs") {
+  const Folder folder;
+  write_safetensors({{{"x", tensor({1.F, 3.F}, {2, 1}).value()},
+                      {"gamma", tensor({2.F}).value()},
+                      {"y", zeros({9}).value()},
+                      {"dy", tensor({1.F, 0.F}, {2, 1}).value()},
+                      {"running_mean", zeros({1}).value()},
+                      {"running_var", ones({1}).value()}}},
+                    folder / "in");
+  REQUIRE(tare_in(folder, "eval --set eps=0 batch_norm in -o out --set momentum=0.5").status == 0);
+  std::map<std::string, Values> outputs;
+  for (const auto& [name, array] : read_safetensors(folder / "out").arrays)
+    outputs[name] = values(array);
+  CHECK(outputs == std::map<std::string, Values>{{"y", {-2, 2}},
+                                                 {"mean", {2}},
+                                                 {"rstd", {1}},
+                                                 {"dx", {0, 0}},
+                                                 {"dgamma", {-1}},
+                                                 {"new_running_mean", {1}},
+                                                 {"new_running_var", {1.5}}});
+  check_bad_input(tare_in(folder, "eval batch_norm in -o ./in"), "replace the inputs");
+}
+
+TEST_CASE("list and check print a line of JSON for each op and order") {
+  const Folder folder;
+  const std::vector<json> ops = tare_in(folder, "list --json").lines();
+  const auto lrn =
+      std::find_if(ops.begin(), ops.end(), [](const json& op) { return op["op"] == "lrn"; });
+  REQUIRE(lrn != ops.end());
+  CHECK((*lrn)["attributes"]["beta"] == "0.75");
+  CHECK((*lrn)["attributes"].at("size").is_null());
+
+  const Result check = tare_in(folder, "check --order 2 --json");
+  CHECK(check.status == 0);
+  CHECK(check.lines().size() == 2 * ops.size());
+  CHECK(check.lines().at(1)["order"] == 2);
+  CHECK(check.lines().at(1)["verdict"] == "pass");
+}
+
+TEST_CASE("bad input gets one line and exit status 2") {
+  const Folder folder;
+  write_image_folder(folder);
+  const std::string mlp = "train --data spirals --model mlp --steps 1 ";
+  REQUIRE(tare_in(folder, mlp + "--out run").status == 0);
+  for (const auto& [arguments, word] : std::vector<std::pair<std::string, std::string>>{
+           {"", "command"},
+           {"fly", "fly"},
+           {"train --model mlp", "--data"},
+           {mlp + "--norm weird", "weird"},
+           {mlp + "--layout chwn", "chwn"},
+           {mlp + "--epochs 0", "--epochs"},
+           {mlp + "--seed -1", "--seed"},
+           {mlp + "--threads 1.5", "1.5"},
+           {mlp + "--lr nan", "--lr"},
+           {mlp + "--norm instance", "instance"},
+           {mlp + "--out run", "--overwrite"},
+           {mlp + "--out stdout/x", "cannot be written"},
+           {"train --data spirals --model cnn", "images"},
+           {"train --data 'two\nlines' --model mlp", "two?lines"},
+           {"predict absent --data spirals", "absent"},
+           {"predict run --data .", "[1, 8, 8]"},
+           {"check nothing", "nothing"},
+           {"check --order 4", "--order"},
+           {"eval relu t10k-labels-idx1-ubyte -o out", "not a safetensors"}}) {
+    CAPTURE(arguments);
+    check_bad_input(tare_in(folder, arguments), word);
+  }
+  check_bad_input(tare_in(folder, "list", "TARE_ISA=mmx"), "mmx");
+  check_bad_input(tare_in(folder, "train --data fashion-mnist --model mlp", "TARE_DATA=."),
+                  "dataset-fashion-mnist");
+}
