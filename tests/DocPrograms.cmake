@@ -17,6 +17,6 @@ foreach(page IN LISTS pages)
     target_link_libraries(${program} PRIVATE tare::tare)
     set_target_properties(${program} PROPERTIES EXPORT_COMPILE_COMMANDS OFF
                           RUNTIME_OUTPUT_DIRECTORY docs)
-    add_test(NAME ${program} COMMAND ${program} WORKING_DIRECTORY docs)
+    add_test(NAME ${program} COMMAND ${program} WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/docs)
   endwhile()
 endforeach()

@@ -40,7 +40,7 @@ Block fold(const Block& x, const Sizes& shape, bool take_largest = false) {
           Real& sum = total(a, b, c, d);  // indexing broadcasts
           const Real term = *value - lost(a, b, c, d);
           const Real next = take_largest ? std::max(sum, *value) : sum + term;
-          lost(a, b, c, d) = (next - sum) - term;
+          lost(a, b, c, d) = std::isfinite(next) ? (next - sum) - term : 0;
           sum = next;
         }
       }

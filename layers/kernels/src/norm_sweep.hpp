@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "norm_loops.hpp"
 #include "norm_plan.hpp"
@@ -13,7 +14,7 @@ namespace tare::kernels {
 inline void add_compensated(double& total, double& lost, double term) {
   const double corrected = term - lost;
   const double next = total + corrected;
-  lost = (next - total) - corrected;
+  lost = std::isfinite(next) ? (next - total) - corrected : 0;
   total = next;
 }
 
