@@ -82,10 +82,10 @@ bool agrees_with_f64(const Row& row, const Tensor& x, const Tensor& dy) {
                     });
 }
 
-// The mean of a few calls, after one that warms the cache.
+// The mean of a few calls, after as many that let the cache settle.
 double milliseconds_of(const std::function<void()>& work) {
-  constexpr int calls = 4;
-  work();
+  constexpr int calls = 6;
+  for (int i = 0; i < calls; ++i) work();
   const auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < calls; ++i) work();
   return std::chrono::duration<double, std::milli>{std::chrono::steady_clock::now() - start}

@@ -40,53 +40,73 @@ void with_window_sum(const Taps taps, const Body& body) {
   });
 }
 
-template <class V>
-struct Powers {
-  V scaling;  // s^-beta
-  V inverse;  // 1 / s
+// s^-3/4 from an estimate u of s^-1/4. With e = 1 - s u⁴, it is u³ (1 + 3/4 e + 21/32 e² + ...).
+struct ThreeQuarters {
+  using V = Vec<float>;
+
+  static V start(V s) {
+    const V root = estimate_rsqrt(s);
+    return root * estimate_rsqrt(root);
+  }
+
+  static V finish(V s, V u) {
+    const V square = u * u;
+    const V cube = square * u;
+    const V minus_e = fma(s * square, square, V(-1.F));
+    return fma(cube * minus_e, fma(minus_e, V(21.F / 32), V(-0.75F)), cube);
+  }
 };
 
-// For beta = 0.75, both are powers of u = s^-1/4: an estimate, and one step of second order.
-Powers<Vec<float>> three_quarters(Vec<float> s) {
-  using V = Vec<float>;
-  const V root = estimate_rsqrt(s);
-  const V guess = root * estimate_rsqrt(root);
-  const V square = guess * guess;
-  const V error = V(1.F) - (s * square) * square;
-  const V u = fma(guess * error, fma(error, V(5.F / 32), V(0.25F)), guess);
-  const V cube = u * u * u;
-  return {cube, cube * u};
-}
-
 template <class V>
-[[gnu::noinline]] V any_power(V s, V exponent) {
-  return exp(exponent * log(s));
+struct AnyPower {
+  V exponent;
+
+  [[gnu::noinline]] V start(V s) const { return exponent * log(s); }
+  [[gnu::noinline]] V finish(V /*s*/, V logarithm) const { return exp(logarithm); }
+};
+
+// Calls `body(offset in x, offset in the scratch, extent, s, s^-beta)` for each vector. The chain
+// from a window to its power is too long for the CPU to overlap with the next ones, so several
+// vectors go through its first half, and then through its second.
+template <class W, class WindowSum, class Power, class Body>
+void for_each_power(const LrnBlock& given, const W* window, WindowSum window_sum, Power power,
+                    const Body& body) {
+  constexpr Index together = 4;
+  const LrnBlock block = given;  // a copy that stores cannot alias
+  const auto scale = splat<Vec<W>>(block.scale);
+  const auto bias = splat<Vec<W>>(block.bias);
+  for (Index row = 0; row < block.rows; ++row) {
+    const auto run = [&]<Index count>(std::integral_constant<Index, count>, Index first,
+                                      auto extent) {
+      const Index i = row * block.length + first;
+      const Index j = row * block.pitch + first;
+      Vec<W> s[count];
+      Vec<W> started[count];
+      for (Index k = 0; k < count; ++k)
+        s[k] = fma(window_sum(window + j + k * lanes<W>, extent), scale, bias);
+      for (Index k = 0; k < count; ++k) started[k] = power.start(s[k]);
+      for (Index k = 0; k < count; ++k)
+        body(i + k * lanes<W>, j + k * lanes<W>, extent, s[k], power.finish(s[k], started[k]));
+    };
+    Index done = 0;
+    for (; done + together * lanes<W> <= block.length; done += together * lanes<W>)
+      run(std::integral_constant<Index, together>{}, done, Whole{});
+    for_each_vector<W>(block.length - done, [&](Index i, auto extent) {
+      run(std::integral_constant<Index, 1>{}, done + i, extent);
+    });
+  }
 }
 
-// Calls `body(T{}, powers)`, where `powers(window, extent)` gives those of s.
-template <class Body>
-void with_powers(const LrnBlock& block, const Body& body) {
-  with_floating(block.dtype, [&]<class T>(T stored) {
-    using V = Vec<Work<T>>;
-    const V scale = splat<V>(block.scale);
-    const V bias = splat<V>(block.bias);
-    const V exponent = splat<V>(-block.beta);
-    with_window_sum<Work<T>>(block.taps, [&](auto window_sum) {
-      const auto s_at = [=](const Work<T>* window, auto extent) {
-        return fma(window_sum(window, extent), scale, bias);
-      };
-      if constexpr (sizeof(T) < 8) {
-        if (block.beta == 0.75) {
-          return body(stored, [=](const float* window, auto extent) {
-            return three_quarters(s_at(window, extent));
-          });
-        }
-      }
-      body(stored, [=](const Work<T>* window, auto extent) {
-        const V s = s_at(window, extent);
-        return Powers<V>{any_power(s, exponent), splat<V>(1) / s};
-      });
-    });
+template <class W, class Body>
+void for_each_power(const LrnBlock& block, const void* window, const Body& body) {
+  with_window_sum<W>(block.taps, [&](auto window_sum) {
+    if constexpr (std::is_same_v<W, float>) {
+      if (block.beta == 0.75)
+        return for_each_power(block, static_cast<const W*>(window), window_sum, ThreeQuarters{},
+                              body);
+    }
+    for_each_power(block, static_cast<const W*>(window), window_sum,
+                   AnyPower<Vec<W>>{splat<Vec<W>>(-block.beta)}, body);
   });
 }
 
@@ -99,26 +119,41 @@ void with_powers(const LrnBlock& block, const Body& body) {
   });
 }
 
-[[gnu::flatten]] void normalize(const LrnBlock& block, const void* x, const void* window, void* y) {
-  with_powers(block, [&]<class T>(T, auto powers) {
-    for_each_place<T>(block, [=](Index i, Index j, auto extent) {
-      const auto scaling = powers(static_cast<const Work<T>*>(window) + j, extent).scaling;
-      store(static_cast<T*>(y) + i, load(static_cast<const T*>(x) + i, extent) * scaling, extent);
-    });
+// The two loops with the most arithmetic have time to prefetch for all the others.
+[[gnu::flatten]] void normalize(const LrnBlock& block, const void* input, const void* window,
+                                void* output) {
+  with_floating(block.dtype, [&]<class T>(T) {
+    const T* const x = static_cast<const T*>(input);
+    T* const y = static_cast<T*>(output);
+    for_each_power<Work<T>>(block, window,
+                            [=, next = block.next, unread = block.unread](
+                                Index i, Index, auto extent, auto, auto power) {
+                              prefetch(x, i + unread);
+                              prefetch(y, i + next);
+                              store(y + i, load(x + i, extent) * power, extent);
+                            });
   });
 }
 
-[[gnu::flatten]] void gradient_terms(const LrnBlock& block, const void* x, const void* dy,
-                                     const void* window, void* direct, void* shared) {
-  with_powers(block, [&]<class T>(T, auto powers) {
+[[gnu::flatten]] void gradient_terms(const LrnBlock& block, const void* input, const void* gradient,
+                                     const void* window, void* direct, void* shared,
+                                     const void* dx) {
+  with_floating(block.dtype, [&]<class T>(T) {
     using W = Work<T>;
-    for_each_place<T>(block, [=](Index i, Index j, auto extent) {
-      const auto [scaling, inverse] = powers(static_cast<const W*>(window) + j, extent);
-      const Vec<W> scaled = load(static_cast<const T*>(dy) + i, extent) * scaling;
-      store(static_cast<W*>(direct) + j, scaled, extent);
-      store(static_cast<W*>(shared) + j,
-            scaled * (load(static_cast<const T*>(x) + i, extent) * inverse), extent);
-    });
+    const T* const x = static_cast<const T*>(input);
+    const T* const dy = static_cast<const T*>(gradient);
+    for_each_power<W>(block, window,
+                      [=, next = block.next, unread = block.unread](Index i, Index j, auto extent,
+                                                                    auto s, auto power) {
+                        prefetch(x, i + unread);
+                        prefetch(dy, i + next);
+                        prefetch(static_cast<const T*>(dx), i);
+
+                        const Vec<W> scaled = load(dy + i, extent) * power;
+                        store(static_cast<W*>(direct) + j, scaled, extent);
+                        store(static_cast<W*>(shared) + j, scaled * (load(x + i, extent) / s),
+                              extent);
+                      });
   });
 }
 

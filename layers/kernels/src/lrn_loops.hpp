@@ -27,6 +27,8 @@ struct LrnBlock {
   double scale;  ///< alpha, divided as the convention says
   double beta;
   double bias;
+  Index next;    ///< How far ahead in x the next block starts,
+  Index unread;  ///< and the next that is yet to be squared.
 };
 
 /// With s = bias + scale * Σ x²; a `window` points at the first tap of the first element.
@@ -36,9 +38,9 @@ struct LrnLoops {
   /// y = x * s^-beta
   void (*normalize)(const LrnBlock&, const void* x, const void* window, void* y);
 
-  /// direct = dy * s^-beta, and shared = dy * y / s
+  /// direct = dy * s^-beta, and shared = dy * y / s. dx is only prefetched.
   void (*gradient_terms)(const LrnBlock&, const void* x, const void* dy, const void* window,
-                         void* direct, void* shared);
+                         void* direct, void* shared, const void* dx);
 
   /// dx = direct - 2 * scale * beta * x * Σ shared, over the mirrored window
   void (*input_gradient)(const LrnBlock&, const void* x, const void* direct, const void* window,

@@ -10,8 +10,8 @@
 namespace tare::kernels {
 namespace {
 
-// Elements of one scratch plane that leave room for the others in the first-level cache.
-constexpr Index cached_elements = 2048;
+// Elements of one scratch plane. Smaller ones would fit the cache better, but cost more calls.
+constexpr Index cached_elements = 4096;
 
 Status check(const Lrn& lrn) {
   const bool within = lrn.region == Region::within;
@@ -61,6 +61,8 @@ struct LrnPlan {
       after = std::min(lrn.size - 1 - reach, channels - 1);
       last || positions == 1 ? plan_pixels(shape[0] * positions) : plan_ring(shape[0]);
     }
+    block.next = is_ring ? positions : block.rows * block.length;
+    block.unread = is_ring ? (after + 1) * positions : block.next;
     threads =
         static_cast<int>(std::min<Index>(threads_for(shape.elements() * 2, most_threads), items));
   }
@@ -147,7 +149,7 @@ class LrnPass {
     if (dy_ == nullptr)
       return loops_.normalize(block, x(start), at(squares, first - plan_.before), result(start));
     loops_.gradient_terms(block, x(start), dy(start), at(squares, first - plan_.before),
-                          at(direct, first), at(shared, first));
+                          at(direct, first), at(shared, first), result(start));
     loops_.input_gradient(block, x(start), at(direct, first), at(shared, first - plan_.after),
                           result(start));
   }
@@ -176,9 +178,10 @@ class LrnPass {
         loops_.normalize(block, x(row(i)), at(squares, 0), result(row(i)));
         continue;
       }
-      i < plan_.channels ? loops_.gradient_terms(block, x(row(i)), dy(row(i)), at(squares, 0),
-                                                 at(direct, slot(i)), at(shared, slot(i)))
-                         : clear(shared, slot(i), block.length);
+      i < plan_.channels
+          ? loops_.gradient_terms(block, x(row(i)), dy(row(i)), at(squares, 0), at(direct, slot(i)),
+                                  at(shared, slot(i)), result(row(i)))
+          : clear(shared, slot(i), block.length);
       const Index j = i - plan_.before;  // and so is the mirrored window of this one
       if (j >= 0)
         loops_.input_gradient(block, x(row(j)), at(direct, slot(j)), at(shared, 0), result(row(j)));
