@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <tare/arithmetic.hpp>
 #include <tare/reductions.hpp>
+#include <utility>
 
 #include "lib/fail.hpp"
 #include "recording.hpp"

@@ -14,9 +14,10 @@
 namespace tare {
 namespace {
 
-constexpr double tolerance = 1e-6;     // of the derivative's own size
-constexpr double first_step = 1e-3;    // of the input's size
-constexpr double step_shrinks_by = 8;  // until two estimates agree
+constexpr double tolerance = 1e-6;   // of the derivative's own size
+constexpr double first_step = 1e-3;  // of the element's size
+constexpr double step_factor = 8;
+constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr int most_steps = 8;
 constexpr double rounding = 64 * std::numeric_limits<double>::epsilon();
 
@@ -91,7 +92,10 @@ class Checker {
       : function_{function},
         inputs_{inputs},
         centre_{flatten(outputs)},
-        weights_{flatten(weights)} {}
+        weights_{flatten(weights)} {
+    for (std::size_t i = 0; i < centre_.size(); ++i)
+      hidden_ = std::max(hidden_, rounding * std::abs(weights_[i] * centre_[i]));
+  }
 
   GradientCheck compare(const Tensors& claimed, const std::vector<std::string>& names) const {
     // A gradient that is zero but for rounding is measured against the other inputs' gradients.
@@ -106,7 +110,7 @@ class Checker {
       const double floor = std::max(1e-2 * largest_finite(claimed[i]), 1e-4 * overall / size);
       for (Index element = 0; element < claimed[i].size(); ++element) {
         const double claim = claimed[i].value().span<double>()[static_cast<std::size_t>(element)];
-        const Finding finding = judge(i, element, claim, first_step * size, floor);
+        const Finding finding = judge(i, element, claim, size, floor);
         if (!finding.is_worse_than(worst)) continue;
         worst = finding;
         if (finding.verdict == Verdict::pass) continue;
@@ -140,28 +144,50 @@ class Checker {
     };
     const double near[] = {rise(-step), rise(step)};
     const double far[] = {rise(-2 * step), rise(2 * step)};
+    if (noise == 0) noise = hidden_;
     return {(8 * (near[1] - near[0]) - (far[1] - far[0])) / (12 * step), noise / step,
             (2 * (near[0] + near[1]) - (far[0] + far[1]) / 2) / step};
   }
 
-  Finding judge(std::size_t input, Index element, double claim, double step, double floor) const {
-    constexpr double infinity = std::numeric_limits<double>::infinity();
-    step = std::exp2(std::round(std::log2(step)));  // so that x + step is nearly always exact
+  // The step starts from the element's own size. It grows while rounding drowns the estimate, and
+  // then shrinks until the estimate meets the claim or settles elsewhere.
+  Finding judge(std::size_t input, Index element, double claim, double size, double floor) const {
+    const double own =
+        std::abs(inputs_[input].value().span<double>()[static_cast<std::size_t>(element)]);
+    const double usual_step = first_step * std::max(1.0, size);
+    // A power of two, so that x + step is nearly always exact.
+    double step = std::exp2(std::round(std::log2(first_step * (std::isnormal(own) ? own : size))));
+    Estimate found = estimate(input, element, step);
+    if (std::isnan(claim)) return {Verdict::fail, infinity, found.slope};
+
+    const auto scale = [&] { return std::max(std::abs(found.slope), floor); };
+    const auto is_flat = [&] { return claim == 0 && std::abs(found.slope) <= found.noise; };
+    while (found.noise > (step < usual_step ? 1e-8 : 1e-5) * scale() && step < 1e6 * usual_step) {
+      if (step >= usual_step && is_flat()) return {};
+      const double larger = std::max(step * step_factor, std::min(step * 4096, usual_step));
+      const Estimate further = estimate(input, element, larger);
+      if (!std::isfinite(further.slope)) break;
+      found = further;
+      step = larger;
+    }
+
     double previous = infinity;
-    for (int attempt = 0; attempt < most_steps; ++attempt, step /= step_shrinks_by) {
-      const Estimate found = estimate(input, element, step);
-      if (std::isnan(claim)) return {Verdict::fail, infinity, found.slope};
-      const double scale = std::max(std::abs(found.slope), floor);
-      const double allowed = tolerance * scale + found.noise;
+    for (int attempt = 0; attempt < most_steps; ++attempt) {
+      if (found.noise > 1e-3 * scale()) {
+        if (is_flat()) return {};
+        return {Verdict::inconclusive, infinity, found.slope, ", but rounding drowns them"};
+      }
+      const double allowed = tolerance * scale() + found.noise;
       const double difference = std::abs(claim - found.slope);
-      const double error = difference > 0 ? difference / std::max(scale, allowed) : 0;
-      if (attempt > 0 && found.noise > 1e-3 * scale) break;
+      const double error = difference > 0 ? difference / scale() : 0;
       if (std::isfinite(found.slope) && difference <= allowed) return {Verdict::pass, error};
       if (std::isfinite(found.slope) && std::abs(found.slope - previous) <= allowed / 2) {
         if (difference > std::abs(found.jump)) return {Verdict::fail, error, found.slope};
         return {Verdict::inconclusive, error, found.slope, ", but the function has a kink there"};
       }
       previous = found.slope;
+      step /= step_factor;
+      found = estimate(input, element, step);
     }
     return {Verdict::inconclusive, infinity, previous,
             ", but they do not settle as the step shrinks"};
@@ -171,6 +197,7 @@ class Checker {
   const Tensors& inputs_;
   std::vector<double> centre_;
   std::vector<double> weights_;
+  double hidden_ = 0;  // the largest change that could leave every output as it was
 };
 
 // Why finite differences cannot be taken at this point, as a verdict; `pass` if they can.
@@ -181,6 +208,9 @@ GradientCheck screen(const Function& function, const Tensors& inputs, const Tens
   if (bad != values.end()) {
     return {.verdict = Verdict::fail,
             .explanation = fmt::format("element {} of the result is NaN", bad - values.begin())};
+  }
+  if (std::any_of(values.begin(), values.end(), [](double v) { return std::isinf(v); })) {
+    return {.verdict = Verdict::inconclusive, .explanation = "the result is infinite"};
   }
   if (flatten(function(inputs)) != values) {
     return {.verdict = Verdict::inconclusive, .explanation = "the function is not deterministic"};

@@ -10,11 +10,14 @@ struct Parameter::Slot {
   Array value;
   bool is_buffer = false;
   bool trainable = true;
+  bool is_held = false;
   std::uint64_t version = 0;
   Id id = Identity::fresh() | parameter_bit;
 };
 
 Id Identity::of(const Parameter& parameter) { return parameter.slot().id; }
+
+bool& Identity::is_held(const Parameter& buffer) { return buffer.slot().is_held; }
 
 Parameter::Parameter(const Tensor& value) : slot_{std::make_shared<Slot>(Slot{value.value()})} {
   require_floating("Parameter", value.value(), "the value");
@@ -73,8 +76,10 @@ void Parameter::convert(DType dtype) {
 
 Parameter Parameter::clone() const {
   Parameter copy;
-  copy.slot_ = std::make_shared<Slot>(
-      Slot{.value = value(), .is_buffer = is_buffer(), .trainable = trainable()});
+  copy.slot_ = std::make_shared<Slot>(Slot{.value = value(),
+                                           .is_buffer = is_buffer(),
+                                           .trainable = trainable(),
+                                           .is_held = slot().is_held});
   return copy;
 }
 

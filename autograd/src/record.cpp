@@ -1,6 +1,7 @@
 // The forward half of the tape: appending ops, and what a rule may read of them.
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "lib/fail.hpp"
 #include "recording.hpp"
@@ -29,8 +30,8 @@ void append(std::string_view name, std::span<Tensor> outputs, const Tensors& inp
     if (!operation) {
       if (!rule) fail("{}: record was given no backward rule", name);
       const Saves saves = options.saves;
-      operation = std::make_shared<Operation>(
-          Operation{std::string{name}, std::move(rule), std::move(options), {}, {}});
+      operation = std::make_shared<Operation>(Operation{
+          std::string{name}, std::exchange(rule, {}), std::exchange(options, {}), {}, {}});
       operation->inputs.reserve(inputs.size());
       for (const Tensor& x : inputs) {
         operation->inputs.push_back(port_of(x, saves == Saves::inputs || saves == Saves::both));

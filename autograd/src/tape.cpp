@@ -1,5 +1,6 @@
 #include <ostream>
 #include <tare/tape.hpp>
+#include <utility>
 
 #include "lib/fail.hpp"
 #include "recording.hpp"

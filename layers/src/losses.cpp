@@ -1,9 +1,11 @@
+#include <cmath>
 #include <tare/arithmetic.hpp>
 #include <tare/losses.hpp>
 #include <tare/record.hpp>
 #include <tare/reductions.hpp>
 
 #include "lib/fail.hpp"
+#include "lib/raw.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {
@@ -58,9 +60,11 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
 double accuracy(const Tensor& logits, const Tensor& labels) {
   const std::vector<Index> classes = checked_labels("accuracy", logits, labels);
   const std::vector<Index> chosen = argmax(logits, 1).to_vector<Index>();
+  const std::vector<double> largest =
+      raw::reduce("accuracy", raw::Reduction::max, logits.value(), {1}).to_vector<double>();
   double right = 0;
   for (std::size_t row = 0; row < classes.size(); ++row)
-    right += chosen[row] == classes[row] ? 1 : 0;
+    right += chosen[row] == classes[row] && !std::isnan(largest[row]) ? 1 : 0;
   return right / static_cast<double>(classes.size());
 }
 

@@ -1,11 +1,13 @@
 #include <set>
 #include <tare/module.hpp>
+#include <tare/norm_layers.hpp>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "autograd/identity.hpp"
 #include "layers/walk.hpp"
 #include "lib/fail.hpp"
+#include "lib/storage.hpp"
 
 namespace tare {
 namespace {
@@ -98,8 +100,16 @@ void Module::train(bool training) {
 
 void Module::to(DType dtype) {
   if (!is_floating(dtype)) fail("to: a module's dtype must be floating, not {}", dtype);
-  for_each_slot(*this, [=](const std::string&, Parameter& parameter) {
-    if (is_floating(parameter.dtype()) && parameter.dtype() != dtype) parameter.convert(dtype);
+  // In 16 bits a running statistic would overflow, or stop moving.
+  std::unordered_set<Id> running;
+  for_each_module(*this, [&](const std::string&, Module& module) {
+    const auto* const norm = dynamic_cast<const TrackingNorm*>(&module);
+    if (norm == nullptr || !norm->running_mean().defined()) return;
+    running.insert({Identity::of(norm->running_mean()), Identity::of(norm->running_var())});
+  });
+  for_each_slot(*this, [&](const std::string&, Parameter& parameter) {
+    const DType wanted = running.contains(Identity::of(parameter)) ? work_dtype(dtype) : dtype;
+    if (is_floating(parameter.dtype()) && parameter.dtype() != wanted) parameter.convert(wanted);
   });
 }
 
@@ -117,6 +127,11 @@ Tensor Layer::operator()(const Tensor& x) const {
     if (typeid(error) != typeid(Error)) throw;  // a user's own kind stays what it is
     throw LayerError{error.what(), "", this};
   }
+}
+
+void detail::require_whole(const char* op, const Module& module, const std::type_info& type) {
+  if (typeid(module) != type)
+    fail("{}: a module given as its base class cannot be copied; pass it as its own type", op);
 }
 
 void detail::unshare(Module& copy, const Module& original) {

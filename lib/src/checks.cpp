@@ -25,7 +25,8 @@ void require_same_dtype(std::string_view op, const Array& a, const Array& b) {
 }
 
 void require_valid(std::string_view op, const Shape& shape) {
-  if (!is_valid(shape)) fail("{}: shape {} has a negative size or over 2^40 elements", op, shape);
+  if (!is_valid(shape))
+    fail("{}: shape {} has a negative size, too many axes or over 2^40 elements", op, shape);
 }
 
 int resolve_axis(std::string_view op, Index axis, const Shape& shape) {

@@ -70,6 +70,35 @@ TEST_CASE("the step follows the input, so right and wrong are told apart at any 
         (factor == 1 ? Verdict::pass : Verdict::fail));
 }
 
+TEST_CASE("right and wrong are told apart where the function's scale is not the input's") {
+  using Function = std::function<Tensor(const Tensor&)>;
+  const Function bump = [](const Tensor& x) { return exp(-square(x)); };
+  const Function exponential = [](const Tensor& x) { return exp(x); };
+  const std::vector<std::pair<Function, Tensor>> cases{
+      {exponential, tensor({1e-14, 2e-14})},
+      {exponential, tensor({1e-10, 2e-10})},
+      {exponential, tensor({1e-300, 0.0})},
+      {bump, tensor({1e5, 0.3})},
+      {[](const Tensor& x) { return x + 1e12; }, tensor({1.0, 0.3})},
+      {[](const Tensor& x) { return sigmoid(x) * sigmoid(-x); }, tensor({1e6, 0.3})},
+      {[](const Tensor& x) { return layer_norm(x); }, tensor({1e6, 1e6 + 1, 1e6 - 2})},
+      {[](const Tensor& x) { return cross_entropy(x, tensor({1})); }, tensor({{-1e9, 0.3, 1.0}})}};
+  for (const auto& entry : cases) {
+    for (const double factor : {1.0, 1.01, -1.0, 0.0}) {
+      const auto scaled = [&](const Tensor& x) {
+        return entry.first(record("scaled", x.value(), {x},
+                                  [=](const Backward& b) { return Tensors{b.dy() * factor}; }));
+      };
+      const GradientCheck check = check_gradients(scaled, entry.second);
+      CAPTURE(entry.second, factor, check);
+      CHECK(check.verdict == (factor == 1 ? Verdict::pass : Verdict::fail));
+    }
+  }
+  CHECK(check_gradients(relu, tensor({-1.0, -2.0})).verdict == Verdict::pass);
+  CHECK(check_gradients([](const Tensor& x) { return x * INFINITY; }, scalar(1.0)).verdict ==
+        Verdict::inconclusive);
+}
+
 TEST_CASE("a kink or a function that is not deterministic is inconclusive") {
   const GradientCheck kink = check_gradients(relu, tensor({1.0, 0.0}));
   CHECK(kink.verdict == Verdict::inconclusive);

@@ -48,8 +48,9 @@ void run_kernels(Layout layout) {
     check(backward(norm, {.x = x, .dy = dy, .dx = result}, scratch) == Status::ok &&
           result_is(0, kind == NormKind::rms || kind == NormKind::scale_shift ? 1 : 0));
   }
+  const std::array sizes{2, 4, 4};
   const Lrn lrn{
-      .shape = {2, 4, 4}, .dtype = dtype_of<T>, .layout = layout, .size = 1, .alpha = 1, .beta = 1};
+      .shape = sizes, .dtype = dtype_of<T>, .layout = layout, .size = 1, .alpha = 1, .beta = 1};
   check(forward(lrn, {x, result}, scratch) == Status::ok && result_is(0.5, 0));
   check(backward(lrn, {x, dy, result}, scratch) == Status::ok && result_is(0, 0));
 }

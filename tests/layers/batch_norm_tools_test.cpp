@@ -52,7 +52,9 @@ TEST_CASE("a frozen batch norm learns nothing, even in training") {
   Sequential in_eval = clone(model);
   in_eval.eval();
 
-  CHECK(freeze_batch_norm(model) == 1);
+  Sequential copy = model;
+  CHECK(freeze_batch_norm(copy) == 1);
+  CHECK(clone(model).at<BatchNorm>(1).is_frozen());
   model.train();
   Tape tape;
   const Tensor y = model(x);
@@ -69,7 +71,7 @@ TEST_CASE("a frozen batch norm learns nothing, even in training") {
 TEST_CASE("recomputed statistics are those of the whole data set, however it is batched") {
   BatchNorm norm{1};
   const TensorDataset data{counting({10, 1}) + 1e6, zeros({10}, DType::i64)};
-  recompute_batch_norm(norm, data.batches(4));
+  recompute_batch_norm(norm, data.batches(GENERATE(4, 3, 1)));
   CHECK(norm.running_mean().item() == 1e6 + 4.5);
   CHECK(norm.running_var().item() == Approx(82.5 / 9));
   CHECK(norm.is_training());

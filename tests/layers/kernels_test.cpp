@@ -122,5 +122,18 @@ TEST_CASE("the kernels report what is wrong, and write nothing") {
   CHECK(forward(kernels::Norm{.shape = {3, 4}, .training = false}, {.x = first, .y = y}, scratch) ==
         Status::wrong_size);
   CHECK(forward(kernels::Lrn{.shape = {3, 4}}, {first, y}, scratch) == Status::bad_setting);
+  CHECK(changed(&kernels::Norm::shape, Shape{std::vector<int>(9, 1)}) == Status::bad_shape);
+  CHECK(changed(&kernels::Norm::activation, Activation{Activation::Kind::relux}) ==
+        Status::bad_setting);
+  CHECK(forward(norm, {.x = first, .running_mean = first.first(4), .y = y}, scratch) ==
+        Status::bad_setting);
   CHECK(y == std::vector<float>(12, 7));
+}
+
+TEST_CASE("scratch for some threads is enough for fewer") {
+  const kernels::Norm norm{.kind = NormKind::rms, .shape = {1, 236, 245}};
+  for (int threads = 2; threads <= 8; ++threads) {
+    CHECK(forward_scratch(norm, threads) >= forward_scratch(norm, threads - 1));
+    CHECK(backward_scratch(norm, threads) >= backward_scratch(norm, threads - 1));
+  }
 }

@@ -56,6 +56,14 @@ TEST_CASE("clone refuses a member that copies share through a pointer") {
   CHECK_REFUSED(clone(Pointing{}), "inner.weight");
 }
 
+TEST_CASE("a module given as its base class is refused, not cut down") {
+  struct Bigger : Net {};
+  const Bigger bigger;
+  const Net& base = bigger;
+  CHECK_REFUSED(clone(base), "clone:", "base class");
+  CHECK_REFUSED(Sequential{base}, "Sequential:", "base class");
+}
+
 TEST_CASE("the mode and the dtype reach every layer") {
   Net net;
   net.eval();
@@ -64,6 +72,9 @@ TEST_CASE("the mode and the dtype reach every layer") {
   CHECK(net(counting({1, 3})).dtype() == DType::f64);
   CHECK(net.features.at<BatchNorm>(1).running_var().dtype() == DType::f64);
   CHECK(net.buffers().back().parameter.dtype() == DType::i64);
+  net.to(DType::bf16);
+  CHECK(net(ones({1, 3}, DType::bf16)).dtype() == DType::bf16);
+  CHECK(net.features.at<BatchNorm>(1).running_var().dtype() == DType::f32);
   CHECK_REFUSED(net.to(DType::u8), "u8");
 }
 
@@ -130,6 +141,7 @@ TEST_CASE("cross-entropy is the mean of minus the log probability, however large
   CHECK(cross_entropy(logits, tensor({1, 1})).item() ==
         Approx((-std::log(0.75) + 2000) / 2).epsilon(1e-14));
   CHECK(accuracy(logits, tensor({1, 1})) == 0.5);
+  CHECK(accuracy(full({1, 2}, NAN), tensor({0})) == 0);
   CHECK_REFUSED(cross_entropy(logits, tensor({0, 2})), "cross_entropy:", "label 2", "row 1",
                 "2 classes");
   CHECK_REFUSED(cross_entropy(logits, tensor({-1, 0})), "label -1");

@@ -169,5 +169,9 @@ TEST_CASE("lp_normalize and mean_variance_normalize survive zeros and huge value
   CHECK(distance(jacobian([](const Tensor& x) { return lp_normalize(x, {.axis = 0, .eps = 0.5}); },
                           zeros({1})),
                  full({1, 1}, 2)) == 0);
+  for (const double size : {1e-5, 1e30}) {
+    CHECK(distance(lp_normalize(tensor({3.F, 4.F}) * size, {.p = 100, .axis = 0}),
+                   tensor({0.75F, 1.F})) < 1e-6);
+  }
   CHECK_REFUSED(lp_normalize(ones({2, 2}), {.p = 0.5}), "lp_normalize:", "0.5");
 }

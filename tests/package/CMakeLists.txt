@@ -13,7 +13,7 @@ else()
 endif()
 
 enable_testing()
-foreach(source IN LISTS PROGRAMS)
+foreach(source ${PROGRAMS})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic -Werror)

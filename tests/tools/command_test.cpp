@@ -100,6 +100,15 @@ TEST_CASE("the same seed and threads give the same weights, bit for bit") {
   CHECK((first != weights("11")));
 }
 
+TEST_CASE("a run that diverges on its last step says so, and saves nothing") {
+  const Folder folder;
+  const Result run =
+      tare_in(folder, "train --data spirals --model mlp --norm none --steps 1 --lr 1e38 --out run");
+  CHECK(run.status == 2);
+  CHECK(run.err.find("lower --lr") != std::string::npos);
+  CHECK(std::filesystem::is_empty(folder / "run"));
+}
+
 TEST_CASE("a last batch of one row does not stop batch norm") {
   const Folder folder;
   write_image_folder(folder, 17);

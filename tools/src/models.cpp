@@ -37,8 +37,8 @@ class Builder {
   Builder(std::string_view norm, Layout layout) : norm_{norm}, layout_{layout} {}
 
   template <class L>
-  void add(L layer, int numbers = 1) {
-    model.add(std::to_string(next_), std::move(layer));
+  void add(const L& layer, int numbers = 1) {
+    model.add(std::to_string(next_), layer);
     next_ += numbers;
   }
 

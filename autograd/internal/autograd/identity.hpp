@@ -16,6 +16,9 @@ struct Identity {
   static Id of(const Tensor& x) { return x.id_; }
   static Id of(const Parameter& parameter);
 
+  /// Whether a running statistic is frozen. It is kept in the slot, so that copies agree.
+  static bool& is_held(const Parameter& buffer);
+
   static Tensor with(Array value, Id id) {
     Tensor x{std::move(value)};
     x.id_ = id;

@@ -16,10 +16,11 @@ constexpr double no_bound = std::numeric_limits<double>::quiet_NaN();
 // An op whose rule gives dx.
 template <class Derivative>
 Tensor record_unary(std::string_view op, Unary function, const Tensor& x, Saves saves,
-                    Derivative dx, const Constants& constants = {}, Attributes attributes = {}) {
+                    Derivative dx, const Constants& constants = {},
+                    const Attributes& attributes = {}) {
   const auto rule = [dx](const Backward& b) { return Tensors{dx(b)}; };
   return record(op, raw::unary(op, function, x.value(), constants), {x}, rule,
-                {.attributes = std::move(attributes), .saves = saves});
+                {.attributes = attributes, .saves = saves});
 }
 
 // dy where x is strictly between the bounds, and slope * dy elsewhere. It is its own gradient.

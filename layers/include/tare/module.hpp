@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string_view>
 #include <tare/parameter.hpp>
+#include <typeinfo>
 
 namespace tare {
 
@@ -38,8 +39,8 @@ class Module {
   void eval() { train(false); }
   bool is_training() const { return training_; }
 
-  /// Converts the floating parameters and buffers, for copies too. Throws unless `dtype` is
-  /// floating.
+  /// Converts the floating parameters and buffers, for copies too; running statistics stay f32 or
+  /// wider. Throws unless `dtype` is floating.
   void to(DType dtype);
 
  protected:
@@ -62,13 +63,16 @@ class Layer : public Module {
 };
 
 namespace detail {
+void require_whole(const char* op, const Module& module, const std::type_info& type);
 void unshare(Module& copy, const Module& original);
-}
+}  // namespace detail
 
 /// A copy with parameters and buffers of its own; tied ones stay tied.
-/// Throws if the module holds a member through a pointer that copies share.
+/// Throws if M is only a base class of the module, or if it holds a member through a pointer that
+/// copies share.
 template <std::derived_from<Module> M>
 M clone(const M& module) {
+  detail::require_whole("clone", module, typeid(M));
   M copy = module;
   detail::unshare(copy, module);
   return copy;

@@ -66,9 +66,9 @@ class BatchNorm : public TrackingNorm {
   explicit BatchNorm(Index channels, const BatchNormLayerOptions& options = {});
 
   /// A frozen layer uses its running statistics even in training, and its weight and bias are not
-  /// trainable. Throws if it tracks none.
+  /// trainable; that holds for its copies too. Throws if it tracks none.
   void freeze(bool frozen = true);
-  bool is_frozen() const { return frozen_; }
+  bool is_frozen() const;
 
   Tensor forward(const Tensor& x) const override;
 
@@ -77,7 +77,6 @@ class BatchNorm : public TrackingNorm {
 
   enum class Folded { no, into_conv, into_linear };
 
-  bool frozen_ = false;
   Folded folded_ = Folded::no;
   std::shared_ptr<struct PooledStatistics> pooled_;
 };

@@ -15,25 +15,27 @@ class Sequential : public Layer {
  public:
   /// The layers are named "0", "1" and so on.
   template <std::derived_from<Layer>... Layers>
-  Sequential(Layers... layers) {
-    (add(std::move(layers)), ...);
+  Sequential(const Layers&... layers) {
+    (add(layers), ...);
   }
 
   Sequential(const Sequential& other);
   Sequential(Sequential&&) = default;
   Sequential& operator=(Sequential other);
 
-  /// Appends a layer, under its position or under `name`. Throws if the name is taken.
+  /// Appends a layer, under its position or under `name`. Throws if the name is taken, or L is only
+  /// a base class of the layer.
   template <std::derived_from<Layer> L>
-  Sequential& add(L layer) {
-    return add(std::to_string(size()), std::move(layer));
+  Sequential& add(const L& layer) {
+    return add(std::to_string(size()), layer);
   }
   template <std::derived_from<Layer> L>
-  Sequential& add(std::string name, L layer) {
+  Sequential& add(std::string name, const L& layer) {
+    detail::require_whole("Sequential", layer, typeid(L));
     const auto copy = [](const Layer& held) -> std::unique_ptr<Layer> {
       return std::make_unique<L>(static_cast<const L&>(held));
     };
-    return append({std::move(name), std::make_unique<L>(std::move(layer)), copy});
+    return append({std::move(name), std::make_unique<L>(layer), copy});
   }
 
   /// The number of layers.

@@ -321,6 +321,14 @@ std::size_t scratch_bytes(const Norm& norm, const NormPlan& plan, bool backward)
   return arena.needed();
 }
 
+// Fewer threads take larger tiles, and may need more in all.
+std::size_t most_scratch_bytes(const Norm& norm, int threads, bool backward) {
+  std::size_t most = 0;
+  for (int count = NormPlan{norm, threads}.threads; count > 0; --count)
+    most = std::max(most, scratch_bytes(norm, {norm, count}, backward));
+  return most;
+}
+
 template <class Buffers>
 Status check_and_run(const Norm& norm, const Buffers& buffers, std::span<std::byte> scratch,
                      const Threads& threads) {
@@ -338,10 +346,10 @@ Status check_and_run(const Norm& norm, const Buffers& buffers, std::span<std::by
 }  // namespace
 
 std::size_t forward_scratch(const Norm& norm, int threads) noexcept {
-  return scratch_bytes(norm, {norm, threads}, false);
+  return most_scratch_bytes(norm, threads, false);
 }
 std::size_t backward_scratch(const Norm& norm, int threads) noexcept {
-  return scratch_bytes(norm, {norm, threads}, true);
+  return most_scratch_bytes(norm, threads, true);
 }
 
 Status forward(const Norm& norm, const NormForward& buffers, std::span<std::byte> scratch,

@@ -8,7 +8,8 @@ namespace tare::kernels {
 namespace {
 
 bool is_sound(const Activation& activation) {
-  return activation.kind <= Activation::Kind::sigmoid && activation.limit >= 0 &&
+  return activation.kind <= Activation::Kind::sigmoid &&
+         (activation.kind != Activation::Kind::relux || activation.limit >= 0) &&
          std::isfinite(activation.slope);
 }
 
@@ -93,7 +94,8 @@ Status check_parameter(const NormPlan& plan, DType dtype, const Buffer& buffer) 
 template <class Buffers>
 Status check_inputs(const NormPlan& plan, const Norm& norm, const Buffers& buffers) {
   const auto check_running = [&](const Input& running) {
-    if (plan.statistics != Statistics::running) return Status::ok;
+    if (plan.statistics != Statistics::running)
+      return unless(running.size == 0, Status::bad_setting);
     return first_problem(
         {unless(static_cast<Index>(running.size) == plan.channels, Status::wrong_size),
          check_parameter(plan, norm.dtype, running)});
@@ -116,7 +118,8 @@ NormPlan::NormPlan(const Norm& norm, int most_threads) {
   status =
       first_problem({unless(is_valid(norm.shape), Status::bad_shape),
                      unless(is_floating(norm.dtype), Status::bad_dtype),
-                     unless(norm.eps >= 0 && std::isfinite(norm.eps) && is_sound(norm.activation),
+                     unless(norm.eps >= 0 && std::isfinite(norm.eps) && is_sound(norm.activation) &&
+                                norm.kind >= NormKind::batch && norm.kind <= NormKind::scale_shift,
                             Status::bad_setting)});
   if (status != Status::ok) return;
   status = norm.kind == NormKind::layer || norm.kind == NormKind::rms ? view_rows(norm, *this)

@@ -11,7 +11,7 @@ const char* describe(Status status) noexcept {
     case Status::bad_dtype:
       return "a dtype is not floating, or a buffer's differs from the description's";
     case Status::bad_setting:
-      return "eps, groups, axis, the activation or a setting of the window is out of range";
+      return "a setting is out of range, or running statistics were given that would not be used";
     case Status::wrong_size:
       return "a buffer is missing or has the wrong number of elements";
     case Status::overlap:

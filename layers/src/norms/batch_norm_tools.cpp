@@ -61,7 +61,7 @@ class BatchNormTools {
   }
 
   static void adopt(BatchNorm& norm, const PooledStatistics& pooled) {
-    if (pooled.values == 0) return;
+    if (pooled.values < 2) return;
     const auto m = static_cast<double>(pooled.values);
     norm.running_mean().assign(tensor(pooled.mean));
     norm.running_var().assign(tensor(pooled.variance) *

@@ -29,8 +29,13 @@ Tensor lp_normalize(const Tensor& x, const LpNormalizeOptions& options) {
          options.eps);
   }
   const Tensor wide = x.to(DType::f64);
-  const Tensor powers = options.p == 2 ? square(wide) : pow(abs(wide), options.p);
-  const Tensor length = root(sum(powers, {options.axis}, {.keepdim = true}), options.p);
+  if (x.size() == 0) return x;
+  // In units of the largest element, so that no power overflows.
+  const Tensor largest =
+      raw::reduce("lp_normalize", raw::Reduction::max, abs(wide.value()).value(), {options.axis});
+  const Tensor unit = clamp(largest, std::numeric_limits<double>::min(), infinity);
+  const Tensor powers = options.p == 2 ? square(wide / unit) : pow(abs(wide / unit), options.p);
+  const Tensor length = unit * root(sum(powers, {options.axis}, {.keepdim = true}), options.p);
   return (wide / clamp(length, options.eps, infinity)).to(x.dtype());
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <tare/norm_layers.hpp>
 
+#include "autograd/identity.hpp"
 #include "fused_norm.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
@@ -73,10 +74,14 @@ BatchNorm::BatchNorm(Index channels, const BatchNormLayerOptions& options)
 void BatchNorm::freeze(bool frozen) {
   if (frozen && !running_mean().defined())
     fail("BatchNorm: it has no running statistics to freeze");
-  frozen_ = frozen;
+  if (running_mean().defined()) Identity::is_held(running_mean()) = frozen;
   for (Parameter* parameter : {&weight, &bias}) {
     if (parameter->defined()) parameter->set_trainable(!frozen);
   }
+}
+
+bool BatchNorm::is_frozen() const {
+  return running_mean().defined() && Identity::is_held(running_mean());
 }
 
 Tensor BatchNorm::forward(const Tensor& x) const {
@@ -93,13 +98,21 @@ Tensor BatchNorm::forward(const Tensor& x) const {
   }
 
   BatchNormOptions options = options_;
+  if (pooled_ && x.size() == shape()[0]) {
+    // One row has no variance of its own, so it is normalized by all that has been seen.
+    pooled_->add(1, x.value().to(DType::f64), Array::full(shape(), 0, DType::f64));
+    options.training = false;
+    options.running_mean = Parameter::buffer(tensor(pooled_->mean).to(running_mean().dtype()));
+    options.running_var = Parameter::buffer(tensor(pooled_->variance).to(running_var().dtype()));
+    return batch_norm(x, weight, bias, options);
+  }
   if (pooled_) {
     options.running_mean = options.running_var = {};
     const Normalized result = tracking_norm(kernels::NormKind::batch, x, weight, bias, options);
     if (x.size() > 0) pooled_->add(x.size() / shape()[0], result.mean, result.variance);
     return result.y;
   }
-  options.training = !batches_.defined() || (is_training() && !frozen_);
+  options.training = !batches_.defined() || (is_training() && !is_frozen());
   Tensor y = batch_norm(x, weight, bias, options);
   if (options.training && batches_.defined() && x.size() > 0) {
     Parameter{batches_}.update([](Array& count) { ++count.writable<Index>()[0]; });

@@ -27,7 +27,7 @@ class Call {
     require_floating(op, x.value());
     if (!(eps >= 0) || std::isinf(eps))
       fail("{}: eps must be finite and 0 or more, not {}", op, eps);
-    if (!(activation.limit >= 0))
+    if (activation.kind == Activation::Kind::relux && !(activation.limit >= 0))
       fail("{}: the limit of relux must be 0 or more, not {}", op, activation.limit);
     if (!std::isfinite(activation.slope))
       fail("{}: the slope must be finite, not {}", op, activation.slope);
@@ -57,7 +57,8 @@ class Call {
       refuse("{} has shape {}, but needs {}", name, given.shape(), *shapes.begin());
     }
     if (given.dtype() != fused.norm.dtype && given.dtype() != DType::f32) {
-      refuse("{} is {}, but needs x's dtype, {}, or f32", name, given.dtype(), fused.norm.dtype);
+      refuse("{} is {}, but x is {}; it must be the same, or f32", name, given.dtype(),
+             fused.norm.dtype);
     }
   }
 

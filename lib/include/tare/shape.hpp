@@ -18,6 +18,7 @@ class Shape {
  public:
   /// The most axes that an array can have.
   static constexpr int max_rank = 8;
+  static constexpr Index too_many_axes = INT32_MIN;
 
   constexpr Shape() = default;
 
@@ -27,7 +28,7 @@ class Shape {
     static_assert(sizeof...(sizes) <= max_rank, "a Shape has at most 8 axes");
   }
 
-  /// From a container of integers. Throws past `max_rank`.
+  /// From a container of integers, as by `push_back`.
   template <class Sizes>
   requires requires(const Sizes& sizes) {
     { +*std::begin(sizes) } -> std::integral;
@@ -50,8 +51,15 @@ class Shape {
     return product;
   }
 
-  /// Appends an axis. Throws past `max_rank`.
-  void push_back(Index size);
+  /// Appends an axis. Past `max_rank` the last size becomes `too_many_axes`, which every op and
+  /// kernel refuses; nothing here throws, since the kernels are used without exceptions.
+  constexpr void push_back(Index size) {
+    if (rank_ < max_rank) {
+      sizes_[static_cast<std::size_t>(rank_++)] = size;
+    } else {
+      sizes_.back() = too_many_axes;
+    }
+  }
 
   constexpr const Index* begin() const { return sizes_.data(); }
   constexpr const Index* end() const { return sizes_.data() + rank_; }

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "../simd/loops.hpp"
 #include "lib/fail.hpp"

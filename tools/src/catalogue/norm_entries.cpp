@@ -24,8 +24,7 @@ Activation activation_of(Set s) {
   if (kind != Kind::relux && s.has("limit")) s.refuse("activation", "relux to have a limit");
   if (kind != Kind::leaky_relu && s.number("slope") != Activation::leaky_relu().slope)
     s.refuse("activation", "leaky_relu to have a slope");
-  return {kind, kind == Kind::relux ? s.number("limit") : 0,
-          kind == Kind::leaky_relu ? s.number("slope") : 0};
+  return {kind, kind == Kind::relux ? s.number("limit") : Activation{}.limit, s.number("slope")};
 }
 
 Named with_statistics(const Tensor& y, const NormStatistics& statistics) {

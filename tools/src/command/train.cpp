@@ -98,17 +98,22 @@ class Run {
     const Evaluation test = evaluate(
         model_,
         data_.test.batches(flags_.batch_size, {.layout = flags_.layout, .dtype = flags_.dtype}));
+    require_finite(test.loss);
     progress_.clear();
     return {epoch_, step_, total_loss / static_cast<double>(examples), test, median(milliseconds)};
   }
 
  private:
+  void require_finite(double loss) const {
+    if (!std::isfinite(loss))
+      fail("train: the loss is {} after step {}; try a lower --lr than {}", loss, step_,
+           flags_.peak_rate);
+  }
+
   double update(const Batch& batch) {
     Tape tape;
     const Tensor loss = cross_entropy(model_(batch.inputs), batch.labels);
-    if (!std::isfinite(loss.item()))
-      fail("train: the loss is {} at step {}; try a lower --lr than {}", loss.item(), step_ + 1,
-           flags_.peak_rate);
+    require_finite(loss.item());
     optimizer_.set_learning_rate(schedule_(step_++));
     optimizer_.step(tape.gradient(loss, parameters_));
     return loss.item();

@@ -49,6 +49,7 @@ struct Output {
       : data{first}, size{count}, dtype{type} {}
   template <class Values,
             Element T = std::remove_reference_t<decltype(*std::data(std::declval<Values&>()))>>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): an Output has no data()
   constexpr Output(Values&& values) : Output{std::data(values), std::size(values), dtype_of<T>} {}
 };
 
@@ -70,7 +71,7 @@ struct Norm {
   DType dtype = DType::f32;
   Layout layout = Layout::nchw;
   double eps = 1e-5;
-  bool training = true;  ///< If false, batch and instance norm use the running statistics.
+  bool training = true;  ///< If false, batch and instance norm need running statistics.
   Index groups = 0;      ///< Group norm's.
   int axis = -1;         ///< The first that layer and RMS norm take statistics over.
   Activation activation{};
@@ -82,7 +83,7 @@ struct NormForward {
   Input x{};
   Input gamma{};  ///< One for each channel (for layer and RMS norm, each position), or one for all.
   Input beta{};
-  Input running_mean{};  ///< Read when not training; never updated.
+  Input running_mean{};  ///< Only when not training; never updated.
   Input running_var{};
   Output y{};                    ///< May be x itself.
   std::span<double> mean{};      ///< Optional results, one for each set of elements.

@@ -20,8 +20,8 @@ struct Activation {
   };
 
   Kind kind = Kind::none;
-  double limit = 0;  ///< Of `relux`.
-  double slope = 0;  ///< Of `leaky_relu`.
+  double limit = -1;    ///< Of `relux`, which is refused until it is set.
+  double slope = 0.01;  ///< Of `leaky_relu`.
 
   static constexpr Activation none() { return {}; }
   static constexpr Activation relu() { return {Kind::relu}; }
@@ -32,7 +32,7 @@ struct Activation {
   /// Clamps to [0, limit].
   static constexpr Activation relux(double limit) { return {Kind::relux, limit}; }
   static constexpr Activation leaky_relu(double slope = 0.01) {
-    return {Kind::leaky_relu, 0, slope};
+    return {.kind = Kind::leaky_relu, .slope = slope};
   }
   static constexpr Activation tanh() { return {Kind::tanh}; }
   static constexpr Activation sigmoid() { return {Kind::sigmoid}; }
