@@ -1,6 +1,8 @@
 tare_add_library(autograd USES lib SOURCES
   src/attributes.cpp src/backward.cpp src/check.cpp src/derivatives.cpp src/gradients.cpp
+  src/mixed_precision.cpp src/random.cpp
   src/parameter.cpp src/record.cpp src/tape.cpp src/tensor.cpp src/trial.cpp
   src/ops/arithmetic.cpp src/ops/conv.cpp src/ops/elementwise.cpp src/ops/matmul.cpp
+  src/ops/indexing.cpp src/ops/logic.cpp src/ops/remap.cpp src/ops/resampling.cpp
   src/ops/pooling.cpp src/ops/reductions.cpp src/ops/shaping.cpp)
 target_link_libraries(tare_autograd PRIVATE fmt::fmt)

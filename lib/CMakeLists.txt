@@ -10,7 +10,8 @@ tare_add_library(lib USES base SOURCES
   src/shape.cpp
   src/formats/file.cpp src/formats/idx.cpp src/formats/safetensors.cpp
   src/maths/cast.cpp src/maths/conv.cpp src/maths/conv_im2col.cpp src/maths/elementwise.cpp
-  src/maths/gemm.cpp src/maths/matmul.cpp src/maths/pooling.cpp src/maths/rearrange.cpp
+  src/maths/gemm.cpp src/maths/indexing.cpp src/maths/logic.cpp
+  src/maths/matmul.cpp src/maths/pooling.cpp src/maths/rearrange.cpp
   src/maths/reduce.cpp src/maths/strided.cpp)
 tare_add_simd_sources(tare_lib src/simd/elementwise_loops.cpp src/simd/pooling_loops.cpp
                       src/simd/reduce_loops.cpp)

@@ -1,6 +1,7 @@
 # Nothing here is installed but the command itself.
 tare_add_library(tools STATIC USES train optim layers autograd lib SOURCES
-  src/models.cpp src/catalogue/catalogue.cpp src/catalogue/norm_entries.cpp
+  src/models.cpp src/catalogue/catalogue.cpp src/catalogue/network_entries.cpp
+  src/catalogue/norm_entries.cpp
   src/catalogue/running.cpp src/catalogue/settings.cpp src/catalogue/tensor_entries.cpp)
 target_link_libraries(tare_tools PUBLIC tare fmt::fmt)
 

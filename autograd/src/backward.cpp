@@ -1,6 +1,7 @@
 // The backward half of the tape: one loop from the last entry to the first.
 #include <algorithm>
 #include <tare/arithmetic.hpp>
+#include <tare/mixed_precision.hpp>
 #include <tare/reductions.hpp>
 #include <utility>
 
@@ -200,6 +201,7 @@ Tensors Recording::gradient(const Tensor& y, const Tensor& dy, const std::vector
   }
 
   const Walk walk{*this};
+  const MixedPrecision as_recorded{DType::f32};  // the forward pass's casts are on the tape
   PerNode<bool> needed = results_of(*this, is_target);
   PerNode<Tensor> gradients{nodes};
   if (output != no_node) gradients[output] = dy;

@@ -1,5 +1,5 @@
+#include <numeric>
 #include <ostream>
-#include <tare/generator.hpp>
 #include <tare/tensor.hpp>
 
 namespace tare {
@@ -9,11 +9,12 @@ Tensor full(const Shape& shape, double value, DType dtype) {
 }
 Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }
 Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
-Tensor rand(const Shape& shape, DType dtype) {
-  return default_generator().uniform(shape, 0, 1, dtype);
-}
-Tensor randn(const Shape& shape, DType dtype) {
-  return default_generator().normal(shape, 0, 1, dtype);
+
+Tensor arange(Index count, DType dtype) {
+  Array numbers = Array::uninitialized({count}, DType::i64);
+  const auto values = numbers.writable<Index>();
+  std::iota(values.begin(), values.end(), 0);
+  return numbers.to(dtype);
 }
 
 std::ostream& operator<<(std::ostream& out, const Tensor& x) { return out << x.value(); }

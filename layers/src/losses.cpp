@@ -1,8 +1,11 @@
 #include <cmath>
+#include <optional>
 #include <tare/arithmetic.hpp>
+#include <tare/indexing.hpp>
+#include <tare/logic.hpp>
 #include <tare/losses.hpp>
-#include <tare/record.hpp>
 #include <tare/reductions.hpp>
+#include <tare/shaping.hpp>
 
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
@@ -11,61 +14,115 @@
 namespace tare {
 namespace {
 
-std::vector<Index> checked_labels(std::string_view op, const Tensor& logits, const Tensor& labels) {
+Tensor widened(const Tensor& x) { return x.to(work_dtype(x.dtype())); }
+
+Tensor reduce(const Tensor& losses, Reduction reduction) {
+  return reduction == Reduction::none  ? losses
+         : reduction == Reduction::sum ? sum(losses)
+                                       : mean(losses);
+}
+
+// Returns the axis of the classes.
+int check_labels(std::string_view op, const Tensor& logits, const Tensor& labels, Layout layout,
+                 std::optional<Index> ignored) {
   require_floating(op, logits.value(), "logits");
-  if (logits.rank() != 2 || !labels.defined() || labels.shape() != Shape{logits.shape()[0]} ||
-      is_floating(labels.dtype())) {
-    fail("{}: needs logits [N, classes] and integer labels [N], but got {} and {}", op,
-         describe(logits.value()), describe(labels.value()));
+  const int axis = raw::channel_axis(layout, logits.rank());
+  if (logits.rank() < 2 || !labels.defined() || is_floating(labels.dtype()) ||
+      labels.shape() != raw::reduced_shape(op, logits.shape(), {axis}, false)) {
+    fail(
+        "{}: needs integer labels shaped as the logits without their classes, but got logits {} "
+        "and labels {} (layout {})",
+        op, describe(logits.value()), describe(labels.value()), layout);
   }
-  std::vector<Index> values = labels.to_vector<Index>();
+  const std::vector<Index> values = labels.to_vector<Index>();
   for (std::size_t row = 0; row < values.size(); ++row) {
-    if (values[row] < 0 || values[row] >= logits.shape()[1]) {
+    if ((values[row] < 0 || values[row] >= logits.shape()[axis]) && values[row] != ignored) {
       fail("{}: label {} in row {} is out of range for {} classes", op, values[row], row,
-           logits.shape()[1]);
+           logits.shape()[axis]);
     }
   }
-  return values;
+  return axis;
+}
+
+// The target, in the dtype that the loss works in.
+Tensor checked_target(std::string_view op, const Tensor& x, const Tensor& target) {
+  require_floating(op, x.value());
+  require_floating(op, target.value(), "the target");
+  if (x.shape() != target.shape() || work_dtype(x.dtype()) != work_dtype(target.dtype())) {
+    fail("{}: the input is {}, but the target {}", op, describe(x.value()),
+         describe(target.value()));
+  }
+  return widened(target);
+}
+
+Tensor error_of(std::string_view op, const Tensor& x, const Tensor& target) {
+  const Tensor wanted = checked_target(op, x, target);
+  return widened(x) - wanted;
 }
 
 }  // namespace
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
-  const std::vector<Index> classes = checked_labels("cross_entropy", logits, labels);
-  const DType work = work_dtype(logits.dtype());
-  const auto rows = static_cast<double>(classes.size());
-  const auto place = [width = logits.shape()[1]](const std::vector<Index>& of, std::size_t row) {
-    return row * static_cast<std::size_t>(width) + static_cast<std::size_t>(of[row]);
-  };
+Tensor cross_entropy(const Tensor& logits, const Tensor& labels,
+                     const CrossEntropyOptions& options) {
+  const int axis =
+      check_labels("cross_entropy", logits, labels, options.layout, options.ignore_index);
+  const Index classes = logits.shape()[axis];
+  const double smoothing = options.label_smoothing;
+  if (!(smoothing >= 0 && smoothing <= 1))
+    fail("cross_entropy: label_smoothing {} is not from 0 to 1", smoothing);
+  if (options.weight.defined() && options.weight.shape() != Shape{classes}) {
+    fail("cross_entropy: the weight has shape {}, but there are {} classes", options.weight.shape(),
+         classes);
+  }
 
-  const Array logs = log_softmax(logits.value().to(work)).value();
-  double total = 0;
-  with_floating(work, [&]<class T>(T) {
-    for (std::size_t row = 0; row < classes.size(); ++row)
-      total -= logs.span<T>()[place(classes, row)];
-  });
-
-  // dlogits = (softmax(logits) - one_hot(labels)) * dy / N
-  const auto rule = [=](const Backward& b) {
-    Array one_hot = Array::full(b.input_shape(0), 0, DType::u8);
-    for (std::size_t row = 0; row < classes.size(); ++row)
-      one_hot.writable<std::uint8_t>()[place(classes, row)] = 1;
-    const Tensor error = exp(log_softmax(b.input(0).to(work))) - one_hot.to(work);
-    return Tensors{(error * (b.dy().to(work) / rows)).to(b.input_dtype(0))};
-  };
-  return record("cross_entropy", Array::full({}, total / rows, logits.dtype()), {logits}, rule,
-                {.saves = Saves::inputs});
+  const Tensor counted = labels.to(DType::i64) != scalar(options.ignore_index);
+  const Tensor chosen = where(counted, labels.to(DType::i64), 0);
+  Tensor logs = log_softmax(widened(logits), axis);
+  Tensor shares = counted.to(logs.dtype());
+  if (options.weight.defined()) {
+    const Tensor weight = options.weight.to(logs.dtype());
+    Shape along_classes{classes};
+    for (int later = axis + 1; later < logits.rank(); ++later) along_classes.push_back(1);
+    logs *= weight.reshape(along_classes);
+    shares *= index_select(weight, 0, chosen);
+  }
+  Tensor losses = -squeeze(gather(logs, axis, unsqueeze(chosen, axis)), axis);
+  if (smoothing > 0) losses = (1 - smoothing) * losses - smoothing * mean(logs, {axis});
+  losses = where(counted, losses, 0);
+  return options.reduction == Reduction::mean ? sum(losses) / sum(shares)
+                                              : reduce(losses, options.reduction);
 }
 
 double accuracy(const Tensor& logits, const Tensor& labels) {
-  const std::vector<Index> classes = checked_labels("accuracy", logits, labels);
-  const std::vector<Index> chosen = argmax(logits, 1).to_vector<Index>();
-  const std::vector<double> largest =
-      raw::reduce("accuracy", raw::Reduction::max, logits.value(), {1}).to_vector<double>();
-  double right = 0;
-  for (std::size_t row = 0; row < classes.size(); ++row)
-    right += chosen[row] == classes[row] && !std::isnan(largest[row]) ? 1 : 0;
-  return right / static_cast<double>(classes.size());
+  if (logits.rank() != 2)
+    fail("accuracy: the logits are {}, not [N, classes]", describe(logits.value()));
+  check_labels("accuracy", logits, labels, Layout::nchw, std::nullopt);
+  const Tensor has_no_nan = max(logits.value(), 1) <= INFINITY;
+  return sum((argmax(logits, 1) == labels.to(DType::i64)) & has_no_nan).item() /
+         static_cast<double>(labels.size());
+}
+
+Tensor mse_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {
+  return reduce(square(error_of("mse_loss", x, target)), options.reduction);
+}
+
+Tensor l1_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {
+  return reduce(abs(error_of("l1_loss", x, target)), options.reduction);
+}
+
+Tensor huber_loss(const Tensor& x, const Tensor& target, const HuberOptions& options) {
+  const double delta = options.delta;
+  if (!(delta > 0)) fail("huber_loss: delta must be positive, not {}", delta);
+  const Tensor error = error_of("huber_loss", x, target);
+  const Tensor near = clamp(error, -delta, delta);
+  return reduce(near * (error - near / 2), options.reduction);
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        const LossOptions& options) {
+  const Tensor p = checked_target("binary_cross_entropy_with_logits", logits, target);
+  const Tensor x = widened(logits);
+  return reduce(p * softplus(-x) + (1 - p) * softplus(x), options.reduction);
 }
 
 }  // namespace tare

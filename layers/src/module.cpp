@@ -98,6 +98,24 @@ void Module::train(bool training) {
   for_each_module(*this, [=](const std::string&, Module& module) { module.training_ = training; });
 }
 
+void Module::set_trainable(bool trainable) {
+  for (NamedParameter& named : parameters()) named.parameter.set_trainable(trainable);
+}
+
+Parameters norms_and_biases(const Module& module) {
+  std::unordered_set<Id> of_norms;
+  for_each_module(for_reading(module), [&](const std::string&, Module& inner) {
+    if (dynamic_cast<const AffineNorm*>(&inner) == nullptr) return;
+    for (const NamedParameter& named : inner.parameters())
+      of_norms.insert(Identity::of(named.parameter));
+  });
+  Parameters found = module.parameters();
+  std::erase_if(found, [&](const NamedParameter& named) {
+    return !named.name.ends_with("bias") && !of_norms.contains(Identity::of(named.parameter));
+  });
+  return found;
+}
+
 void Module::to(DType dtype) {
   if (!is_floating(dtype)) fail("to: a module's dtype must be floating, not {}", dtype);
   // In 16 bits a running statistic would overflow, or stop moving.
@@ -115,7 +133,9 @@ void Module::to(DType dtype) {
 
 Tensor Layer::operator()(const Tensor& x) const {
   try {
-    return forward(x);
+    Tensor y = forward(x);
+    if (layer_observer != nullptr) (*layer_observer)(*this, y);
+    return y;
   } catch (const LayerError& error) {
     std::string path;
     for_each_module(for_reading(*this), [&](const std::string& at, Module& module) {

@@ -1,3 +1,4 @@
+#include <tare/arithmetic.hpp>
 #include <tare/sequential.hpp>
 
 #include "lib/fail.hpp"
@@ -37,6 +38,19 @@ Tensor Sequential::forward(const Tensor& x) const {
 
 void Sequential::visit(Visitor& visitor) {
   for (Member& member : members_) visitor(member.name, *member.layer);
+}
+
+Tensor Residual::forward(const Tensor& x) const {
+  const Tensor change = body(x);
+  const Tensor base = shortcut(x);
+  if (change.shape() != base.shape())
+    fail("Residual: the body gives {}, but the shortcut {}", change.shape(), base.shape());
+  return base + change;
+}
+
+void Residual::visit(Visitor& visitor) {
+  visitor("body", body);
+  visitor("shortcut", shortcut);
 }
 
 }  // namespace tare

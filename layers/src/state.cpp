@@ -7,8 +7,8 @@
 
 namespace tare {
 
-std::map<std::string, Array> state_of(const Module& module) {
-  std::map<std::string, Array> state;
+StateDict state_dict(const Module& module) {
+  StateDict state;
   for_each_slot(for_reading(module), [&](const std::string& path, Parameter& parameter) {
     if (!state.emplace(path, parameter.value()).second)
       fail("visit: two parameters have the path '{}'", path);
@@ -16,8 +16,7 @@ std::map<std::string, Array> state_of(const Module& module) {
   return state;
 }
 
-void restore_state(Module& module, const std::map<std::string, Array>& state,
-                   const std::string& source) {
+void restore_state(Module& module, const StateDict& state, const std::string& source) {
   std::string problems;
   const auto report = [&](const std::string& problem) {
     problems += (problems.empty() ? "" : "; ") + problem;
@@ -51,11 +50,23 @@ void restore_state(Module& module, const std::map<std::string, Array>& state,
 }
 
 void save(const Module& module, const std::filesystem::path& path) {
-  write_safetensors({state_of(module)}, path);
+  write_safetensors({state_dict(module)}, path);
 }
 
 void load(Module& module, const std::filesystem::path& path) {
   restore_state(module, read_safetensors(path).arrays, path.string());
+}
+
+std::vector<std::byte> save_to_bytes(const Module& module) {
+  return encode_safetensors({state_dict(module)});
+}
+
+void load_from_bytes(Module& module, std::span<const std::byte> bytes) {
+  restore_state(module, decode_safetensors(bytes).arrays, "load_from_bytes");
+}
+
+void load_state_dict(Module& module, const StateDict& state) {
+  restore_state(module, state, "load_state_dict");
 }
 
 }  // namespace tare

@@ -1,6 +1,6 @@
 #include <cmath>
 #include <tare/optimizers.hpp>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "autograd/identity.hpp"
 #include "lib/fail.hpp"
@@ -42,12 +42,22 @@ void run(void (*loop)(const Step&, const UpdateBuffers&), const Step& step, Arra
 }  // namespace
 
 Optimizer::Optimizer(const char* name, const Parameters& parameters, double learning_rate,
-                     int moments)
-    : name_{name}, moments_{moments} {
+                     double weight_decay, int moments)
+    : name_{name}, weight_decay_{weight_decay}, moments_{moments} {
   set_learning_rate(learning_rate);
-  std::unordered_set<Id> seen;
+  set_group(parameters, {});
+}
+
+void Optimizer::set_group(const Parameters& parameters, const GroupOptions& options) {
+  require_from_zero(name_, "learning_rate_scale", options.learning_rate_scale);
+  require_from_zero(name_, "weight_decay", options.weight_decay.value_or(weight_decay_));
+  std::unordered_map<Id, std::size_t> places;
+  for (const Member& member : members_)
+    places.emplace(Identity::of(member.named.parameter), places.size());
   for (const NamedParameter& named : parameters) {
-    if (seen.insert(Identity::of(named.parameter)).second) members_.push_back({named, {}});
+    const auto [place, is_new] = places.try_emplace(Identity::of(named.parameter), members_.size());
+    if (is_new) members_.push_back({named});
+    members_[place->second].group = options;
   }
 }
 
@@ -86,42 +96,61 @@ void Optimizer::step(const Gradients& gradients) {
     for (Array& moment : state.moments)
       moment = moment.defined() ? moment.to(dtype) : Array::full(parameter.shape(), 0, dtype);
     ++state.steps;
-    parameter.update([&](Array& weight) {
-      update(weight, gradients[parameter].value(), state, learning_rate_);
-    });
+    state.learning_rate = learning_rate_ * member->group.learning_rate_scale;
+    state.weight_decay = member->group.weight_decay.value_or(weight_decay_);
+    parameter.update([&](Array& weight) { update(weight, gradients[parameter].value(), state); });
   }
 }
 
 SGD::SGD(const Parameters& parameters, const SGDOptions& options)
-    : Optimizer{"SGD", parameters, options.learning_rate, options.momentum != 0 ? 1 : 0},
+    : Optimizer{"SGD", parameters, options.learning_rate, options.weight_decay,
+                options.momentum != 0 ? 1 : 0},
       options_{options} {
   require_from_zero("SGD", "momentum", options.momentum);
-  require_from_zero("SGD", "weight_decay", options.weight_decay);
   if (options.nesterov && options.momentum == 0) fail("SGD: nesterov needs a momentum above 0");
 }
 
-void SGD::update(Array& weight, const Array& gradient, State& state, double learning_rate) const {
-  const SgdStep step{learning_rate, options_.momentum, options_.weight_decay, options_.nesterov};
+void SGD::update(Array& weight, const Array& gradient, State& state) const {
+  const SgdStep step{state.learning_rate, options_.momentum, state.weight_decay, options_.nesterov};
   run(loops<UpdateLoops>().sgd, step, weight, gradient, state.moments);
 }
 
-AdamW::AdamW(const Parameters& parameters, const AdamWOptions& options)
-    : Optimizer{"AdamW", parameters, options.learning_rate, 2}, options_{options} {
-  require_below_one("AdamW", "beta1", options.beta1);
-  require_below_one("AdamW", "beta2", options.beta2);
-  require_from_zero("AdamW", "eps", options.eps);
-  require_from_zero("AdamW", "weight_decay", options.weight_decay);
+Adam::Adam(const Parameters& parameters, const AdamOptions& options, bool decoupled)
+    : Optimizer{decoupled ? "AdamW" : "Adam", parameters, options.learning_rate,
+                options.weight_decay, 2},
+      options_{options},
+      decoupled_{decoupled} {
+  const char* const name = decoupled ? "AdamW" : "Adam";
+  require_below_one(name, "beta1", options.beta1);
+  require_below_one(name, "beta2", options.beta2);
+  require_from_zero(name, "eps", options.eps);
 }
 
-void AdamW::update(Array& weight, const Array& gradient, State& state, double learning_rate) const {
+void Adam::update(Array& weight, const Array& gradient, State& state) const {
   const auto steps = static_cast<double>(state.steps);
-  const AdamStep step{.rate = learning_rate / (1 - std::pow(options_.beta1, steps)),
+  const AdamStep step{.rate = state.learning_rate / (1 - std::pow(options_.beta1, steps)),
                       .beta1 = options_.beta1,
                       .beta2 = options_.beta2,
                       .root_correction = 1 / std::sqrt(1 - std::pow(options_.beta2, steps)),
                       .eps = options_.eps,
-                      .shrink = 1 - learning_rate * options_.weight_decay};
+                      .shrink = decoupled_ ? 1 - state.learning_rate * state.weight_decay : 1,
+                      .weight_decay = decoupled_ ? 0 : state.weight_decay};
   run(loops<UpdateLoops>().adam, step, weight, gradient, state.moments);
+}
+
+RMSprop::RMSprop(const Parameters& parameters, const RMSpropOptions& options)
+    : Optimizer{"RMSprop", parameters, options.learning_rate, options.weight_decay,
+                options.momentum != 0 ? 2 : 1},
+      options_{options} {
+  require_below_one("RMSprop", "alpha", options.alpha);
+  require_from_zero("RMSprop", "eps", options.eps);
+  require_from_zero("RMSprop", "momentum", options.momentum);
+}
+
+void RMSprop::update(Array& weight, const Array& gradient, State& state) const {
+  const RmsStep step{state.learning_rate, options_.alpha, options_.eps, options_.momentum,
+                     state.weight_decay};
+  run(loops<UpdateLoops>().rmsprop, step, weight, gradient, state.moments);
 }
 
 }  // namespace tare

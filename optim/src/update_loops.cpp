@@ -51,6 +51,7 @@ void update_each(const UpdateBuffers buffers, const Rule rule) {
 
 [[gnu::flatten]] void adam(const AdamStep& step, const UpdateBuffers& buffers) {
   update_each(buffers, [step]<class V>(V w, V g, const auto& moment) {
+    if (step.weight_decay != 0) g = fma(splat<V>(step.weight_decay), w, g);
     const V m =
         moment(0).set(fma(splat<V>(step.beta1), moment(0).get(), splat<V>(1 - step.beta1) * g));
     const V v =
@@ -61,12 +62,23 @@ void update_each(const UpdateBuffers buffers, const Rule rule) {
   });
 }
 
+[[gnu::flatten]] void rmsprop(const RmsStep& step, const UpdateBuffers& buffers) {
+  update_each(buffers, [step]<class V>(V w, V g, const auto& moment) {
+    if (step.weight_decay != 0) g = fma(splat<V>(step.weight_decay), w, g);
+    const V v =
+        moment(0).set(fma(splat<V>(step.alpha), moment(0).get(), splat<V>(1 - step.alpha) * g * g));
+    g = g / (sqrt(v) + splat<V>(step.eps));
+    if (step.momentum != 0) g = moment(1).set(fma(splat<V>(step.momentum), moment(1).get(), g));
+    return fma(splat<V>(-step.rate), g, w);
+  });
+}
+
 }  // namespace
 }  // namespace tare::simd
 
 template <>
 const tare::UpdateLoops&
 tare::compiled_loops<tare::UpdateLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr UpdateLoops table{simd::sgd, simd::adam};
+  static constexpr UpdateLoops table{simd::sgd, simd::adam, simd::rmsprop};
   return table;
 }

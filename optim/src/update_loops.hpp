@@ -27,12 +27,22 @@ struct AdamStep {
   double beta2;
   double root_correction;  ///< 1 / sqrt of the second moment's.
   double eps;
-  double shrink;  ///< What decoupled weight decay leaves of a weight.
+  double shrink;        ///< What decoupled weight decay leaves of a weight.
+  double weight_decay;  ///< The kind that is added to the gradient.
+};
+
+struct RmsStep {
+  double rate;
+  double alpha;
+  double eps;
+  double momentum;
+  double weight_decay;
 };
 
 struct UpdateLoops {
   void (*sgd)(const SgdStep&, const UpdateBuffers&);
   void (*adam)(const AdamStep&, const UpdateBuffers&);
+  void (*rmsprop)(const RmsStep&, const UpdateBuffers&);
 };
 
 }  // namespace tare

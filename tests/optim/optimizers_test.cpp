@@ -68,16 +68,16 @@ TEST_CASE("settings out of range are refused") {
   CHECK_REFUSED(SGD({}, {.learning_rate = -1}), "SGD:", "-1");
   CHECK_REFUSED(SGD({}, {.nesterov = true}), "momentum");
   CHECK_REFUSED(AdamW({}, {.beta2 = 1}), "beta2");
-  CHECK_REFUSED(OneCycle(1, 0), "steps 0");
+  CHECK_REFUSED(one_cycle(1, 0), "steps 0");
 }
 
 TEST_CASE("the one-cycle schedule rises and falls on cosines") {
-  const OneCycle schedule{1, 10};  // the peak is at step 2, and the end at 9
+  const Schedule schedule = one_cycle(1, 10);  // the peak is at step 2, and the end at 9
   CHECK(schedule(0) == Approx(0.04));
   CHECK(schedule(1) == Approx(0.52));
   CHECK(schedule(2) == Approx(1));
   CHECK(schedule(5) == Approx(0.61126).epsilon(1e-4));
   CHECK(schedule(9) == Approx(4e-6));
   CHECK(schedule(50) == schedule(9));
-  for (const Index steps : {1, 2, 3}) CHECK(OneCycle{1, steps}(0) > 0);
+  for (const Index steps : {1, 2, 3}) CHECK(one_cycle(1, steps)(0) > 0);
 }

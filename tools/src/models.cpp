@@ -1,8 +1,9 @@
 #include "tools/models.hpp"
 
 #include <algorithm>
-#include <tare/layers.hpp>
+#include <tare/conv_layers.hpp>
 #include <tare/norm_layers.hpp>
+#include <tare/pooling_layers.hpp>
 #include <tare/shaping.hpp>
 
 #include "layers/walk.hpp"
@@ -105,7 +106,7 @@ std::filesystem::path model_file(const std::filesystem::path& folder) {
 }
 
 void save_model(const Module& model, const ModelSpec& spec, const std::filesystem::path& path) {
-  write_safetensors({state_of(model),
+  write_safetensors({state_dict(model),
                      {{"tare.format", format_version},
                       {"tare.model", spec.model},
                       {"tare.norm", spec.norm},

@@ -4,7 +4,6 @@
 #include <tare/tape.hpp>
 
 #include "layers/walk.hpp"
-#include "lib/storage.hpp"
 
 namespace tare {
 
@@ -16,7 +15,7 @@ Evaluation evaluate(Layer& model, const Batches& batches) {
   for (const auto& [inputs, labels] : batches) {
     const Tensor logits = model(inputs);
     const auto count = static_cast<double>(labels.size());
-    total.loss += count * cross_entropy(logits.to(work_dtype(logits.dtype())), labels).item();
+    total.loss += count * cross_entropy(logits, labels).item();
     total.accuracy += count * accuracy(logits, labels);
     examples += count;
   }

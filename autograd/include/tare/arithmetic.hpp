@@ -1,5 +1,5 @@
 // Element-wise ops on floating tensors. Two tensors broadcast as in NumPy, and must have one dtype.
-// A C++ number takes the dtype of the tensor beside it.
+// A C++ number takes the dtype of the tensor beside it. +, - and * also take i64.
 #pragma once
 
 #include <tare/tensor.hpp>
@@ -44,10 +44,36 @@ Tensor abs(const Tensor& x);
 Tensor square(const Tensor& x);
 Tensor sqrt(const Tensor& x);
 Tensor pow(const Tensor& x, double exponent);
+Tensor pow(const Tensor& x, const Tensor& exponent);
+Tensor rsqrt(const Tensor& x);
 Tensor exp(const Tensor& x);
+Tensor expm1(const Tensor& x);
+Tensor log1p(const Tensor& x);
+Tensor sin(const Tensor& x);
+Tensor cos(const Tensor& x);
+Tensor erf(const Tensor& x);
 Tensor log(const Tensor& x);
 Tensor tanh(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
+
+/// Steps, whose results are constants. `round` takes ties to even.
+Tensor sign(const Tensor& x);
+Tensor floor(const Tensor& x);
+Tensor ceil(const Tensor& x);
+Tensor round(const Tensor& x);
+
+/// The smaller and the larger of each pair. NaN wins, and equals share the gradient.
+Tensor minimum(const Tensor& a, const Tensor& b);
+Tensor maximum(const Tensor& a, const Tensor& b);
+
+/// log(1 + exp(x)), without overflow.
+Tensor softplus(const Tensor& x);
+
+/// x times the standard normal distribution function of x.
+Tensor gelu(const Tensor& x);
+
+/// x * sigmoid(x)
+Tensor silu(const Tensor& x);
 
 /// max(x, 0). Its derivative at 0 is 0.
 Tensor relu(const Tensor& x);

@@ -1,7 +1,6 @@
-// Matrix products, convolution and pooling.
+// Matrix products and convolutions.
 #pragma once
 
-#include <optional>
 #include <tare/layout.hpp>
 #include <tare/tensor.hpp>
 
@@ -34,15 +33,46 @@ struct Conv2dOptions {
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const Conv2dOptions& options = {});
 
-/// How a pooling window moves.
-struct Pool2dOptions {
+/// The same along one axis.
+struct Conv1dOptions {
   Layout layout = Layout::nchw;
-  std::optional<Size2d> stride{};  ///< By default, the window's size.
-  Size2d padding = 0;              ///< At most half of the window.
+  Index stride = 1;
+  Index padding = 0;
+  Index dilation = 1;
+  Index groups = 1;
 };
 
-/// The largest value in each window of images x. Among equals the first gets the gradient.
-/// Throws if the window does not fit.
-Tensor max_pool2d(const Tensor& x, Size2d size, const Pool2dOptions& options = {});
+/// Sequences x of 3 axes with weight [out, in / groups, length].
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const Conv1dOptions& options = {});
+
+/// The window of the convolution that a transposed one reverses.
+struct ConvTranspose2dOptions {
+  Layout layout = Layout::nchw;
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d output_padding = 0;  ///< Added to the result's size; less than the stride.
+  Size2d dilation = 1;
+  Index groups = 1;
+};
+
+/// With weight [in, out / groups, height, width]. A side of the result is
+/// (side - 1) * stride - 2 * padding + dilation * (kernel - 1) + output_padding + 1.
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTranspose2dOptions& options = {});
+
+/// The same along one axis.
+struct ConvTranspose1dOptions {
+  Layout layout = Layout::nchw;
+  Index stride = 1;
+  Index padding = 0;
+  Index output_padding = 0;
+  Index dilation = 1;
+  Index groups = 1;
+};
+
+/// With weight [in, out / groups, length].
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTranspose1dOptions& options = {});
 
 }  // namespace tare

@@ -11,13 +11,33 @@ struct ReduceOptions {
 };
 
 /// Over `axes`, or over all if there are none. They accumulate in f64.
+/// The sum of integers or booleans is i64.
 Tensor sum(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 Tensor mean(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 
-/// Where the first largest value along `axis` stands, as i64. Throws if the axis is empty.
-Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options = {});
+/// The values alone. NaN wins, and equals share the gradient. Throws if there are no elements.
+Tensor max(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+Tensor min(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 
-/// x - log(sum(exp(x))) along `axis`, without overflow.
+/// Where the first largest or smallest value stands, as i64; over several axes, counted through
+/// them in row-major order. Throws if there are no elements.
+Tensor argmax(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+Tensor argmin(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+
+/// log(sum(exp(x))), without overflow.
+Tensor logsumexp(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+
+/// How a variance is estimated.
+struct VarianceOptions {
+  Index correction = 1;  ///< The divisor is the count less this: 1 is unbiased, 0 biased.
+  bool keepdim = false;
+};
+
+/// Computed in f64, about the mean.
+Tensor variance(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});
+
+/// exp(x) / sum(exp(x)) along `axis`, and its logarithm, without overflow.
+Tensor softmax(const Tensor& x, int axis = -1);
 Tensor log_softmax(const Tensor& x, int axis = -1);
 
 }  // namespace tare

@@ -25,4 +25,18 @@ Tensor slice(const Tensor& x, int axis, Index begin, Index end, Index step = 1);
 /// Joins tensors along `axis`. Throws unless their dtypes and other sizes agree.
 Tensor concat(const Tensors& parts, int axis = 0);
 
+/// Joins tensors of one shape along a new axis.
+Tensor stack(const Tensors& parts, int axis = 0);
+
+/// Cuts x along `axis` into parts of `size`, of which the last may be shorter. Throws unless it is
+/// positive.
+Tensors split(const Tensor& x, Index size, int axis = 0);
+
+/// The same into parts of those sizes. Throws unless they add up to the axis.
+Tensors split_with_sizes(const Tensor& x, const std::vector<Index>& sizes, int axis = 0);
+
+/// Adds an axis of size 1, and takes one away. Throws if it is not of size 1.
+Tensor unsqueeze(const Tensor& x, int axis);
+Tensor squeeze(const Tensor& x, int axis);
+
 }  // namespace tare

@@ -33,6 +33,17 @@ class Tensor {
     return value_.to_vector<T>();
   }
 
+  template <Element T>
+  std::span<const T> span() const& {
+    return value_.span<T>();
+  }
+  template <Element T>
+  std::span<const T> span() const&& = delete;
+  template <class Values>
+  void copy_to(Values&& values) const {
+    value_.copy_to(values);
+  }
+
   /// Differentiable, and free. One size may be -1. Throws if the counts differ.
   Tensor reshape(const Shape& shape) const;
 
@@ -91,9 +102,11 @@ Tensor full(const Shape& shape, double value, DType dtype = DType::f32);
 Tensor zeros(const Shape& shape, DType dtype = DType::f32);
 Tensor ones(const Shape& shape, DType dtype = DType::f32);
 
-/// From the default generator: uniform in [0, 1), and standard normal.
-Tensor rand(const Shape& shape, DType dtype = DType::f32);
-Tensor randn(const Shape& shape, DType dtype = DType::f32);
+/// 0 to `count - 1`.
+Tensor arange(Index count, DType dtype = DType::i64);
+
+/// The same values as a constant, through which no gradient flows.
+inline Tensor stop_gradient(const Tensor& x) { return x.value(); }
 
 /// Prints the values, as for an Array.
 std::ostream& operator<<(std::ostream& out, const Tensor& x);

@@ -1,5 +1,8 @@
+#include <cmath>
 #include <tare/arithmetic.hpp>
+#include <tare/logic.hpp>
 
+#include "autograd/casting.hpp"
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
@@ -12,6 +15,8 @@ using raw::Binary;
 
 Tensor record_binary(std::string_view op, Binary function, const Tensor& a, const Tensor& b,
                      Rule rule, Saves saves) {
+  if (should_widen(a, b))
+    return record_binary(op, function, a.to(DType::f32), b.to(DType::f32), std::move(rule), saves);
   return record(op, raw::binary(op, function, a.value(), b.value()), {a, b}, std::move(rule),
                 {.saves = saves});
 }
@@ -19,6 +24,8 @@ Tensor record_binary(std::string_view op, Binary function, const Tensor& a, cons
 // Beside f16 or bf16 the number is kept in f32, where 1e-8 and 1e5 survive.
 template <class Combine>
 Tensor with_number(std::string_view op, const Tensor& x, double number, const Combine& combine) {
+  if (x.dtype() == DType::i64 && number == std::floor(number))
+    return combine(x, full({}, number, DType::i64));
   require_floating(op, x.value());
   const DType dtype = work_dtype(x.dtype());
   return combine(x.to(dtype), full({}, number, dtype)).to(x.dtype());
@@ -27,6 +34,16 @@ Tensor with_number(std::string_view op, const Tensor& x, double number, const Co
 template <class Combine>
 auto swapped(Combine combine) {
   return [combine](const Tensor& a, const Tensor& b) { return combine(b, a); };
+}
+
+// The rule of minimum and maximum: dy goes to whichever input the output equals.
+Tensors to_the_chosen(const Backward& b) {
+  const auto share = [&](int i) {
+    const Tensor halved = where(b.input(0) == b.input(1), b.dy() / 2, b.dy());
+    return sum_to(where(b.input(i) == b.output(), halved, 0), b.input_shape(i));
+  };
+  return wanted(
+      b, [&] { return share(0); }, [&] { return share(1); });
 }
 
 }  // namespace
@@ -79,6 +96,31 @@ Tensor operator-(double a, const Tensor& b) {
 Tensor operator*(double a, const Tensor& b) { return b * a; }
 Tensor operator/(double a, const Tensor& b) {
   return with_number("div", b, a, swapped(std::divides{}));
+}
+
+Tensor pow(const Tensor& x, const Tensor& exponent) {
+  // The two `where`s keep 0 * infinity out of the gradients at a base of 0.
+  const auto rule = [](const Backward& b) {
+    const Tensor& base = b.input(0);
+    const Tensor& power = b.input(1);
+    return wanted(
+        b,
+        [&] {
+          return sum_to(b.dy() * power * pow(where((base == 0) & (power == 0), 1, base), power - 1),
+                        b.input_shape(0));
+        },
+        [&] {
+          return sum_to(b.dy() * b.output() * log(where(base == 0, 1, base)), b.input_shape(1));
+        });
+  };
+  return record_binary("pow_tensor", Binary::pow, x, exponent, rule, Saves::both);
+}
+
+Tensor minimum(const Tensor& a, const Tensor& b) {
+  return record_binary("minimum", Binary::minimum, a, b, to_the_chosen, Saves::both);
+}
+Tensor maximum(const Tensor& a, const Tensor& b) {
+  return record_binary("maximum", Binary::maximum, a, b, to_the_chosen, Saves::both);
 }
 
 }  // namespace tare

@@ -1,9 +1,12 @@
 // A convolution and its two gradients are each other's gradients, so all three are ops.
 #include <tare/arithmetic.hpp>
 #include <tare/linear_ops.hpp>
+#include <tare/shaping.hpp>
 
+#include "autograd/casting.hpp"
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
+#include "lib/raw.hpp"
 #include "lib/window.hpp"
 
 namespace tare {
@@ -54,24 +57,106 @@ Tensor weight_gradient(const Convolution& conv, const Tensor& x, const Tensor& d
                 {x, dy}, rule, options_of(conv));
 }
 
+void check_inputs(std::string_view op, const Tensor& x, const Tensor& weight, int rank) {
+  require_floating(op, x.value());
+  require_floating(op, weight.value(), "the weight");
+  require_same_dtype(op, x.value(), weight.value());
+  if (x.rank() != rank || weight.rank() != rank)
+    fail("{}: input {} and weight {} must have {} axes", op, x.shape(), weight.shape(), rank);
+}
+
+Tensor add_bias(std::string_view op, const Tensor& y, const Tensor& bias, Layout layout) {
+  if (!bias.defined()) return y;
+  const Index channels = y.shape()[raw::channel_axis(layout, 4)];
+  if (bias.shape() != Shape{channels} || bias.dtype() != y.dtype()) {
+    fail("{}: the bias is {}, but must be {} [{}]", op, describe(bias.value()), y.dtype(),
+         channels);
+  }
+  return y + (layout == Layout::nchw ? bias.reshape({channels, 1, 1}) : bias);
+}
+
+Tensor convolution(std::string_view op, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                   const Conv2dOptions& options) {
+  check_inputs(op, x, weight, 4);
+  const Convolution conv = raw::plan_convolution(
+      op, x.shape(), weight.shape(), options.layout,
+      {.stride = options.stride, .padding = options.padding, .dilation = options.dilation},
+      options.groups);
+  return add_bias(op, convolve(conv, x, weight), bias, options.layout);
+}
+
+// It is the input gradient of the convolution that would take its result back to x.
+Tensor transposed(std::string_view op, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                  const ConvTranspose2dOptions& options) {
+  check_inputs(op, x, weight, 4);
+  const Shape& w = weight.shape();
+  const raw::Window window{{w[2], w[3]}, options.stride, options.padding, options.dilation};
+  raw::check_window(op, window);
+  const raw::Sliding given = raw::slide(op, x.shape(), options.layout, {});
+  if (given.channels != w[0] || options.groups < 1 || w[0] % options.groups != 0) {
+    fail("{}: weight {} in {} groups does not take {} channels (input {}, layout {})", op, w,
+         options.groups, given.channels, x.shape(), options.layout);
+  }
+  const auto grown = [&](Index Size2d::*axis) {
+    const Index extra = options.output_padding.*axis;
+    if (extra < 0 || extra >= window.stride.*axis)
+      fail("{}: output_padding {} must be from 0 to below the stride {}", op,
+           options.output_padding, window.stride);
+    const Index size = (given.input.*axis - 1) * window.stride.*axis +
+                       window.dilation.*axis * (window.kernel.*axis - 1) + 1 -
+                       2 * window.padding.*axis + extra;
+    if (size < 1)
+      fail("{}: padding {} leaves nothing (input {}, weight {})", op, window.padding, x.shape(), w);
+    return size;
+  };
+  const Shape shape =
+      given.shape_of(w[1] * options.groups, {grown(&Size2d::height), grown(&Size2d::width)});
+  require_valid(op, shape);
+  const Convolution conv =
+      raw::plan_convolution(op, shape, w, options.layout, window, options.groups);
+  return add_bias(op, input_gradient(conv, x, weight), bias, options.layout);
+}
+
+// Runs a 2-D op on sequences, as images of height 1.
+template <class Op, class Options>
+Tensor on_sequences(std::string_view op, const Op& on_images, const Tensor& x, const Tensor& weight,
+                    const Tensor& bias, const Options& options) {
+  check_inputs(op, x, weight, 3);
+  const int height = options.layout == Layout::nchw ? 2 : 1;
+  return squeeze(on_images(op, unsqueeze(x, height), unsqueeze(weight, 2), bias, options), height);
+}
+
 }  // namespace
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const Conv2dOptions& options) {
-  require_floating("conv2d", x.value());
-  require_floating("conv2d", weight.value(), "the weight");
-  require_same_dtype("conv2d", x.value(), weight.value());
-  const Convolution conv = raw::plan_convolution(
-      "conv2d", x.shape(), weight.shape(), options.layout,
-      {.stride = options.stride, .padding = options.padding, .dilation = options.dilation},
-      options.groups);
-  if (!bias.defined()) return convolve(conv, x, weight);
-  if (bias.shape() != Shape{conv.filters} || bias.dtype() != x.dtype()) {
-    fail("conv2d: the bias is {}, but the weight is {}", describe(bias.value()),
-         describe(weight.value()));
-  }
-  return convolve(conv, x, weight) +
-         (options.layout == Layout::nchw ? bias.reshape({conv.filters, 1, 1}) : bias);
+  return convolution("conv2d", narrowed(x), narrowed(weight), narrowed(bias), options);
+}
+
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTranspose2dOptions& options) {
+  return transposed("conv_transpose2d", narrowed(x), narrowed(weight), narrowed(bias), options);
+}
+
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const Conv1dOptions& options) {
+  return on_sequences("conv1d", convolution, narrowed(x), narrowed(weight), narrowed(bias),
+                      Conv2dOptions{options.layout,
+                                    {1, options.stride},
+                                    {0, options.padding},
+                                    {1, options.dilation},
+                                    options.groups});
+}
+
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTranspose1dOptions& options) {
+  return on_sequences("conv_transpose1d", transposed, narrowed(x), narrowed(weight), narrowed(bias),
+                      ConvTranspose2dOptions{options.layout,
+                                             {1, options.stride},
+                                             {0, options.padding},
+                                             {0, options.output_padding},
+                                             {1, options.dilation},
+                                             options.groups});
 }
 
 }  // namespace tare

@@ -1,4 +1,5 @@
 #include <limits>
+#include <numbers>
 #include <tare/arithmetic.hpp>
 
 #include "autograd/rules.hpp"
@@ -38,9 +39,7 @@ Tensor operator-(const Tensor& x) {
 }
 
 Tensor abs(const Tensor& x) {
-  const auto dx = [](const Backward& b) {
-    return b.dy() * raw::unary("abs", Unary::sign, b.input(0).value());
-  };
+  const auto dx = [](const Backward& b) { return b.dy() * sign(b.input(0)); };
   return record_unary("abs", Unary::abs, x, Saves::inputs, dx);
 }
 
@@ -108,5 +107,63 @@ Tensor clamp(const Tensor& x, double low, double high) {
   return record_unary("clamp", Unary::clamp, x, Saves::inputs, dx, bounds,
                       {{"low", low}, {"high", high}});
 }
+
+Tensor rsqrt(const Tensor& x) {
+  require_floating("rsqrt", x.value());
+  return 1 / sqrt(x);
+}
+
+Tensor expm1(const Tensor& x) {
+  return record_unary("expm1", Unary::expm1, x, Saves::inputs,
+                      [](const Backward& b) { return b.dy() * exp(b.input(0)); });
+}
+
+Tensor log1p(const Tensor& x) {
+  return record_unary("log1p", Unary::log1p, x, Saves::inputs,
+                      [](const Backward& b) { return b.dy() / (1 + b.input(0)); });
+}
+
+Tensor sin(const Tensor& x) {
+  return record_unary("sin", Unary::sin, x, Saves::inputs,
+                      [](const Backward& b) { return b.dy() * cos(b.input(0)); });
+}
+
+Tensor cos(const Tensor& x) {
+  return record_unary("cos", Unary::cos, x, Saves::inputs,
+                      [](const Backward& b) { return -b.dy() * sin(b.input(0)); });
+}
+
+Tensor erf(const Tensor& x) {
+  const auto dx = [](const Backward& b) {
+    return b.dy() * (2 * std::numbers::inv_sqrtpi * exp(-square(b.input(0))));
+  };
+  return record_unary("erf", Unary::erf, x, Saves::inputs, dx);
+}
+
+Tensor softplus(const Tensor& x) {
+  return record_unary("softplus", Unary::softplus, x, Saves::inputs,
+                      [](const Backward& b) { return b.dy() * sigmoid(b.input(0)); });
+}
+
+Tensor gelu(const Tensor& x) {
+  const auto dx = [](const Backward& b) {
+    const Tensor u = b.input(0) / std::numbers::sqrt2;
+    return b.dy() * (0.5 + 0.5 * erf(u) + std::numbers::inv_sqrtpi * u * exp(-square(u)));
+  };
+  return record_unary("gelu", Unary::gelu, x, Saves::inputs, dx);
+}
+
+Tensor silu(const Tensor& x) {
+  const auto dx = [](const Backward& b) {
+    const Tensor s = sigmoid(b.input(0));
+    return b.dy() * s * (1 + b.input(0) * (1 - s));
+  };
+  return record_unary("silu", Unary::silu, x, Saves::inputs, dx);
+}
+
+Tensor sign(const Tensor& x) { return raw::unary("sign", Unary::sign, x.value()); }
+Tensor floor(const Tensor& x) { return raw::unary("floor", Unary::floor, x.value()); }
+Tensor ceil(const Tensor& x) { return raw::unary("ceil", Unary::ceil, x.value()); }
+Tensor round(const Tensor& x) { return raw::unary("round", Unary::round, x.value()); }
 
 }  // namespace tare

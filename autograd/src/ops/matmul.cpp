@@ -1,6 +1,7 @@
 #include <tare/arithmetic.hpp>
 #include <tare/linear_ops.hpp>
 
+#include "autograd/casting.hpp"
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
@@ -28,22 +29,7 @@ Tensor matrix_product(const Tensor& left, const Tensor& right, bool flip_left, b
                  .saves = Saves::inputs});
 }
 
-}  // namespace
-
-Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
-  const bool row = a.rank() == 1;
-  const bool column = b.rank() == 1;
-  const Tensor y =
-      matrix_product(row ? a.reshape({1, a.size()}) : a, column ? b.reshape({b.size(), 1}) : b,
-                     options.transpose_a && !row, options.transpose_b && !column);
-  Shape shape;
-  for (int axis = -y.rank(); axis < 0; ++axis) {
-    if (!(axis == -2 && row) && !(axis == -1 && column)) shape.push_back(y.shape()[axis]);
-  }
-  return y.reshape(shape);
-}
-
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+Tensor affine_map(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   require_floating("linear", x.value());
   require_floating("linear", weight.value(), "the weight");
   require_same_dtype("linear", x.value(), weight.value());
@@ -60,6 +46,25 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   Shape shape = x.shape();
   shape[-1] = weight.shape()[0];
   return (bias.defined() ? y + bias : y).reshape(shape);
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
+  const bool row = a.rank() == 1;
+  const bool column = b.rank() == 1;
+  const Tensor y = matrix_product(narrowed(row ? a.reshape({1, a.size()}) : a),
+                                  narrowed(column ? b.reshape({b.size(), 1}) : b),
+                                  options.transpose_a && !row, options.transpose_b && !column);
+  Shape shape;
+  for (int axis = -y.rank(); axis < 0; ++axis) {
+    if (!(axis == -2 && row) && !(axis == -1 && column)) shape.push_back(y.shape()[axis]);
+  }
+  return y.reshape(shape);
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return affine_map(narrowed(x), narrowed(weight), narrowed(bias));
 }
 
 }  // namespace tare

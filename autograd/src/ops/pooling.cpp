@@ -1,8 +1,11 @@
-#include <tare/linear_ops.hpp>
+#include <tare/pooling.hpp>
+#include <tare/reductions.hpp>
+#include <tare/shaping.hpp>
 
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
 #include "lib/window.hpp"
+#include "remap.hpp"
 
 namespace tare {
 namespace {
@@ -34,16 +37,70 @@ Attributes attributes_of(const raw::Sliding& pool) {
           attribute("stride", pool.window.stride), attribute("padding", pool.window.padding)};
 }
 
-}  // namespace
-
-Tensor max_pool2d(const Tensor& x, Size2d size, const Pool2dOptions& options) {
-  const raw::Sliding pool = plan_pooling("max_pool2d", x, size, options);
+Tensor max_pool(const raw::Sliding& pool, const Tensor& x) {
   const raw::Pooled pooled = raw::max_pool2d(pool, x.value());
   const auto rule = [pool, winners = pooled.winners](const Backward& b) {
     return Tensors{route(pool, winners, b.dy(), true)};
   };
   return record("max_pool2d", pooled.values, {x}, rule,
                 {.attributes = attributes_of(pool), .saves = Saves::nothing});
+}
+
+// A mean over a rectangle is a mean down its columns, then along its row.
+Tensor avg_pool(const raw::Sliding& pool, const Tensor& x) {
+  std::vector<raw::AxisMap> maps;
+  int axis = pool.layout == Layout::nchw ? 2 : 1;
+  for (const auto side : {&Size2d::height, &Size2d::width}) {
+    raw::AxisMap& map = maps.emplace_back(axis++, pool.input.*side);
+    const Index size = pool.window.kernel.*side;
+    for (Index i = 0; i < pool.output.*side; ++i, map.end_position()) {
+      const Index first = i * pool.window.stride.*side - pool.window.padding.*side;
+      for (Index j = std::max<Index>(first, 0); j < std::min(first + size, pool.input.*side); ++j)
+        map.add(j, 1 / static_cast<double>(size));
+    }
+  }
+  return record_remap("avg_pool2d", x, std::move(maps), attributes_of(pool));
+}
+
+Tensor on_sequences(std::string_view op, decltype(&max_pool) pooling, const Tensor& x, Index size,
+                    const Pool1dOptions& options) {
+  if (x.rank() != 3)
+    fail("{}: the input must have 3 axes (input {}, layout {})", op, x.shape(), options.layout);
+  const int height = options.layout == Layout::nchw ? 2 : 1;
+  const Tensor images = unsqueeze(x, height);
+  const Pool2dOptions flat{
+      options.layout, Size2d{1, options.stride.value_or(size)}, {0, options.padding}};
+  return squeeze(pooling(plan_pooling(op, images, {1, size}, flat), images), height);
+}
+
+Axes space_of(std::string_view op, const Tensor& x, Layout layout) {
+  if (x.rank() < 3)
+    fail("{}: the input needs at least 3 axes (input {}, layout {})", op, x.shape(), layout);
+  Axes axes;
+  for (int axis = 2; axis < x.rank(); ++axis)
+    axes.push_back(layout == Layout::nchw ? axis : axis - 1);
+  return axes;
+}
+
+}  // namespace
+
+Tensor max_pool2d(const Tensor& x, Size2d size, const Pool2dOptions& options) {
+  return max_pool(plan_pooling("max_pool2d", x, size, options), x);
+}
+Tensor avg_pool2d(const Tensor& x, Size2d size, const Pool2dOptions& options) {
+  return avg_pool(plan_pooling("avg_pool2d", x, size, options), x);
+}
+Tensor max_pool1d(const Tensor& x, Index size, const Pool1dOptions& options) {
+  return on_sequences("max_pool1d", max_pool, x, size, options);
+}
+Tensor avg_pool1d(const Tensor& x, Index size, const Pool1dOptions& options) {
+  return on_sequences("avg_pool1d", avg_pool, x, size, options);
+}
+Tensor global_avg_pool(const Tensor& x, const GlobalPoolOptions& options) {
+  return mean(x, space_of("global_avg_pool", x, options.layout));
+}
+Tensor global_max_pool(const Tensor& x, const GlobalPoolOptions& options) {
+  return max(x, space_of("global_max_pool", x, options.layout));
 }
 
 }  // namespace tare

@@ -1,4 +1,6 @@
+#include <cmath>
 #include <tare/arithmetic.hpp>
+#include <tare/logic.hpp>
 #include <tare/reductions.hpp>
 #include <tare/shaping.hpp>
 
@@ -25,9 +27,48 @@ Tensor record_reduction(std::string_view op, Reduction function, const Tensor& x
                 {.attributes = {{"axes", axes}, {"keepdim", options.keepdim}}, .saves = saves});
 }
 
+Tensor extreme(std::string_view op, Reduction function, const Tensor& x, const Axes& axes,
+               const ReduceOptions& options) {
+  if (x.defined() && !is_floating(x.dtype()))
+    return extreme(op, function, x.to(DType::f64), axes, options).to(x.dtype());
+  const auto dx = [axes](const Backward& b, const Tensor& dy) {
+    const Tensor chosen = b.input(0) == b.output().value().reshape(dy.shape());
+    return where(chosen, dy / sum(chosen, axes, {.keepdim = true}).to(dy.dtype()), 0);
+  };
+  return record_reduction(op, function, x, axes, options, Saves::both, dx);
+}
+
+Tensor place_of(std::string_view op, Reduction extreme, const Tensor& x, const Axes& axes,
+                const ReduceOptions& options) {
+  require_defined(op, x.value());
+  const Shape kept = raw::reduced_shape(op, x.shape(), axes, true);
+  Axes order;  // the reduced axes last
+  Index count = 1;
+  for (const bool reduced : {false, true}) {
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if ((kept[axis] != x.shape()[axis]) != reduced) continue;
+      order.push_back(axis);
+      if (reduced) count *= x.shape()[axis];
+    }
+  }
+  if (count == 0) fail("{}: there are no elements along axes {} of shape {}", op, axes, x.shape());
+  return raw::place_of(extreme, raw::permute(x.value(), order).reshape({kept.elements(), count}))
+      .reshape(raw::reduced_shape(op, x.shape(), axes, options.keepdim));
+}
+
+// The values of x less their largest along `axis`, in the work dtype.
+Tensor below_largest(std::string_view op, const Tensor& x, int axis) {
+  require_floating(op, x.value());
+  resolve_axis(op, axis, x.shape());
+  const Tensor constant = x.value().to(work_dtype(x.dtype()));
+  return x.size() == 0 ? constant : constant - max(constant, {axis}, {.keepdim = true});
+}
+
 }  // namespace
 
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  if (x.defined() && !is_floating(x.dtype()))
+    return sum(x.to(DType::f64), axes, options).to(DType::i64);
   const auto dx = [](const Backward& b, const Tensor& dy) {
     return broadcast_to(dy, b.input_shape(0));
   };
@@ -51,18 +92,53 @@ Tensor sum_to(const Tensor& dy, const Shape& shape) {
   return (axes.rank() == 0 ? dy : sum(dy, axes)).reshape(shape);
 }
 
-Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options) {
-  return raw::argmax(x.value(), axis)
-      .reshape(raw::reduced_shape("argmax", x.shape(), {axis}, options.keepdim));
+Tensor max(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return extreme("max", Reduction::max, x, axes, options);
+}
+Tensor min(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return extreme("min", Reduction::min, x, axes, options);
+}
+Tensor argmax(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return place_of("argmax", Reduction::max, x, axes, options);
+}
+Tensor argmin(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return place_of("argmin", Reduction::min, x, axes, options);
+}
+
+Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  require_floating("logsumexp", x.value());
+  const Shape shape = raw::reduced_shape("logsumexp", x.shape(), axes, options.keepdim);
+  if (x.size() == 0) return log(sum(x, axes, options));
+  const Tensor wide = x.to(work_dtype(x.dtype()));
+  const Tensor largest = max(wide.value(), axes, {.keepdim = true});
+  const Tensor shift = where(abs(largest) == INFINITY, 0, largest);
+  return (log(sum(exp(wide - shift), axes, {.keepdim = true})) + shift)
+      .reshape(shape)
+      .to(x.dtype());
+}
+
+Tensor variance(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+  require_floating("variance", x.value());
+  const Index sets = raw::reduced_shape("variance", x.shape(), axes, true).elements();
+  const Index divisor = sets == 0 ? 1 : std::max<Index>(x.size() / sets - options.correction, 0);
+  const Tensor wide = x.to(DType::f64);
+  const Tensor centred = wide - mean(wide, axes, {.keepdim = true});
+  return (sum(square(centred), axes, {options.keepdim}) / static_cast<double>(divisor))
+      .to(x.dtype());
+}
+
+Tensor softmax(const Tensor& x, int axis) {
+  const Tensor powers = exp(below_largest("softmax", x, axis));
+  const Tensor y = powers / sum(powers, {axis}, {.keepdim = true});
+  const auto rule = [axis](const Backward& b) {
+    return Tensors{b.output() * (b.dy() - sum(b.dy() * b.output(), {axis}, {.keepdim = true}))};
+  };
+  return record("softmax", y.value().to(x.dtype()), {x}, rule,
+                {.attributes = {{"axis", Index{axis}}}, .saves = Saves::output});
 }
 
 Tensor log_softmax(const Tensor& x, int axis) {
-  require_floating("log_softmax", x.value());
-  resolve_axis("log_softmax", axis, x.shape());
-  if (x.size() == 0) return x;
-  const Tensor constant = x.value().to(work_dtype(x.dtype()));
-  const Tensor shifted =
-      constant - raw::reduce("log_softmax", Reduction::max, constant.value(), {axis});
+  const Tensor shifted = below_largest("log_softmax", x, axis);
   const Tensor y = shifted - log(sum(exp(shifted), {axis}, {.keepdim = true}));
   const auto rule = [axis](const Backward& b) {
     return Tensors{b.dy() - exp(b.output()) * sum(b.dy(), {axis}, {.keepdim = true})};

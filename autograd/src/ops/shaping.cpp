@@ -1,6 +1,9 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <tare/shaping.hpp>
 
+#include "autograd/casting.hpp"
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
@@ -91,6 +94,12 @@ Tensor slice(const Tensor& x, int axis, Index begin, Index end, Index step) {
 
 Tensor concat(const Tensors& parts, int axis) {
   if (parts.empty()) fail("concat: there are no tensors to join");
+  if (std::any_of(parts.begin(), parts.end(),
+                  [&](const Tensor& part) { return should_widen(parts[0], part); })) {
+    Tensors wide;
+    for (const Tensor& part : parts) wide.push_back(part.to(DType::f32));
+    return concat(wide, axis);
+  }
   axis = resolve_axis("concat", axis, parts[0].shape());
   Shape shape = parts[0].shape();
   std::vector<raw::Slice> places;
@@ -119,6 +128,60 @@ Tensor concat(const Tensors& parts, int axis) {
   };
   return record("concat", std::move(whole), parts, rule,
                 {.attributes = {{"axis", Index{axis}}}, .saves = Saves::nothing});
+}
+
+Tensor stack(const Tensors& parts, int axis) {
+  if (parts.empty()) fail("stack: there are no tensors to join");
+  Tensors raised;
+  for (const Tensor& part : parts) {
+    if (part.shape() != parts[0].shape())
+      fail("stack: shapes {} and {} differ", parts[0].shape(), part.shape());
+    raised.push_back(unsqueeze(part, axis));
+  }
+  return concat(raised, axis);
+}
+
+Tensors split_with_sizes(const Tensor& x, const std::vector<Index>& sizes, int axis) {
+  axis = resolve_axis("split", axis, x.shape());
+  std::vector<Array> values;
+  Index left = x.shape()[axis];
+  for (const Index size : sizes) {
+    if (size < 0 || size > left) break;
+    values.push_back(raw::read_slice(x.value(), {axis, x.shape()[axis] - left, size, 1}));
+    left -= size;
+  }
+  if (left != 0 || values.size() != sizes.size())
+    fail("split: sizes [{}] do not add up to axis {} of shape {}", fmt::join(sizes, ", "), axis,
+         x.shape());
+  const auto rule = [axis, count = static_cast<int>(sizes.size())](const Backward& b) {
+    Tensors shares;
+    for (int i = 0; i < count; ++i) shares.push_back(b.dy(i));
+    return Tensors{concat(shares, axis)};
+  };
+  return record("split", values, {x}, rule,
+                {.attributes = {{"axis", Index{axis}}}, .saves = Saves::nothing});
+}
+
+Tensors split(const Tensor& x, Index size, int axis) {
+  if (size < 1) fail("split: the size must be positive, not {}", size);
+  const Index length = x.shape()[resolve_axis("split", axis, x.shape())];
+  std::vector<Index> sizes(static_cast<std::size_t>(length / size), size);
+  if (length % size != 0 || length == 0) sizes.push_back(length % size);
+  return split_with_sizes(x, sizes, axis);
+}
+
+Tensor unsqueeze(const Tensor& x, int axis) {
+  if (axis < -x.rank() - 1 || axis > x.rank())
+    fail("unsqueeze: axis {} is out of range for shape {}", axis, x.shape());
+  std::vector<Index> sizes{x.shape().begin(), x.shape().end()};
+  sizes.insert(axis < 0 ? sizes.end() + (axis + 1) : sizes.begin() + axis, 1);
+  return x.reshape(sizes);
+}
+
+Tensor squeeze(const Tensor& x, int axis) {
+  if (x.shape()[resolve_axis("squeeze", axis, x.shape())] != 1)
+    fail("squeeze: axis {} of shape {} is not of size 1", axis, x.shape());
+  return x.reshape(raw::reduced_shape("squeeze", x.shape(), {axis}, false));
 }
 
 }  // namespace tare

@@ -2,19 +2,20 @@
 #pragma once
 
 #include <functional>
-#include <tare/layers.hpp>
+#include <tare/conv_layers.hpp>
 #include <tare/norm_layers.hpp>
 
 namespace tare {
 
-/// Merges each BatchNorm that follows a Conv2d or Linear in a Sequential, anywhere in `model`, into
-/// that layer, and returns how many. Only norms that use running statistics now, in eval mode or
-/// frozen, are merged. Each keeps its place and its activation, and has no tensors left. The layer
-/// gets new parameters, so copies of the model do not change.
+/// Merges each BatchNorm that follows a Conv1d, Conv2d or Linear in a Sequential, anywhere in
+/// `model`, into that layer, and returns how many. Only norms that use running statistics now, in
+/// eval mode or frozen, are merged. Each keeps its place and its activation, and has no tensors
+/// left. The layer gets new parameters, so copies of the model do not change.
 int fold_batch_norm(Module& model);
 
 /// The same for one pair in a module of your own, where `norm` takes the layer's output and nothing
 /// else does. Throws if they cannot be merged.
+void fold_batch_norm(Conv1d& conv, BatchNorm& norm);
 void fold_batch_norm(Conv2d& conv, BatchNorm& norm);
 void fold_batch_norm(Linear& linear, BatchNorm& norm);
 

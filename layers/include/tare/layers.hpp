@@ -1,10 +1,33 @@
-// The layers other than the norms. Weights are f32, start as PyTorch's do, and have its names.
+// The basic layers. Weights are f32, start as PyTorch's do, and have its names.
 #pragma once
 
-#include <tare/linear_ops.hpp>
+#include <tare/arithmetic.hpp>
+#include <tare/layout.hpp>
 #include <tare/module.hpp>
 
 namespace tare {
+
+/// A layer with one weight and perhaps a bias, which WeightNorm and SpectralNorm can wrap.
+class WeightedLayer : public Layer {
+ public:
+  /// The layer's result with another weight in place of its own.
+  virtual Tensor apply(const Tensor& x, const Tensor& with_weight) const = 0;
+
+  /// The axis of the weight that goes with the output's channels.
+  virtual int output_axis() const { return 0; }
+
+  Tensor forward(const Tensor& x) const override { return apply(x, weight); }
+  void visit(Visitor& visitor) override;
+
+  Parameter weight;
+  Parameter bias;  ///< [out], or empty
+
+ protected:
+  WeightedLayer() = default;
+
+  /// PyTorch's default for both: uniform within 1 / sqrt(the product of the weight's later axes).
+  void initialize(const Shape& weight_shape, Index outputs, bool has_bias);
+};
 
 /// The optional parts of a Linear.
 struct LinearOptions {
@@ -12,64 +35,54 @@ struct LinearOptions {
 };
 
 /// `linear`: [..., in] to [..., out].
-class Linear : public Layer {
+class Linear : public WeightedLayer {
  public:
-  /// Throws unless both sizes are positive.
+  /// The weight is [out, in]. Throws unless both sizes are positive.
   Linear(Index in, Index out, const LinearOptions& options = {});
-
-  Tensor forward(const Tensor& x) const override;
-  void visit(Visitor& visitor) override;
-
-  Parameter weight;  ///< [out, in]
-  Parameter bias;    ///< [out], or empty
+  Tensor apply(const Tensor& x, const Tensor& with_weight) const override;
 };
 
-/// As Conv2dOptions, and whether there is a bias.
-struct Conv2dLayerOptions {
-  Layout layout = Layout::nchw;
-  Size2d stride = 1;
-  Size2d padding = 0;
-  Size2d dilation = 1;
-  Index groups = 1;
-  bool bias = true;
-};
-
-/// `conv2d` from `in` channels to `out`.
-class Conv2d : public Layer {
+/// `embedding`: integer indices [...] to [..., width].
+class Embedding : public WeightedLayer {
  public:
-  /// Throws unless the sizes are positive, and the groups divide both numbers of channels.
-  Conv2d(Index in, Index out, Size2d kernel, const Conv2dLayerOptions& options = {});
+  /// The weight is [count, width], and starts standard normal. Throws unless both are positive.
+  Embedding(Index count, Index width);
+  Tensor apply(const Tensor& x, const Tensor& with_weight) const override;
+};
 
-  /// What it passes to `conv2d`.
-  const Conv2dOptions& options() const { return options_; }
+/// A layer that is one function of its input, with no parameters.
+template <Tensor (*function)(const Tensor&)>
+class FunctionLayer : public Layer {
+ public:
+  FunctionLayer() = default;
+  Tensor forward(const Tensor& x) const override { return function(x); }
+};
 
-  Tensor forward(const Tensor& x) const override;
-  void visit(Visitor& visitor) override;
+/// The functions of those names.
+using ReLU = FunctionLayer<relu>;
+using GELU = FunctionLayer<gelu>;
+using SiLU = FunctionLayer<silu>;
+using Sigmoid = FunctionLayer<sigmoid>;
+using Tanh = FunctionLayer<tanh>;
 
-  Parameter weight;  ///< [out, in / groups, height, width]
-  Parameter bias;    ///< [out], or empty
+/// `leaky_relu`.
+class LeakyReLU : public Layer {
+ public:
+  explicit LeakyReLU(double slope = 0.01) : slope_{slope} {}
+  Tensor forward(const Tensor& x) const override { return leaky_relu(x, slope_); }
 
  private:
-  Conv2dOptions options_;
+  double slope_;
 };
 
-/// `max_pool2d`.
-class MaxPool2d : public Layer {
+/// `dropout` from the default generator in training, and nothing in eval mode.
+class Dropout : public Layer {
  public:
-  explicit MaxPool2d(Size2d size, const Pool2dOptions& options = {})
-      : size_{size}, options_{options} {}
+  explicit Dropout(double p = 0.5) : p_{p} {}
   Tensor forward(const Tensor& x) const override;
 
  private:
-  Size2d size_;
-  Pool2dOptions options_;
-};
-
-/// `relu`.
-class ReLU : public Layer {
- public:
-  ReLU() = default;
-  Tensor forward(const Tensor& x) const override;
+  double p_;
 };
 
 /// The layout of a Flatten's input.

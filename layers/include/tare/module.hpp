@@ -2,9 +2,13 @@
 
 #include <concepts>
 #include <filesystem>
+#include <map>
+#include <span>
+#include <string>
 #include <string_view>
 #include <tare/parameter.hpp>
 #include <typeinfo>
+#include <vector>
 
 namespace tare {
 
@@ -39,6 +43,9 @@ class Module {
   void eval() { train(false); }
   bool is_training() const { return training_; }
 
+  /// Freezes or thaws all its weights, for copies too. Tapes pass over frozen ones.
+  void set_trainable(bool trainable);
+
   /// Converts the floating parameters and buffers, for copies too; running statistics stay f32 or
   /// wider. Throws unless `dtype` is floating.
   void to(DType dtype);
@@ -49,7 +56,7 @@ class Module {
   Module& operator=(const Module&) = default;
 
  private:
-  bool training_ = true;
+  mutable bool training_ = true;  // `summary` borrows a const model in eval mode
 };
 
 /// A module that maps one tensor to one.
@@ -84,5 +91,19 @@ void save(const Module& module, const std::filesystem::path& path);
 /// Reads them back, converting between floating dtypes. If any is missing, extra or of another
 /// shape, it throws, names them all and changes nothing.
 void load(Module& module, const std::filesystem::path& path);
+
+/// The same two on bytes in memory.
+std::vector<std::byte> save_to_bytes(const Module& module);
+void load_from_bytes(Module& module, std::span<const std::byte> bytes);
+
+/// The weights and buffers by path. Later training does not change it.
+using StateDict = std::map<std::string, Array>;
+
+/// Reads the state, and sets it as `load` does.
+StateDict state_dict(const Module& module);
+void load_state_dict(Module& module, const StateDict& state);
+
+/// The parameters that are usually spared weight decay: the norm layers', and all named "...bias".
+Parameters norms_and_biases(const Module& module);
 
 }  // namespace tare

@@ -71,4 +71,18 @@ class Sequential : public Layer {
   std::vector<Member> members_;
 };
 
+/// body(x) + shortcut(x). The empty shortcut is x itself.
+class Residual : public Layer {
+ public:
+  explicit Residual(Sequential main, Sequential side = {})
+      : body{std::move(main)}, shortcut{std::move(side)} {}
+
+  /// Throws if the two results differ in shape.
+  Tensor forward(const Tensor& x) const override;
+  void visit(Visitor& visitor) override;
+
+  Sequential body;
+  Sequential shortcut;
+};
+
 }  // namespace tare

@@ -31,8 +31,11 @@ class EvalMode {
   std::vector<std::pair<Module*, bool>> modes_;  // outer ones first
 };
 
-/// What `save` writes and `load` reads. `source` starts the message of a mismatch.
-std::map<std::string, Array> state_of(const Module& module);
+/// Told of each layer's result on this thread, while it is set.
+inline thread_local const std::function<void(const Layer&, const Tensor&)>* layer_observer =
+    nullptr;
+
+/// `load_state_dict`, where `source` starts the message of a mismatch.
 void restore_state(Module& module, const std::map<std::string, Array>& state,
                    const std::string& source);
 

@@ -24,7 +24,7 @@ class BatchNormTools {
       return fmt::format("the layer has weight {}, but the norm {} channels", layer.weight.shape(),
                          norm.shape()[0]);
     }
-    if constexpr (std::is_same_v<L, Conv2d>) {
+    if constexpr (!std::is_same_v<L, Linear>) {
       if (layer.options().layout != norm.options().layout)
         return "the layer and the norm have different layouts";
     }
@@ -53,7 +53,7 @@ class BatchNormTools {
     norm.weight = norm.bias = norm.options_.running_mean = norm.options_.running_var =
         norm.batches_ = {};
     norm.folded_ =
-        std::is_same_v<L, Conv2d> ? BatchNorm::Folded::into_conv : BatchNorm::Folded::into_linear;
+        !std::is_same_v<L, Linear> ? BatchNorm::Folded::into_conv : BatchNorm::Folded::into_linear;
   }
 
   static void pool_into(BatchNorm& norm, std::shared_ptr<PooledStatistics> pooled) {
@@ -121,6 +121,7 @@ class Pooling {
 
 }  // namespace
 
+void fold_batch_norm(Conv1d& conv, BatchNorm& norm) { BatchNormTools::fold(conv, norm); }
 void fold_batch_norm(Conv2d& conv, BatchNorm& norm) { BatchNormTools::fold(conv, norm); }
 void fold_batch_norm(Linear& linear, BatchNorm& norm) { BatchNormTools::fold(linear, norm); }
 
@@ -130,7 +131,8 @@ int fold_batch_norm(Module& model) {
     if (typeid(module) != typeid(Sequential)) return;
     auto& layers = static_cast<Sequential&>(module);
     for (std::size_t i = 1; i < layers.size(); ++i) {
-      if (try_to_fold<Conv2d>(layers.at(i - 1), layers.at(i)) ||
+      if (try_to_fold<Conv1d>(layers.at(i - 1), layers.at(i)) ||
+          try_to_fold<Conv2d>(layers.at(i - 1), layers.at(i)) ||
           try_to_fold<Linear>(layers.at(i - 1), layers.at(i)))
         ++folded;
     }

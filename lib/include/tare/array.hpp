@@ -86,6 +86,18 @@ class Array {
     return std::vector<T>(values.begin(), values.end());
   }
 
+  /// Copies the elements, converted from any dtype, into a span or container of the same size.
+  /// Throws if its size differs.
+  template <class Values>
+  requires Numbers<std::remove_cvref_t<Values>>
+  void copy_to(Values&& values) const {
+    using T = std::iter_value_t<decltype(std::begin(values))>;
+    check_count(std::size(values), shape_);
+    const Array converted = to(dtype_of<T>);
+    auto next = std::begin(values);
+    for (const Stored<T> value : converted.span<Stored<T>>()) *next++ = static_cast<T>(value);
+  }
+
   /// The only element. Throws unless there is exactly one.
   double item() const;
 

@@ -20,6 +20,10 @@ Safetensors read_safetensors(const std::filesystem::path& path);
 /// Writes under a temporary name and renames, so a failure leaves an older file whole.
 void write_safetensors(const Safetensors& contents, const std::filesystem::path& path);
 
+/// The same two on bytes in memory.
+Safetensors decode_safetensors(std::span<const std::byte> bytes);
+std::vector<std::byte> encode_safetensors(const Safetensors& contents);
+
 /// Reads an IDX file (MNIST's format), plain or gzipped. Signed integers become i64.
 /// Throws if it is missing, cut off, damaged or of another format.
 Array read_idx(const std::filesystem::path& path);

@@ -6,10 +6,36 @@
 namespace tare::raw {
 
 /// `clamp` takes its bounds as parameters, `leaky_relu` its slope and `pow` its exponent.
-enum class Unary { neg, abs, sign, square, sqrt, exp, log, tanh, sigmoid, clamp, leaky_relu, pow };
+enum class Unary {
+  neg,
+  abs,
+  sign,
+  square,
+  sqrt,
+  exp,
+  log,
+  tanh,
+  sigmoid,
+  clamp,
+  leaky_relu,
+  pow,
+  log1p,
+  expm1,
+  sin,
+  cos,
+  erf,
+  softplus,
+  gelu,
+  silu,
+  floor,
+  ceil,
+  round
+};
 
 /// Of (a, b). `gate` is b where low < a < high, else slope * b (exactly 0 for a slope of 0).
-enum class Binary { add, sub, mul, div, gate };
+enum class Binary { add, sub, mul, div, pow, minimum, maximum, gate };
+
+enum class Comparison { equal, not_equal, less, less_equal };
 
 enum class Reduction { sum, mean, max, min };
 

@@ -16,6 +16,13 @@ Array unary(std::string_view op, Unary function, const Array& x, const Constants
 Array binary(std::string_view op, Binary function, const Array& a, const Array& b,
              const Constants& constants = {});
 
+/// Adds, subtracts or multiplies i64, wrapping around.
+Array integer_arithmetic(std::string_view op, Binary function, const Array& a, const Array& b);
+
+/// These two take any dtype, and broadcast.
+Array compare(std::string_view op, Comparison comparison, const Array& a, const Array& b);
+Array where(const Array& condition, const Array& a, const Array& b);
+
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b);
 
 /// `shape` with 1 at each of `axes`, or without them. No axes means all.
@@ -24,8 +31,8 @@ Shape reduced_shape(std::string_view op, const Shape& shape, const Axes& axes, b
 /// Accumulates in f64. Reduced axes stay, with size 1.
 Array reduce(std::string_view op, Reduction function, const Array& x, const Axes& axes);
 
-/// The first position of the largest value (or of a NaN) along `axis`, which is dropped; i64.
-Array argmax(const Array& x, int axis);
+/// The first position of the `max` or `min` (or of a NaN) in each row of a matrix; i64.
+Array place_of(Reduction extreme, const Array& rows);
 
 bool all_finite(const Array& x);
 

@@ -33,6 +33,9 @@ struct Sliding {
   bool operator==(const Sliding&) const = default;
 };
 
+/// Throws if a size is out of range.
+void check_window(std::string_view op, const Window& window);
+
 /// Throws unless `x` has rank 4 and the window is sound and fits it.
 Sliding slide(std::string_view op, const Shape& x, Layout layout, const Window& window);
 

@@ -27,7 +27,7 @@ inline namespace TARE_THIS_ISA {
 template <class W>
 using Vec = W;
 
-using std::abs, std::exp, std::log, std::sqrt, std::tanh;
+using std::abs, std::erf, std::exp, std::expm1, std::log1p, std::log, std::sqrt, std::tanh;
 
 template <class W>
 W select(bool condition, W a, W b) {
@@ -62,7 +62,8 @@ using Arch = xsimd::neon64;
 template <class W>
 using Vec = xsimd::batch<W, Arch>;
 
-using xsimd::abs, xsimd::exp, xsimd::fma, xsimd::log, xsimd::select, xsimd::sqrt, xsimd::tanh;
+using xsimd::abs, xsimd::erf, xsimd::exp, xsimd::expm1, xsimd::log1p, xsimd::fma, xsimd::log,
+    xsimd::select, xsimd::sqrt, xsimd::tanh;
 
 template <class W>
 Vec<W> load_lanes(const W* from) {

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <tare/formats.hpp>
 
 #include "lib/fail.hpp"
@@ -119,13 +120,7 @@ void check_tiling(const std::string& file, std::vector<Entry>& entries, Index da
   if (next != data_bytes) fail("{}: {} bytes follow the last tensor", file, data_bytes - next);
 }
 
-}  // namespace
-
-Safetensors read_safetensors(const std::filesystem::path& path) {
-  const std::string file = path.string();
-  const std::uintmax_t file_bytes = size_of_file(path);
-  std::ifstream in{path, std::ios::binary};
-  if (!in) fail("{}: cannot be read: {}", file, std::generic_category().message(errno));
+Safetensors read_from(std::istream& in, std::uintmax_t file_bytes, const std::string& file) {
   const json header = read_header(file, in, file_bytes);
 
   Safetensors contents;
@@ -153,7 +148,9 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
   return contents;
 }
 
-void write_safetensors(const Safetensors& contents, const std::filesystem::path& path) {
+// Calls `write` with the pieces of the file, in order.
+template <class Write>
+void encode(const Safetensors& contents, const std::string& file, const Write& write) {
   // Widest first, so that every tensor is aligned for readers that map the file.
   std::vector<std::pair<std::string, Array>> arrays{contents.arrays.begin(), contents.arrays.end()};
   std::stable_sort(arrays.begin(), arrays.end(), [](const auto& a, const auto& b) {
@@ -165,8 +162,8 @@ void write_safetensors(const Safetensors& contents, const std::filesystem::path&
   std::vector<std::string_view> pieces(2);
   std::size_t offset = 0;
   for (const auto& [name, array] : arrays) {
-    require_defined(path.string(), array, name);
-    if (name == metadata_key) fail("{}: a tensor cannot be named {}", path.string(), name);
+    require_defined(file, array, name);
+    if (name == metadata_key) fail("{}: a tensor cannot be named {}", file, name);
     header[name] = {{"dtype", dtype_names[static_cast<int>(array.dtype())]},
                     {"shape", std::vector<Index>(array.shape().begin(), array.shape().end())},
                     {"data_offsets", {offset, offset + array.bytes()}}};
@@ -178,17 +175,45 @@ void write_safetensors(const Safetensors& contents, const std::filesystem::path&
   try {
     text = header.dump();
   } catch (const json::exception&) {
-    fail("{}: a name or a piece of metadata is not UTF-8", path.string());
+    fail("{}: a name or a piece of metadata is not UTF-8", file);
   }
   const auto length = static_cast<std::uint64_t>(round_up(std::ssize(text), 8));
   if (length > most_header_bytes) {
-    fail("{}: the header would take {} bytes; the limit is {}", path.string(), length,
-         most_header_bytes);
+    fail("{}: the header would take {} bytes; the limit is {}", file, length, most_header_bytes);
   }
   text.resize(length, ' ');
   pieces[0] = {reinterpret_cast<const char*>(&length), sizeof length};
   pieces[1] = text;
-  replace_file(path, pieces);
+  write(pieces);
+}
+
+}  // namespace
+
+Safetensors read_safetensors(const std::filesystem::path& path) {
+  const std::uintmax_t file_bytes = size_of_file(path);
+  std::ifstream in{path, std::ios::binary};
+  if (!in) fail("{}: cannot be read: {}", path.string(), std::generic_category().message(errno));
+  return read_from(in, file_bytes, path.string());
+}
+
+Safetensors decode_safetensors(std::span<const std::byte> bytes) {
+  std::istringstream in{std::string{reinterpret_cast<const char*>(bytes.data()), bytes.size()}};
+  return read_from(in, bytes.size(), "decode_safetensors");
+}
+
+void write_safetensors(const Safetensors& contents, const std::filesystem::path& path) {
+  encode(contents, path.string(), [&](const auto& pieces) { replace_file(path, pieces); });
+}
+
+std::vector<std::byte> encode_safetensors(const Safetensors& contents) {
+  std::vector<std::byte> bytes;
+  encode(contents, "encode_safetensors", [&](const auto& pieces) {
+    for (const std::string_view piece : pieces) {
+      const auto raw = std::as_bytes(std::span{piece});
+      bytes.insert(bytes.end(), raw.begin(), raw.end());
+    }
+  });
+  return bytes;
 }
 
 }  // namespace tare

@@ -22,8 +22,7 @@ Array convolve(const Convolution& conv, ConvPass pass, const Array& first, const
 
 }  // namespace
 
-Sliding slide(std::string_view op, const Shape& x, Layout layout, const Window& window) {
-  if (x.rank() != 4) fail("{}: the input must have 4 axes (input {}, layout {})", op, x, layout);
+void check_window(std::string_view op, const Window& window) {
   const auto require = [&](std::string_view name, Size2d size, Index least) {
     constexpr Index most = 1 << 24;
     if (std::min(size.height, size.width) < least || std::max(size.height, size.width) > most) {
@@ -34,7 +33,11 @@ Sliding slide(std::string_view op, const Shape& x, Layout layout, const Window& 
   require("stride", window.stride, 1);
   require("padding", window.padding, 0);
   require("dilation", window.dilation, 1);
+}
 
+Sliding slide(std::string_view op, const Shape& x, Layout layout, const Window& window) {
+  if (x.rank() != 4) fail("{}: the input must have 4 axes (input {}, layout {})", op, x, layout);
+  check_window(op, window);
   const Size2d input = layout == Layout::nchw ? Size2d{x[2], x[3]} : Size2d{x[1], x[2]};
   const auto output = [&](Index Size2d::*axis) {
     const Index room =

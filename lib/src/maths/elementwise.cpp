@@ -79,6 +79,8 @@ Array unary(std::string_view op, Unary function, const Array& x, const Constants
 
 Array binary(std::string_view op, Binary function, const Array& a, const Array& b,
              const Constants& constants) {
+  if (a.dtype() == DType::i64 && function <= Binary::mul)
+    return integer_arithmetic(op, function, a, b);
   require_floating(op, a, "the first input");
   require_floating(op, b, "the second input");
   require_same_dtype(op, a, b);

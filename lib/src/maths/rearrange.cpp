@@ -11,33 +11,35 @@
 namespace tare::raw {
 namespace {
 
-// Copies a view of up to three axes, in square tiles so that a transpose stays in cache.
+// Copies a view of four axes, in square tiles so that a transpose stays in cache.
 template <class T>
 void copy_tiles(const T* x, T* y, const Shape& sizes, const Shape& strides) {
-  const Index rows = sizes[1];
-  const Index length = sizes[2];
-  const Index step = strides[2];
+  const Index rows = sizes[2];
+  const Index length = sizes[3];
+  const Index step = strides[3];
   constexpr Index tile = 16;
   const Index bands = divide_up(rows, tile);
   const Index width = step <= 1 ? length : tile;
-  parallel_for(sizes[0] * bands, std::min(rows, tile) * length, [&](Index begin, Index end) {
-    for (Index band = begin; band < end; ++band) {
-      const Index plane = band / bands;
-      const Index first_row = band % bands * tile;
-      for (Index first = 0; first < length; first += width) {
-        const Index count = std::min(width, length - first);
-        for (Index row = first_row; row < std::min(first_row + tile, rows); ++row) {
-          const T* const from = x + plane * strides[0] + row * strides[1] + first * step;
-          T* const to = y + (plane * rows + row) * length + first;
-          if (step == 0) {
-            std::fill_n(to, count, *from);
-          } else {
-            for (Index i = 0; i < count; ++i) to[i] = from[i * step];
+  parallel_for(
+      sizes[0] * sizes[1] * bands, std::min(rows, tile) * length, [&](Index begin, Index end) {
+        for (Index band = begin; band < end; ++band) {
+          const Index plane = band / bands;
+          const T* const corner = x + plane / sizes[1] * strides[0] + plane % sizes[1] * strides[1];
+          const Index first_row = band % bands * tile;
+          for (Index first = 0; first < length; first += width) {
+            const Index count = std::min(width, length - first);
+            for (Index row = first_row; row < std::min(first_row + tile, rows); ++row) {
+              const T* const from = corner + row * strides[2] + first * step;
+              T* const to = y + (plane * rows + row) * length + first;
+              if (step == 0) {
+                std::fill_n(to, count, *from);
+              } else {
+                for (Index i = 0; i < count; ++i) to[i] = from[i * step];
+              }
+            }
           }
         }
-      }
-    }
-  });
+      });
 }
 
 Array copy_view(const Array& x, const Shape& shape, const Shape& strides) {
@@ -56,18 +58,18 @@ Array copy_view(const Array& x, const Shape& shape, const Shape& strides) {
     }
   }
   if (sizes.rank() == 0 || steps == Shape{1}) return x.reshape(shape);
-  if (sizes.rank() > 3) return copy_strided(x, sizes, steps).reshape(shape);
+  if (sizes.rank() > 4) return copy_strided(x, sizes, steps).reshape(shape);
 
-  Shape three_sizes{1, 1, 1};
-  Shape three_steps{0, 0, 0};
+  Shape four_sizes{1, 1, 1, 1};
+  Shape four_steps{0, 0, 0, 0};
   for (int axis = 1; axis <= sizes.rank(); ++axis) {
-    three_sizes[-axis] = sizes[-axis];
-    three_steps[-axis] = steps[-axis];
+    four_sizes[-axis] = sizes[-axis];
+    four_steps[-axis] = steps[-axis];
   }
   Array result = Array::uninitialized(shape, x.dtype());
   with_bits(x.dtype(), [&]<class T>(T) {
-    copy_tiles(static_cast<const T*>(x.data()), static_cast<T*>(result.writable_data()),
-               three_sizes, three_steps);
+    copy_tiles(static_cast<const T*>(x.data()), static_cast<T*>(result.writable_data()), four_sizes,
+               four_steps);
   });
   return result;
 }

@@ -78,23 +78,18 @@ Array reduce(std::string_view op, Reduction function, const Array& x, const Axes
   return result.to(x.dtype());
 }
 
-Array argmax(const Array& x, int axis) {
-  require_defined("argmax", x);
-  axis = resolve_axis("argmax", axis, x.shape());
-  const Index count = x.shape()[axis];
-  const Index inner = x.shape().elements(axis + 1);
-  if (count == 0) fail("argmax: axis {} of shape {} is empty", axis, x.shape());
-  Array result =
-      Array::uninitialized(reduced_shape("argmax", x.shape(), {axis}, false), DType::i64);
+Array place_of(Reduction extreme, const Array& rows) {
+  const Index count = rows.shape()[1];
+  Array result = Array::uninitialized({rows.shape()[0]}, DType::i64);
   Index* const places = result.writable<Index>().data();
-  with_element(x.dtype(), [&]<class T>(T) {
+  with_element(rows.dtype(), [&]<class T>(T) {
     parallel_for(result.size(), count, [&](Index begin, Index end) {
       for (Index i = begin; i < end; ++i) {
-        const T* const values = x.span<T>().data() + i / inner * count * inner + i % inner;
+        const T* const values = rows.span<T>().data() + i * count;
         Index best = 0;
-        for (Index j = 1; j < count && !std::isnan(static_cast<double>(values[best * inner]));
-             ++j) {
-          if (!(values[j * inner] <= values[best * inner])) best = j;
+        for (Index j = 1; j < count && !std::isnan(static_cast<double>(values[best])); ++j) {
+          if (!(extreme == Reduction::max ? values[j] <= values[best] : values[j] >= values[best]))
+            best = j;
         }
         places[i] = best;
       }

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "lib/lanes.hpp"
 #include "loops.hpp"
 
@@ -6,12 +8,21 @@ namespace {
 
 using raw::Binary, raw::Constants, raw::Operand, raw::Unary;
 
-template <class V>
-V power(V x, double exponent) {
-  Lane<V> values[lanes<Lane<V>>];
-  store_lanes(values, x);
-  for (auto& value : values) value = static_cast<Lane<V>>(__builtin_pow(value, exponent));
-  return load(values);
+// For the rare functions that the C library does better: `function` takes and gives doubles.
+template <class V, class Function>
+V by_lane(Function function, V a, V b) {
+  Lane<V> left[lanes<Lane<V>>];
+  Lane<V> right[lanes<Lane<V>>];
+  store_lanes(left, a);
+  store_lanes(right, b);
+  for (Index i = 0; i < lanes<Lane<V>>; ++i)
+    left[i] = static_cast<Lane<V>>(function(left[i], right[i]));
+  return load(left);
+}
+
+template <class V, class Function>
+auto lanewise(Function function) {
+  return [function](V x) { return by_lane([&](double v, double) { return function(v); }, x, x); };
 }
 
 // Calls `body` with the function as one from vector to vector. It depends only on the work type,
@@ -47,7 +58,31 @@ void with_function(Unary function, const Constants& constants, const Body& body)
     case Unary::leaky_relu:
       return body([=](V x) { return select(x > zero, x, x * slope); });
     case Unary::pow:
-      return body([&](V x) { return power(x, constants.exponent); });
+      return body(lanewise<V>([&](double x) { return __builtin_pow(x, constants.exponent); }));
+    case Unary::log1p:
+      return body([](V x) { return log1p(x); });
+    case Unary::expm1:
+      return body([](V x) { return expm1(x); });
+    case Unary::sin:
+      return body(lanewise<V>([](double x) { return __builtin_sin(x); }));
+    case Unary::cos:
+      return body(lanewise<V>([](double x) { return __builtin_cos(x); }));
+    case Unary::erf:
+      return body([](V x) { return erf(x); });
+    case Unary::softplus:
+      return body([=](V x) { return select(x < zero, zero, x) + log1p(exp(-abs(x))); });
+    case Unary::gelu:
+      return body([=](V x) {
+        return splat<V>(0.5) * x * (one + erf(x * splat<V>(std::numbers::sqrt2 / 2)));
+      });
+    case Unary::silu:
+      return body([](V x) { return x * sigmoid(x); });
+    case Unary::floor:
+      return body(lanewise<V>([](double x) { return __builtin_floor(x); }));
+    case Unary::ceil:
+      return body(lanewise<V>([](double x) { return __builtin_ceil(x); }));
+    case Unary::round:
+      return body(lanewise<V>([](double x) { return __builtin_nearbyint(x); }));
   }
 }
 
@@ -66,6 +101,14 @@ void with_function(Binary function, const Constants& constants, const Body& body
       return body([](V a, V b) { return a * b; });
     case Binary::div:
       return body([](V a, V b) { return a / b; });
+    case Binary::pow:
+      return body([](V a, V b) {
+        return by_lane([](double x, double y) { return __builtin_pow(x, y); }, a, b);
+      });
+    case Binary::minimum:
+      return body([](V a, V b) { return select(b != b, b, select(b < a, b, a)); });
+    case Binary::maximum:
+      return body([](V a, V b) { return select(b != b, b, select(b > a, b, a)); });
     case Binary::gate:
       return body([=](V a, V b) {
         const V outside = leaks ? b * slope : slope;

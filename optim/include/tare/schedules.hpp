@@ -2,9 +2,23 @@
 //   optimizer.set_learning_rate(schedule(step));
 #pragma once
 
+#include <functional>
 #include <tare/shape.hpp>
 
 namespace tare {
+
+/// Any schedule.
+using Schedule = std::function<double(Index step)>;
+
+/// `rate`, times `factor` after every `period` steps. Each of these throws if a setting is out of
+/// range.
+Schedule step_decay(double rate, Index period, double factor = 0.1);
+
+/// Half a cosine from `rate` down to `last` at `steps`, where it stays.
+Schedule cosine_decay(double rate, Index steps, double last = 0);
+
+/// A straight line up to where `then` starts, over `steps` updates; `then` counts from there.
+Schedule warm_up(Index steps, Schedule then);
 
 /// The shape of a one-cycle schedule.
 struct OneCycleOptions {
@@ -14,18 +28,6 @@ struct OneCycleOptions {
 };
 
 /// PyTorch's OneCycleLR: a cosine up to `peak`, and a longer one down. It leaves momentum alone.
-class OneCycle {
- public:
-  /// Throws if a setting is out of range.
-  OneCycle(double peak, Index steps, const OneCycleOptions& options = {});
-
-  /// The rate of an update, counted from 0. Past the end it stays at the last one.
-  double operator()(Index step) const;
-
- private:
-  double peak_;
-  Index steps_;
-  OneCycleOptions options_;
-};
+Schedule one_cycle(double peak, Index steps, const OneCycleOptions& options = {});
 
 }  // namespace tare

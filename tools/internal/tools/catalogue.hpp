@@ -33,7 +33,7 @@ struct InputSpec {
 };
 
 /// What a sample input holds.
-enum class Fill { normal, positive, indices_below_3 };
+enum class Fill { normal, positive, indices_below_3, mask };
 
 struct SampleInput {
   std::string_view name;

@@ -8,7 +8,7 @@ namespace tare {
 const std::vector<Op>& catalogue() {
   static const std::vector<Op> ops = [] {
     std::vector<Op> all;
-    for (const auto& part : {tensor_entries(), norm_entries()})
+    for (const auto& part : {tensor_entries(), network_entries(), norm_entries()})
       all.insert(all.end(), part.begin(), part.end());
     std::sort(all.begin(), all.end(), [](const Op& a, const Op& b) { return a.name < b.name; });
     return all;
@@ -53,7 +53,9 @@ Named Sample::draw(DType dtype) const {
     const Array values = fill == Fill::normal     ? generator.normal(shape, 0, 1)
                          : fill == Fill::positive ? generator.uniform(shape, 0.5, 2)
                                                   : generator.uniform(shape, 0, 3);
-    tensors.emplace(name, values.to(fill == Fill::indices_below_3 ? DType::i64 : dtype));
+    tensors.emplace(name, fill == Fill::mask
+                              ? values.to(DType::i64).to(DType::boolean)
+                              : values.to(fill == Fill::indices_below_3 ? DType::i64 : dtype));
   }
   return tensors;
 }

@@ -7,8 +7,6 @@
 namespace tare {
 namespace {
 
-using In = const Named&;
-using Set = const Settings&;
 using Words = std::vector<std::string>;
 
 constexpr AttributeSpec eps_attribute{"eps", "1e-05"};

@@ -1,8 +1,9 @@
-// The catalogue's entries for the ops of autograd, and the losses.
+// The catalogue's entries for the element-wise ops, reductions and ops that move elements.
 #include <tare/arithmetic.hpp>
-#include <tare/linear_ops.hpp>
-#include <tare/losses.hpp>
+#include <tare/indexing.hpp>
+#include <tare/logic.hpp>
 #include <tare/reductions.hpp>
+#include <tare/resampling.hpp>
 #include <tare/shaping.hpp>
 
 #include "entries.hpp"
@@ -10,31 +11,15 @@
 namespace tare {
 namespace {
 
-using In = const Named&;
-using Set = const Settings&;
-
-// An op of x alone, with one sample for each list of settings.
-Op of_x(std::string_view name, std::vector<AttributeSpec> attributes,
-        const std::function<Tensor(const Tensor&, Set)>& function, const SampleInput& x,
-        const std::vector<std::vector<std::string>>& settings) {
-  Op op{name,
-        {{"x"}},
-        std::move(attributes),
-        [function](In in, Set s) { return result(function(in("x"), s)); },
-        {}};
-  for (const auto& words : settings) op.samples.push_back({{x}, words});
-  return op;
-}
-
 Op unary(std::string_view name, Tensor (*function)(const Tensor&), Fill fill = Fill::normal) {
   return of_x(name, {}, [function](const Tensor& x, Set) { return function(x); },
               {"x", {3, 7}, fill}, {{}});
 }
 
 Op binary(std::string_view name, Tensor (*function)(const Tensor&, const Tensor&),
-          Fill other = Fill::normal) {
+          Fill other = Fill::normal, Fill first = Fill::normal) {
   const auto sample = [=](const Shape& a, const Shape& b) {
-    return Sample{{{"x", a}, {"other", b, other}}};
+    return Sample{{{"x", a, first}, {"other", b, other}}};
   };
   return {name,
           {{"x"}, {"other"}},
@@ -71,6 +56,23 @@ void add_elementwise(std::vector<Op>& ops) {
           unary("tanh", tanh),
           unary("sigmoid", sigmoid),
           unary("relu", relu),
+          unary("rsqrt", rsqrt, Fill::positive),
+          unary("expm1", expm1),
+          unary("log1p", log1p, Fill::positive),
+          unary("sin", sin),
+          unary("cos", cos),
+          unary("erf", erf),
+          unary("softplus", softplus),
+          unary("gelu", gelu),
+          unary("silu", silu),
+          binary("minimum", minimum),
+          binary("maximum", maximum),
+          binary("pow_tensor", pow, Fill::normal, Fill::positive),
+          {"where",
+           {{"condition", Role::constant}, {"x"}, {"other"}},
+           {},
+           [](In in, Set) { return result(where(in("condition"), in("x"), in("other"))); },
+           {{{{"condition", {3, 4}, Fill::mask}, {"x", {2, 1, 4}}, {"other", {3, 1}}}}}},
           of_x("pow", {{"exponent"}},
                [](const Tensor& x, Set s) { return pow(x, s.number("exponent")); },
                {"x", {3, 7}, Fill::positive}, {{"exponent=-0.75"}, {"exponent=2"}}),
@@ -84,19 +86,26 @@ void add_elementwise(std::vector<Op>& ops) {
 }
 
 void add_reductions(std::vector<Op>& ops) {
-  ops.insert(ops.end(),
-             {
-                 reduction("sum", sum),
-                 reduction("mean", mean),
-                 of_x("log_softmax", {{"axis", "-1"}},
-                      [](const Tensor& x, Set s) { return log_softmax(x, s.axis()); },
-                      {"x", {2, 3, 4}}, {{}, {"axis=1"}}),
-                 {"cross_entropy",
-                  {{"x"}, {"labels", Role::constant}},
-                  {},
-                  [](In in, Set) { return result(cross_entropy(in("x"), in("labels"))); },
-                  {{{{"x", {5, 3}}, {"labels", {5}, Fill::indices_below_3}}}}},
-             });
+  ops.insert(
+      ops.end(),
+      {
+          reduction("sum", sum),
+          reduction("mean", mean),
+          of_x("log_softmax", {{"axis", "-1"}},
+               [](const Tensor& x, Set s) { return log_softmax(x, s.axis()); }, {"x", {2, 3, 4}},
+               {{}, {"axis=1"}}),
+          reduction("max", max),
+          reduction("min", min),
+          reduction("logsumexp", logsumexp),
+          of_x("softmax", {{"axis", "-1"}},
+               [](const Tensor& x, Set s) { return softmax(x, s.axis()); }, {"x", {2, 3, 4}},
+               {{}, {"axis=1"}}),
+          of_x("variance", {{"axes", "[]"}, {"correction", "1"}, {"keepdim", "false"}},
+               [](const Tensor& x, Set s) {
+                 return variance(x, s.sizes("axes"), {s.integer("correction"), s.flag("keepdim")});
+               },
+               {"x", {2, 3, 4}}, {{}, {"axes=0,2", "correction=0"}}),
+      });
 }
 
 void add_shaping(std::vector<Op>& ops) {
@@ -132,49 +141,72 @@ void add_shaping(std::vector<Op>& ops) {
              });
 }
 
-void add_products(std::vector<Op>& ops) {
-  const auto product = [](const Shape& a, const Shape& b, std::vector<std::string> settings = {}) {
-    return Sample{{{"x", a}, {"other", b}}, std::move(settings)};
+// An op of x and integer indices.
+Op indexed(std::string_view name, Tensor (*function)(const Tensor&, int, const Tensor&),
+           const Shape& indices) {
+  return {name,
+          {{"x"}, {"indices", Role::constant}},
+          {{"axis", "0"}},
+          [function](In in, Set s) { return result(function(in("x"), s.axis(), in("indices"))); },
+          {{{{"x", {2, 3, 3}}, {"indices", indices, Fill::indices_below_3}}, {"axis=1"}}}};
+}
+
+Tensor padded(const Tensor& x, Set s) {
+  constexpr std::string_view modes[] = {"constant", "reflect", "replicate"};
+  const Shape amounts = s.sizes("amounts");
+  return pad(x, {amounts.begin(), amounts.end()},
+             {s.choice<PadMode>("mode", modes), s.number("value")});
+}
+
+Tensor resized(const Tensor& x, Set s) {
+  constexpr std::string_view modes[] = {"nearest", "bilinear"};
+  return resize(x, s.size2d("size"),
+                {s.layout(), s.choice<ResizeMode>("mode", modes), s.flag("align_corners")});
+}
+
+void add_indexing(std::vector<Op>& ops) {
+  const SampleInput block{"x", {2, 3, 4}};
+  // The parts come back in reverse order, as one result.
+  const auto split_and_reverse = [](const Tensor& x, Set s) {
+    const Tensors parts = split(x, s.integer("size"), s.axis());
+    return concat({parts.rbegin(), parts.rend()}, s.axis());
   };
-  ops.push_back(
-      {"matmul",
-       {{"x"}, {"other"}},
-       {{"transpose_a", "false"}, {"transpose_b", "false"}},
-       [](In in, Set s) {
-         return result(
-             matmul(in("x"), in("other"), {s.flag("transpose_a"), s.flag("transpose_b")}));
-       },
-       {product({2, 3}, {3, 4}), product({3, 2}, {4, 3}, {"transpose_a=true", "transpose_b=true"}),
-        product({2, 1, 2, 3}, {2, 3, 2}), product({3}, {2, 3, 2}), product({2, 3}, {3})}});
-
-  const std::vector<InputSpec> weighted{{"x"}, {"weight"}, {"bias", Role::optional}};
-  ops.push_back({"linear",
-                 weighted,
-                 {},
-                 [](In in, Set) { return result(linear(in("x"), in("weight"), in("bias"))); },
-                 {{{{"x", {2, 2, 3}}, {"weight", {4, 3}}, {"bias", {4}}}}}});
-
-  ops.push_back(
-      {"conv2d",
-       weighted,
-       {layout_attribute, {"stride", "1"}, {"padding", "0"}, {"dilation", "1"}, {"groups", "1"}},
-       [](In in, Set s) {
-         return result(conv2d(in("x"), in("weight"), in("bias"),
-                              {s.layout(), s.size2d("stride"), s.size2d("padding"),
-                               s.size2d("dilation"), s.integer("groups")}));
-       },
-       {{{{"x", {2, 2, 4, 3}}, {"weight", {3, 2, 3, 2}}, {"bias", {3}}}, {"padding=1,0"}},
-        {{{"x", {1, 5, 4, 4}}, {"weight", {2, 2, 2, 2}}, {"bias", {2}}},
-         {"layout=nhwc", "stride=2,1", "padding=1", "dilation=1,2", "groups=2"}}}});
-
-  ops.push_back(of_x(
-      "max_pool2d", {layout_attribute, {"size"}, {"stride"}, {"padding", "0"}},
-      [](const Tensor& x, Set s) {
-        return max_pool2d(
-            x, s.size2d("size"),
-            {s.layout(), s.size2d(s.has("stride") ? "stride" : "size"), s.size2d("padding")});
-      },
-      {"x", {1, 3, 5, 4}}, {{"size=2"}, {"layout=nhwc", "size=3,2", "stride=1,2", "padding=1"}}));
+  ops.insert(
+      ops.end(),
+      {
+          indexed("gather", gather, {2, 4, 2}),
+          indexed("index_select", index_select, {5}),
+          {"embedding",
+           {{"x"}, {"indices", Role::constant}},
+           {},
+           [](In in, Set) { return result(embedding(in("indices"), in("x"))); },
+           {{{{"x", {4, 2}}, {"indices", {2, 3}, Fill::indices_below_3}}}}},
+          {"stack",
+           {{"x"}, {"other"}},
+           {{"axis", "0"}},
+           [](In in, Set s) {
+             return result(stack({in("x"), in("other")}, s.axis()));
+           },
+           {{{{"x", {2, 3}}, {"other", {2, 3}}}, {"axis=-1"}}}},
+          of_x("split", {{"size"}, {"axis", "0"}}, split_and_reverse, block,
+               {{"size=3", "axis=2"}}),
+          of_x("transpose", {{"first", "-2"}, {"second", "-1"}},
+               [](const Tensor& x, Set s) {
+                 return transpose(x, s.axis("first"), s.axis("second"));
+               },
+               block, {{"first=0"}}),
+          of_x("pad", {{"amounts"}, {"mode", "constant"}, {"value", "0"}}, padded, {"x", {3, 4}},
+               {{"amounts=2,1,0,2", "mode=reflect"},
+                {"amounts=0,3,1,1", "mode=replicate"},
+                {"amounts=1,2", "value=3"}}),
+          of_x("resize",
+               {layout_attribute, {"size"}, {"mode", "nearest"}, {"align_corners", "false"}},
+               resized, {"x", {1, 2, 3, 3}},
+               {{"size=5,2"},
+                {"size=4,5", "mode=bilinear"},
+                {"size=3,2", "mode=bilinear", "align_corners=true", "layout=nhwc"},
+                {"size=4", "layout=nhwc"}}),
+      });
 }
 
 }  // namespace
@@ -184,7 +216,7 @@ std::vector<Op> tensor_entries() {
   add_elementwise(ops);
   add_reductions(ops);
   add_shaping(ops);
-  add_products(ops);
+  add_indexing(ops);
   return ops;
 }
 

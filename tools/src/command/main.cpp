@@ -74,7 +74,8 @@ void add_train_flags(CLI::App& app, Train& flags) {
       ->capture_default_str();
   add_choice(app, "--layout", flags.layout, {Layout::nchw, Layout::nhwc},
              "Channels second, or last");
-  add_choice(app, "--dtype", flags.dtype, {DType::f32, DType::f64}, "Of weights and activations");
+  add_choice(app, "--dtype", flags.dtype, {DType::f32, DType::bf16, DType::f64},
+             "Of the activations; with bf16 the weights stay f32");
   add_threads(app);
   app.add_option("--seed", flags.seed, "For the first weights and the order of examples")
       ->transform(whole_number(0, std::numeric_limits<std::uint64_t>::max()))

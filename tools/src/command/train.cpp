@@ -72,7 +72,7 @@ class Run {
         scheduled_steps_{flags.epochs *
                          data.train.batches(flags.batch_size, {.drop_last = drop_last_}).size()},
         last_step_{std::min(flags.steps.value_or(scheduled_steps_), scheduled_steps_)},
-        schedule_{flags.peak_rate, scheduled_steps_},
+        schedule_{one_cycle(flags.peak_rate, scheduled_steps_)},
         progress_{last_step_, flags.epochs, spec.example.rank() == 3 ? "images" : "examples"} {}
 
   bool is_done() const { return step_ == last_step_; }
@@ -125,7 +125,7 @@ class Run {
   bool drop_last_;
   Index scheduled_steps_;
   Index last_step_;
-  OneCycle schedule_;
+  Schedule schedule_;
   Progress progress_;
   Parameters parameters_ = model_.parameters();
   AdamW optimizer_{parameters_, {.weight_decay = 0.01}};
@@ -142,7 +142,9 @@ int train(const Train& flags, bool json) {
   const ModelSpec spec{flags.model, flags.norm, example_shape(data.train), data.train.classes()};
   manual_seed(flags.seed);
   Sequential model = build_model(spec, flags.layout);
-  model.to(flags.dtype);
+  const bool is_mixed = flags.dtype == DType::bf16;  // the weights then stay f32
+  const MixedPrecision precision{is_mixed ? DType::bf16 : DType::f32};
+  if (!is_mixed) model.to(flags.dtype);
   if (flags.out) prepare_folder(*flags.out, flags.overwrite);
 
   Index weights = 0;

@@ -1,0 +1,85 @@
+#include <tare/logic.hpp>
+
+#include "autograd/casting.hpp"
+#include "autograd/rules.hpp"
+#include "lib/fail.hpp"
+#include "lib/raw.hpp"
+
+namespace tare {
+namespace {
+
+using raw::Comparison;
+
+Tensor compare(std::string_view op, Comparison comparison, const Tensor& a, const Tensor& b) {
+  if (should_widen(a, b))
+    return raw::compare(op, comparison, a.value().to(DType::f32), b.value().to(DType::f32));
+  return raw::compare(op, comparison, a.value(), b.value());
+}
+
+template <class Compare>
+Tensor with_number(const Tensor& x, double number, const Compare& holds) {
+  const Tensor a = is_floating(x.dtype()) ? x : Tensor{x.value().to(DType::f64)};
+  return holds(a, full({}, number, a.dtype()));
+}
+
+const Tensor& mask(std::string_view op, const Tensor& x) {
+  if (!x.defined() || x.dtype() != DType::boolean)
+    fail("{}: needs boolean tensors, but got {}", op, describe(x.value()));
+  return x;
+}
+
+}  // namespace
+
+Tensor operator==(const Tensor& a, const Tensor& b) {
+  return compare("equal", Comparison::equal, a, b);
+}
+Tensor operator!=(const Tensor& a, const Tensor& b) {
+  return compare("not_equal", Comparison::not_equal, a, b);
+}
+Tensor operator<(const Tensor& a, const Tensor& b) {
+  return compare("less", Comparison::less, a, b);
+}
+Tensor operator<=(const Tensor& a, const Tensor& b) {
+  return compare("less_equal", Comparison::less_equal, a, b);
+}
+Tensor operator>(const Tensor& a, const Tensor& b) {
+  return compare("greater", Comparison::less, b, a);
+}
+Tensor operator>=(const Tensor& a, const Tensor& b) {
+  return compare("greater_equal", Comparison::less_equal, b, a);
+}
+
+Tensor operator==(const Tensor& a, double b) { return with_number(a, b, std::equal_to{}); }
+Tensor operator!=(const Tensor& a, double b) { return with_number(a, b, std::not_equal_to{}); }
+Tensor operator<(const Tensor& a, double b) { return with_number(a, b, std::less{}); }
+Tensor operator<=(const Tensor& a, double b) { return with_number(a, b, std::less_equal{}); }
+Tensor operator>(const Tensor& a, double b) { return with_number(a, b, std::greater{}); }
+Tensor operator>=(const Tensor& a, double b) { return with_number(a, b, std::greater_equal{}); }
+
+Tensor operator&(const Tensor& a, const Tensor& b) {
+  return where(mask("and", a), mask("and", b), 0);
+}
+Tensor operator|(const Tensor& a, const Tensor& b) {
+  return where(mask("or", a), 1, mask("or", b));
+}
+Tensor operator!(const Tensor& x) { return mask("not", x) == scalar(false); }
+
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
+  if (should_widen(a, b)) return where(condition, a.to(DType::f32), b.to(DType::f32));
+  const auto rule = [condition](const Backward& back) {
+    return wanted(
+        back, [&] { return sum_to(where(condition, back.dy(), 0), back.input_shape(0)); },
+        [&] { return sum_to(where(condition, 0, back.dy()), back.input_shape(1)); });
+  };
+  return record("where", raw::where(condition.value(), a.value(), b.value()), {a, b}, rule,
+                {.saves = Saves::nothing});
+}
+
+Tensor where(const Tensor& condition, const Tensor& a, double b) {
+  return where(condition, a, full({}, b, a.dtype()));
+}
+Tensor where(const Tensor& condition, double a, const Tensor& b) {
+  return where(condition, full({}, a, b.dtype()), b);
+}
+
+}  // namespace tare

@@ -1,0 +1,46 @@
+#include <tare/arithmetic.hpp>
+#include <tare/logic.hpp>
+#include <tare/random.hpp>
+#include <tare/reductions.hpp>
+
+#include "lib/fail.hpp"
+#include "lib/raw.hpp"
+
+namespace tare {
+
+Tensor rand(const Shape& shape, DType dtype, Generator& generator) {
+  return generator.uniform(shape, 0, 1, dtype);
+}
+Tensor randn(const Shape& shape, DType dtype, Generator& generator) {
+  return generator.normal(shape, 0, 1, dtype);
+}
+
+Tensor randint(Index low, Index high, const Shape& shape, Generator& generator) {
+  Index count = 0;
+  if (__builtin_sub_overflow(high, low, &count) || count < 1 || count > Index{1} << 32) {
+    fail("randint: from {} to below {} there are not 1 to 2^32 numbers", low, high);
+  }
+  return Tensor{
+             generator.uniform(shape, 0, static_cast<double>(count), DType::f64).to(DType::i64)} +
+         scalar(low);
+}
+
+// The largest logit after Gumbel noise is added has exactly that distribution.
+Tensor categorical(const Tensor& logits, Generator& generator) {
+  require_floating("categorical", logits.value(), "logits");
+  if (logits.rank() == 0 || logits.shape()[-1] == 0)
+    fail("categorical: logits {} have no classes", logits.shape());
+  const Tensor wide = logits.value().to(DType::f64);
+  if (!raw::all_finite(max(wide, -1).value()))
+    fail("categorical: a row of the logits {} has no finite largest value", logits.shape());
+  return argmax(wide - log(-log(rand(logits.shape(), DType::f64, generator))), -1);
+}
+
+Tensor dropout(const Tensor& x, double p, Generator& generator) {
+  require_floating("dropout", x.value());
+  if (!(p >= 0 && p <= 1)) fail("dropout: p {} is not from 0 to 1", p);
+  if (p == 0) return x;
+  return where(rand(x.shape(), DType::f32, generator) < p, 0, p < 1 ? x / (1 - p) : x);
+}
+
+}  // namespace tare

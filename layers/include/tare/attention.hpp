@@ -1,0 +1,50 @@
+#pragma once
+
+#include <tare/layers.hpp>
+
+namespace tare {
+
+/// Which keys a query may look at.
+struct AttentionOptions {
+  bool causal = false;  ///< Query i sees keys 0 to i.
+  Tensor mask{};        ///< Boolean, true where it may look; it broadcasts to [..., queries, keys].
+  double dropout = 0;   ///< Of the attention weights.
+};
+
+/// softmax(query keyᵀ / sqrt(width)) value, for query [..., queries, width], key [..., keys, width]
+/// and value [..., keys, any]. A query that may see nothing gives zeros. Throws if shapes disagree.
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options = {});
+
+/// The settings of a MultiheadAttention.
+struct MultiheadAttentionOptions {
+  bool causal = false;
+  double dropout = 0;  ///< In training only.
+  bool bias = true;
+};
+
+/// Attention over sequences [N, length, width], with the weights of PyTorch's layer of that name.
+class MultiheadAttention : public Layer {
+ public:
+  /// Throws unless the heads divide the width.
+  MultiheadAttention(Index width, Index heads, const MultiheadAttentionOptions& options = {});
+
+  /// Self-attention.
+  Tensor forward(const Tensor& x) const override { return attend(x, x, x); }
+
+  /// `mask` is true where a query may look, and broadcasts to [N, heads, queries, keys].
+  Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
+                const Tensor& mask = {}) const;
+
+  void visit(Visitor& visitor) override;
+
+  Parameter in_proj_weight;  ///< [3 * width, width]: for queries, keys and values.
+  Parameter in_proj_bias;
+  Linear out_proj;
+
+ private:
+  Index heads_;
+  MultiheadAttentionOptions options_;
+};
+
+}  // namespace tare

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <tare/module.hpp>
+#include <tare/pooling.hpp>
+
+namespace tare {
+
+/// A pooling op with a window, as a layer.
+template <class Size, class Options, Tensor (*pool)(const Tensor&, Size, const Options&)>
+class WindowPool : public Layer {
+ public:
+  explicit WindowPool(Size size, const Options& options = {}) : size_{size}, options_{options} {}
+  Tensor forward(const Tensor& x) const override { return pool(x, size_, options_); }
+
+ private:
+  Size size_;
+  Options options_;
+};
+
+/// The ops of those names.
+using MaxPool1d = WindowPool<Index, Pool1dOptions, max_pool1d>;
+using MaxPool2d = WindowPool<Size2d, Pool2dOptions, max_pool2d>;
+using AvgPool1d = WindowPool<Index, Pool1dOptions, avg_pool1d>;
+using AvgPool2d = WindowPool<Size2d, Pool2dOptions, avg_pool2d>;
+
+/// A pooling op over all of space, as a layer.
+template <Tensor (*pool)(const Tensor&, const GlobalPoolOptions&)>
+class GlobalPool : public Layer {
+ public:
+  explicit GlobalPool(const GlobalPoolOptions& options = {}) : options_{options} {}
+  Tensor forward(const Tensor& x) const override { return pool(x, options_); }
+
+ private:
+  GlobalPoolOptions options_;
+};
+
+/// The ops of those names.
+using GlobalAvgPool = GlobalPool<global_avg_pool>;
+using GlobalMaxPool = GlobalPool<global_max_pool>;
+
+}  // namespace tare

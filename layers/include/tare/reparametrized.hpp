@@ -1,0 +1,85 @@
+// Layers whose weight is computed from other parameters on each call.
+#pragma once
+
+#include <concepts>
+#include <tare/layers.hpp>
+#include <utility>
+
+namespace tare {
+
+/// g * v / |v|, with one length for each slice of the first axis; g is [first axis, 1, ...].
+Tensor weight_norm(const Tensor& v, const Tensor& g);
+
+namespace detail {
+
+Tensor lengths_of(const Tensor& weight);
+
+// The estimates of a weight's first singular vectors.
+struct PowerIteration {
+  Parameter u;
+  Parameter v;
+
+  PowerIteration(const Tensor& weight, int axis);
+  Tensor normalize(const Tensor& weight, int axis, int iterations) const;
+};
+
+}  // namespace detail
+
+/// `WeightNorm{Linear{4, 8}}` learns the length and direction of each row of the weight apart.
+template <std::derived_from<WeightedLayer> L>
+class WeightNorm : public Layer {
+ public:
+  explicit WeightNorm(L layer)
+      : weight_g{detail::lengths_of(layer.weight)},
+        weight_v{std::exchange(layer.weight, {})},
+        layer_{std::move(layer)} {}
+
+  /// The weight that the layer is given.
+  Tensor weight() const { return weight_norm(weight_v, weight_g); }
+
+  Tensor forward(const Tensor& x) const override { return layer_.apply(x, weight()); }
+  void visit(Visitor& visitor) override {
+    visitor("weight_g", weight_g);
+    visitor("weight_v", weight_v);
+    visitor("", layer_);
+  }
+
+  Parameter weight_g;
+  Parameter weight_v;
+
+ private:
+  L layer_;
+};
+
+/// `SpectralNorm{Conv2d{3, 8, 3}}` divides the weight by its largest singular value, whose estimate
+/// gets one step of power iteration on each call in training.
+template <std::derived_from<WeightedLayer> L>
+class SpectralNorm : public Layer {
+ public:
+  explicit SpectralNorm(L layer)
+      : weight_orig{std::exchange(layer.weight, {})},
+        layer_{std::move(layer)},
+        estimate_{weight_orig, layer_.output_axis()} {}
+
+  /// The weight that the layer is given, by the present estimate.
+  Tensor weight() const { return estimate_.normalize(weight_orig, layer_.output_axis(), 0); }
+
+  Tensor forward(const Tensor& x) const override {
+    return layer_.apply(
+        x, estimate_.normalize(weight_orig, layer_.output_axis(), is_training() ? 1 : 0));
+  }
+  void visit(Visitor& visitor) override {
+    visitor("weight_orig", weight_orig);
+    visitor("weight_u", estimate_.u);
+    visitor("weight_v", estimate_.v);
+    visitor("", layer_);
+  }
+
+  Parameter weight_orig;
+
+ private:
+  L layer_;
+  detail::PowerIteration estimate_;
+};
+
+}  // namespace tare

@@ -1,0 +1,78 @@
+#include <cmath>
+#include <numeric>
+#include <tare/arithmetic.hpp>
+#include <tare/generator.hpp>
+#include <tare/init.hpp>
+#include <tare/shaping.hpp>
+
+#include "lib/fail.hpp"
+
+namespace tare::init {
+namespace {
+
+const Shape& matrix_shape(std::string_view op, const Parameter& weight) {
+  if (weight.shape().rank() < 2 || weight.shape().elements() == 0)
+    fail("{}: the weight {} needs two axes or more, and elements", op, weight.shape());
+  return weight.shape();
+}
+
+double xavier_deviation(const Parameter& weight, double gain) {
+  const Shape& shape = matrix_shape("xavier", weight);
+  return gain * std::sqrt(2 / static_cast<double>((shape[0] + shape[1]) * shape.elements(2)));
+}
+
+double kaiming_deviation(const Parameter& weight, double gain) {
+  return gain / std::sqrt(static_cast<double>(matrix_shape("kaiming", weight).elements(1)));
+}
+
+void uniform_with_deviation(const Parameter& weight, double deviation) {
+  uniform(weight, -std::numbers::sqrt3 * deviation, std::numbers::sqrt3 * deviation);
+}
+
+}  // namespace
+
+void constant(Parameter parameter, double value) {
+  parameter.assign(full(parameter.shape(), value, parameter.dtype()));
+}
+
+void uniform(Parameter parameter, double low, double high) {
+  parameter.assign(default_generator().uniform(parameter.shape(), low, high, parameter.dtype()));
+}
+
+void normal(Parameter parameter, double mean, double deviation) {
+  parameter.assign(
+      default_generator().normal(parameter.shape(), mean, deviation, parameter.dtype()));
+}
+
+void xavier_uniform(const Parameter& weight, double gain) {
+  uniform_with_deviation(weight, xavier_deviation(weight, gain));
+}
+void xavier_normal(const Parameter& weight, double gain) {
+  normal(weight, 0, xavier_deviation(weight, gain));
+}
+void kaiming_uniform(const Parameter& weight, double gain) {
+  uniform_with_deviation(weight, kaiming_deviation(weight, gain));
+}
+void kaiming_normal(const Parameter& weight, double gain) {
+  normal(weight, 0, kaiming_deviation(weight, gain));
+}
+
+// Gram and Schmidt's method on normal rows gives each orthonormal frame the same chance.
+void orthogonal(Parameter weight, double gain) {
+  const Shape shape = matrix_shape("orthogonal", weight);
+  const Index count = std::min(shape[0], shape.elements(1));
+  const Index length = shape.elements() / count;
+  Array frame = default_generator().normal({count, length}, 0, 1, DType::f64);
+  double* const first = frame.writable<double>().data();
+  for (double* row = first; row != first + frame.size(); row += length) {
+    for (const double* done = first; done != row; done += length) {
+      const double overlap = std::transform_reduce(row, row + length, done, 0.0);
+      for (Index i = 0; i < length; ++i) row[i] -= overlap * done[i];
+    }
+    const double norm = std::sqrt(std::transform_reduce(row, row + length, row, 0.0));
+    for (Index i = 0; i < length; ++i) row[i] /= norm;
+  }
+  weight.assign((gain * (count == shape[0] ? Tensor{frame} : transpose(frame))).reshape(shape));
+}
+
+}  // namespace tare::init

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <tare/parameter.hpp>
+
+namespace tare {
+
+/// An exponential moving average of parameters, kept in f32 or wider.
+class MovingAverage {
+ public:
+  /// It starts at their present values. Throws unless `decay` is from 0 to 1 and they are floating.
+  explicit MovingAverage(const Parameters& parameters, double decay = 0.999);
+
+  /// average = decay * average + (1 - decay) * the present value. Call it after each step.
+  void update();
+
+  /// Writes the averages into parameters of the same names and shapes, such as a clone's.
+  /// Throws, and changes nothing, if they differ.
+  void copy_to(const Parameters& targets) const;
+
+ private:
+  Parameters parameters_;
+  Tensors averages_;
+  double decay_;
+};
+
+}  // namespace tare

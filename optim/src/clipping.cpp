@@ -1,0 +1,32 @@
+#include <cmath>
+#include <tare/arithmetic.hpp>
+#include <tare/clipping.hpp>
+#include <tare/logic.hpp>
+#include <tare/reductions.hpp>
+
+#include "lib/fail.hpp"
+
+namespace tare {
+
+double clip_grad_norm(Gradients& gradients, double limit) {
+  if (!(limit >= 0)) fail("clip_grad_norm: the limit must be 0 or more, not {}", limit);
+  double squares = 0;
+  for (const auto& entry : gradients)
+    squares += sum(square(entry.gradient.value().to(DType::f64))).item();
+  const double norm = std::sqrt(squares);
+  const double factor = limit / (norm + 1e-6);  // PyTorch's
+  if (std::isfinite(norm) && factor < 1) gradients *= factor;
+  return norm;
+}
+
+void clip_grad_value(Gradients& gradients, double limit) {
+  if (!(limit >= 0)) fail("clip_grad_value: the limit must be 0 or more, not {}", limit);
+  Gradients clipped;
+  for (const auto& [name, parameter, gradient] : gradients) {
+    clipped.add({name, parameter},
+                where(abs(gradient) == INFINITY, gradient, clamp(gradient, -limit, limit)));
+  }
+  gradients = std::move(clipped);
+}
+
+}  // namespace tare

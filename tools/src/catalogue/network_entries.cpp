@@ -1,0 +1,206 @@
+// The catalogue's entries for products, pooling, attention and the losses.
+#include <tare/attention.hpp>
+#include <tare/linear_ops.hpp>
+#include <tare/losses.hpp>
+#include <tare/pooling.hpp>
+#include <tare/random.hpp>
+#include <tare/reparametrized.hpp>
+
+#include "entries.hpp"
+
+namespace tare {
+namespace {
+
+void add_products(std::vector<Op>& ops) {
+  const auto product = [](const Shape& a, const Shape& b, std::vector<std::string> settings = {}) {
+    return Sample{{{"x", a}, {"other", b}}, std::move(settings)};
+  };
+  ops.push_back(
+      {"matmul",
+       {{"x"}, {"other"}},
+       {{"transpose_a", "false"}, {"transpose_b", "false"}},
+       [](In in, Set s) {
+         return result(
+             matmul(in("x"), in("other"), {s.flag("transpose_a"), s.flag("transpose_b")}));
+       },
+       {product({2, 3}, {3, 4}), product({3, 2}, {4, 3}, {"transpose_a=true", "transpose_b=true"}),
+        product({2, 1, 2, 3}, {2, 3, 2}), product({3}, {2, 3, 2}), product({2, 3}, {3})}});
+
+  const std::vector<InputSpec> weighted{{"x"}, {"weight"}, {"bias", Role::optional}};
+  ops.push_back({"linear",
+                 weighted,
+                 {},
+                 [](In in, Set) { return result(linear(in("x"), in("weight"), in("bias"))); },
+                 {{{{"x", {2, 2, 3}}, {"weight", {4, 3}}, {"bias", {4}}}}}});
+
+  ops.push_back(
+      {"conv2d",
+       weighted,
+       {layout_attribute, {"stride", "1"}, {"padding", "0"}, {"dilation", "1"}, {"groups", "1"}},
+       [](In in, Set s) {
+         return result(conv2d(in("x"), in("weight"), in("bias"),
+                              {s.layout(), s.size2d("stride"), s.size2d("padding"),
+                               s.size2d("dilation"), s.integer("groups")}));
+       },
+       {{{{"x", {2, 2, 4, 3}}, {"weight", {3, 2, 3, 2}}, {"bias", {3}}}, {"padding=1,0"}},
+        {{{"x", {1, 5, 4, 4}}, {"weight", {2, 2, 2, 2}}, {"bias", {2}}},
+         {"layout=nhwc", "stride=2,1", "padding=1", "dilation=1,2", "groups=2"}}}});
+
+  const auto sample = [](const Shape& x, const Shape& weight, Index outputs,
+                         std::vector<std::string> settings) {
+    return Sample{{{"x", x}, {"weight", weight}, {"bias", {outputs}}}, std::move(settings)};
+  };
+  std::vector<AttributeSpec> window = ops.back().attributes;
+  ops.push_back(
+      {"conv1d",
+       weighted,
+       window,
+       [](In in, Set s) {
+         return result(conv1d(in("x"), in("weight"), in("bias"),
+                              {s.layout(), s.integer("stride"), s.integer("padding"),
+                               s.integer("dilation"), s.integer("groups")}));
+       },
+       {sample({2, 2, 5}, {3, 2, 2}, 3, {"dilation=2"}),
+        sample({1, 6, 4}, {2, 2, 3}, 2, {"layout=nhwc", "stride=2", "padding=1", "groups=2"})}});
+
+  window.push_back({"output_padding", "0"});
+  ops.push_back({"conv_transpose1d",
+                 weighted,
+                 window,
+                 [](In in, Set s) {
+                   return result(conv_transpose1d(
+                       in("x"), in("weight"), in("bias"),
+                       {s.layout(), s.integer("stride"), s.integer("padding"),
+                        s.integer("output_padding"), s.integer("dilation"), s.integer("groups")}));
+                 },
+                 {sample({2, 2, 3}, {2, 3, 2}, 3, {"dilation=2"}),
+                  sample({1, 3, 4}, {4, 1, 3}, 2,
+                         {"layout=nhwc", "stride=2", "output_padding=1", "groups=2"})}});
+  ops.push_back(
+      {"conv_transpose2d",
+       weighted,
+       window,
+       [](In in, Set s) {
+         return result(conv_transpose2d(
+             in("x"), in("weight"), in("bias"),
+             {s.layout(), s.size2d("stride"), s.size2d("padding"), s.size2d("output_padding"),
+              s.size2d("dilation"), s.integer("groups")}));
+       },
+       {sample({1, 2, 2, 3}, {2, 2, 3, 3}, 2, {"stride=2", "padding=1", "output_padding=1,0"}),
+        sample({1, 2, 2, 4}, {4, 1, 2, 2}, 2, {"layout=nhwc", "dilation=2,1", "groups=2"})}});
+}
+
+void add_pooling(std::vector<Op>& ops) {
+  const std::vector<AttributeSpec> window{layout_attribute, {"size"}, {"stride"}, {"padding", "0"}};
+  const auto stride = [](Set s) { return s.has("stride") ? "stride" : "size"; };
+  const auto images = [&](std::string_view name, decltype(&max_pool2d) pool) {
+    return of_x(
+        name, window,
+        [=](const Tensor& x, Set s) {
+          return pool(x, s.size2d("size"), {s.layout(), s.size2d(stride(s)), s.size2d("padding")});
+        },
+        {"x", {1, 3, 5, 4}}, {{"size=2"}, {"layout=nhwc", "size=3,2", "stride=1,2", "padding=1"}});
+  };
+  const auto sequences = [&](std::string_view name, decltype(&max_pool1d) pool) {
+    return of_x(name, window,
+                [=](const Tensor& x, Set s) {
+                  return pool(x, s.integer("size"),
+                              {s.layout(), s.integer(stride(s)), s.integer("padding")});
+                },
+                {"x", {1, 4, 5}}, {{"size=2"}, {"layout=nhwc", "size=3", "stride=1", "padding=1"}});
+  };
+  const auto global = [](std::string_view name, decltype(&global_max_pool) pool) {
+    return of_x(name, {layout_attribute},
+                [=](const Tensor& x, Set s) { return pool(x, {s.layout()}); }, {"x", {2, 2, 3, 2}},
+                {{}, {"layout=nhwc"}});
+  };
+  ops.insert(ops.end(), {images("max_pool2d", max_pool2d), images("avg_pool2d", avg_pool2d),
+                         sequences("max_pool1d", max_pool1d), sequences("avg_pool1d", avg_pool1d),
+                         global("global_max_pool", global_max_pool),
+                         global("global_avg_pool", global_avg_pool)});
+}
+
+void add_layer_ops(std::vector<Op>& ops) {
+  const auto seeded_dropout = [](const Tensor& x, Set s) {
+    Generator generator{static_cast<std::uint64_t>(s.integer("seed"))};
+    return dropout(x, s.number("p"), generator);
+  };
+  ops.push_back(
+      of_x("dropout", {{"p", "0.5"}, {"seed", "0"}}, seeded_dropout, {"x", {3, 7}}, {{"p=0.3"}}));
+  ops.push_back({"weight_norm",
+                 {{"x"}, {"g"}},
+                 {},
+                 [](In in, Set) { return result(weight_norm(in("x"), in("g"))); },
+                 {{{{"x", {2, 3, 2}}, {"g", {2, 1, 1}}}}}});
+  const std::vector<SampleInput> sequences{
+      {"x", {2, 3, 2}}, {"key", {2, 4, 2}}, {"value", {2, 4, 1}}};
+  std::vector<SampleInput> masked = sequences;
+  masked.push_back({"mask", {3, 4}, Fill::mask});
+  ops.push_back({"scaled_dot_product_attention",
+                 {{"x"}, {"key"}, {"value"}, {"mask", Role::optional_constant}},
+                 {{"causal", "false"}},
+                 [](In in, Set s) {
+                   return result(scaled_dot_product_attention(in("x"), in("key"), in("value"),
+                                                              {s.flag("causal"), in("mask")}));
+                 },
+                 {{sequences}, {masked, {"causal=true"}}}});
+}
+
+Reduction reduction_of(Set s) {
+  constexpr std::string_view names[] = {"mean", "sum", "none"};
+  return s.choice<Reduction>("reduction", names);
+}
+
+void add_losses(std::vector<Op>& ops) {
+  constexpr AttributeSpec reduction{"reduction", "mean"};
+  const std::vector<SampleInput> pair{{"x", {3, 4}}, {"target", {3, 4}}};
+  const auto elementwise = [&](std::string_view name, decltype(&mse_loss) loss) {
+    return Op{name,
+              {{"x"}, {"target"}},
+              {reduction},
+              [=](In in, Set s) { return result(loss(in("x"), in("target"), {reduction_of(s)})); },
+              {{pair}, {pair, {"reduction=none"}}}};
+  };
+  ops.insert(ops.end(),
+             {elementwise("mse_loss", mse_loss), elementwise("l1_loss", l1_loss),
+              elementwise("binary_cross_entropy_with_logits", binary_cross_entropy_with_logits)});
+  ops.push_back(
+      {"huber_loss",
+       {{"x"}, {"target"}},
+       {{"delta", "1"}, reduction},
+       [](In in, Set s) {
+         return result(huber_loss(in("x"), in("target"), {s.number("delta"), reduction_of(s)}));
+       },
+       {{pair, {"delta=0.7", "reduction=sum"}}}});
+
+  const auto labelled = [](const Shape& logits, const Shape& labels,
+                           std::vector<std::string> settings) {
+    return Sample{
+        {{"x", logits}, {"labels", labels, Fill::indices_below_3}, {"weight", {3}, Fill::positive}},
+        std::move(settings)};
+  };
+  ops.push_back({"cross_entropy",
+                 {{"x"}, {"labels", Role::constant}, {"weight", Role::optional}},
+                 {layout_attribute, {"ignore_index", "-100"}, {"label_smoothing", "0"}, reduction},
+                 [](In in, Set s) {
+                   return result(cross_entropy(in("x"), in("labels"),
+                                               {s.layout(), in("weight"), s.integer("ignore_index"),
+                                                s.number("label_smoothing"), reduction_of(s)}));
+                 },
+                 {{{{"x", {5, 3}}, {"labels", {5}, Fill::indices_below_3}}},
+                  labelled({2, 3, 3}, {2, 3}, {"ignore_index=1", "label_smoothing=0.2"}),
+                  labelled({2, 2, 3}, {2, 2}, {"layout=nhwc", "reduction=none"})}});
+}
+
+}  // namespace
+
+std::vector<Op> network_entries() {
+  std::vector<Op> ops;
+  add_products(ops);
+  add_pooling(ops);
+  add_layer_ops(ops);
+  add_losses(ops);
+  return ops;
+}
+
+}  // namespace tare
