@@ -4,6 +4,7 @@ add_executable(tare_tests
   support/main.cpp support/testing.cpp
   lib/array_test.cpp lib/formats_test.cpp lib/generator_test.cpp
   autograd/check_test.cpp autograd/ops_test.cpp autograd/tape_test.cpp autograd/window_test.cpp
+  autograd/exchange_test.cpp autograd/model_ops_test.cpp layers/model_layers_test.cpp
   layers/batch_norm_tools_test.cpp layers/kernels_test.cpp layers/module_test.cpp
   layers/norm_accuracy_test.cpp layers/norm_property_test.cpp layers/norms_test.cpp
   layers/random_cases.cpp layers/reference.cpp
@@ -12,7 +13,7 @@ add_executable(tare_tests
 tare_configure(tare_tests)
 tare_use_internals(tare_tests lib tools)
 target_include_directories(tare_tests PRIVATE .)
-target_link_libraries(tare_tests PRIVATE tare_tools Catch2::Catch2 xtensor ZLIB::ZLIB
+target_link_libraries(tare_tests PRIVATE tare_tools Catch2::Catch2 xtensor Eigen3::Eigen ZLIB::ZLIB
                       nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_definitions(tare_tests PRIVATE TARE_CATCH2_VERSION=${Catch2_VERSION_MAJOR}
   TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TARE_COMMAND="$<TARGET_FILE:tare_command>")
@@ -20,6 +21,7 @@ target_compile_options(tare_tests PRIVATE -O1)  # builds in half the time
 add_dependencies(tare_tests tare_command)
 
 add_test(NAME unit COMMAND tare_tests "~[simd]")
+set_tests_properties(unit PROPERTIES RUN_SERIAL ON)
 foreach(isa IN LISTS TARE_ISAS)
   add_test(NAME simd_${isa} COMMAND tare_tests "[simd]")
   set_tests_properties(simd_${isa} PROPERTIES ENVIRONMENT TARE_ISA=${isa} SKIP_RETURN_CODE 77)
@@ -40,5 +42,11 @@ endif()
 add_executable(bench_norms bench/norms.cpp)
 tare_configure(bench_norms)
 target_link_libraries(bench_norms PRIVATE tare::tare fmt::fmt)
+
+add_executable(peer_steps EXCLUDE_FROM_ALL peers/steps.cpp)
+tare_configure(peer_steps)
+tare_use_internals(peer_steps tools)
+target_include_directories(peer_steps PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(peer_steps PRIVATE tare_tools)
 
 include(DocPrograms.cmake)

@@ -67,6 +67,7 @@ struct Estimate {
   double slope;
   double noise;  // what rounding in the function can put into it
   double jump;   // the slope on the right less that on the left
+  bool moved;    // whether any output changed
 };
 
 struct Finding {
@@ -144,9 +145,10 @@ class Checker {
     };
     const double near[] = {rise(-step), rise(step)};
     const double far[] = {rise(-2 * step), rise(2 * step)};
-    if (noise == 0) noise = hidden_;
+    const bool moved = noise > 0;
+    if (!moved) noise = hidden_;
     return {(8 * (near[1] - near[0]) - (far[1] - far[0])) / (12 * step), noise / step,
-            (2 * (near[0] + near[1]) - (far[0] + far[1]) / 2) / step};
+            (2 * (near[0] + near[1]) - (far[0] + far[1]) / 2) / step, moved};
   }
 
   // The step starts from the element's own size. It grows while rounding drowns the estimate, and
@@ -163,7 +165,7 @@ class Checker {
     const auto scale = [&] { return std::max(std::abs(found.slope), floor); };
     const auto is_flat = [&] { return claim == 0 && std::abs(found.slope) <= found.noise; };
     while (found.noise > (step < usual_step ? 1e-8 : 1e-5) * scale() && step < 1e6 * usual_step) {
-      if (step >= usual_step && is_flat()) return {};
+      if (step >= usual_step && is_flat() && !found.moved) return {};
       const double larger = std::max(step * step_factor, std::min(step * 4096, usual_step));
       const Estimate further = estimate(input, element, larger);
       if (!std::isfinite(further.slope)) break;

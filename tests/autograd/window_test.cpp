@@ -107,6 +107,8 @@ TEST_CASE("among equal maxima the first gets the gradient, and NaN wins", "[simd
   const Tensor x = tape.watch(zeros({1, 2, 2, 2}));
   CHECK(values(tape.gradient(sum(max_pool2d(x, 2, {.layout = Layout::nhwc})), x)) ==
         Values{1, 1, 0, 0, 0, 0, 0, 0});
+  CHECK(std::isnan(values(max_pool2d(tensor({1.F, 1.F, NAN, 2.F}, {1, 1, 2, 2}), {1, 2},
+                                     {.layout = Layout::nhwc}))[0]));
   CHECK(std::isnan(max_pool2d(tensor({1.F, NAN, 3.F, 2.F}, {1, 1, 2, 2}), 2).item()));
 }
 

@@ -81,3 +81,82 @@ TEST_CASE("the one-cycle schedule rises and falls on cosines") {
   CHECK(schedule(50) == schedule(9));
   for (const Index steps : {1, 2, 3}) CHECK(one_cycle(1, steps)(0) > 0);
 }
+
+TEST_CASE("the step, cosine and warm-up schedules") {
+  const Schedule steps = step_decay(8, 10, 0.5);
+  CHECK(Values{steps(9), steps(10), steps(25)} == Values{8, 4, 2});
+  const Schedule schedule = warm_up(4, cosine_decay(8, 10, 2));
+  CHECK(distance(tensor({schedule(0), schedule(3), schedule(4), schedule(9), schedule(99)}),
+                 tensor({2, 8, 8, 5, 2})) < 1e-14);
+  CHECK_REFUSED(step_decay(1, 0), "step_decay:");
+}
+
+TEST_CASE("Adam adds its weight decay to the gradient, and RMSprop does not correct its mean",
+          "[simd]") {
+  const Parameter a{ones({3}, DType::f64)};
+  Adam{{{"a", a}}, {.learning_rate = 0.5, .eps = 0, .weight_decay = 3}}.step(gradient_of(a, -1));
+  CHECK(values(a)[2] == Approx(0.5));
+  const Parameter r{ones({3}, DType::f64)};
+  RMSprop optimizer{{{"r", r}}, {.learning_rate = 0.1, .alpha = 0.75, .eps = 0, .momentum = 0.5}};
+  optimizer.step(gradient_of(r, 2));  // a mean square of 1, and a velocity of 2
+  optimizer.step(gradient_of(r, 1));  // 1 again, and 2 again
+  CHECK(values(r)[2] == Approx(0.6));
+}
+
+TEST_CASE("groups spare norms and biases from decay, scale the rate, and frozen layers stay") {
+  Sequential model{Linear{1, 1}, LayerNorm{{1, 1}}, Linear{1, 1}, Linear{1, 1}};
+  Gradients none;
+  for (const NamedParameter& named : model.parameters()) {
+    init::constant(named.parameter, 1);
+    none.add(named, zeros(named.parameter.shape()));
+  }
+  SGD optimizer{model.parameters(), {.learning_rate = 1, .weight_decay = 0.5}};
+  optimizer.set_group(norms_and_biases(model), {.weight_decay = 0});
+  optimizer.set_group(model.at(2).parameters(), {.learning_rate_scale = 0.5});
+  model.at(3).set_trainable(false);
+  optimizer.step(none);
+  Values after;
+  for (const NamedParameter& named : model.parameters()) after.push_back(named.parameter.item());
+  CHECK(after == Values{0.5, 1, 1, 1, 0.75, 0.75, 1, 1});
+}
+
+TEST_CASE("gradients accumulated over two halves are those of the whole batch") {
+  const Linear model{3, 1};
+  const Tensor x = Dice{1}.normal({8, 3}, DType::f32);
+  const auto gradients = [&](const Tensor& part) {
+    Tape tape;
+    return tape.gradient(mean(square(model(part))), model.parameters());
+  };
+  Gradients total;
+  for (const Tensor& half : split(x, 4)) total += gradients(half) / 2;
+  CHECK(distance(total[model.weight], gradients(x)[model.weight]) < 1e-6);
+}
+
+TEST_CASE("clipping limits the joint norm or each value, and hides no infinity") {
+  const Parameter a{zeros({1})};
+  const Parameter b{zeros({1})};
+  Gradients gradients = gradient_of(a, 3) + gradient_of(b, -4);
+  CHECK(clip_grad_norm(gradients, 10) == 5);
+  CHECK(clip_grad_norm(gradients, 2.5) == 5);
+  clip_grad_value(gradients, 1.75);
+  CHECK(gradients[a].item() == Approx(1.5));
+  CHECK(gradients[b].item() == -1.75);
+  gradients += gradient_of(a, INFINITY);
+  clip_grad_norm(gradients, 1);
+  clip_grad_value(gradients, 1);
+  CHECK(gradients[a].item() == INFINITY);
+}
+
+TEST_CASE("a moving average trails the weights, and is written into a clone") {
+  const Linear model{1, 1, {.bias = false}};
+  init::constant(model.weight, 0);
+  MovingAverage average{model.parameters(), 0.75};
+  init::constant(model.weight, 16);
+  average.update();
+  average.update();
+  const Linear smooth = clone(model);
+  average.copy_to(smooth.parameters());
+  CHECK(smooth.weight.item() == 7);
+  CHECK(model.weight.item() == 16);
+  CHECK_REFUSED(average.copy_to(Linear(2, 1, {.bias = false}).parameters()), "[1, 2]");
+}

@@ -109,6 +109,16 @@ TEST_CASE("a run that diverges on its last step says so, and saves nothing") {
   CHECK(std::filesystem::is_empty(folder / "run"));
 }
 
+TEST_CASE("the cnn learns in bf16, and saves f32 weights") {
+  const Folder folder;
+  write_image_folder(folder);
+  CHECK(tare_in(folder, "train --data . --model cnn --dtype bf16 --batch-size 16 --out run --json")
+            .lines()
+            .at(2)["test_accuracy"] > 0.9);
+  CHECK(read_safetensors(folder / "run/model.safetensors").arrays.at("0.weight").dtype() ==
+        DType::f32);
+}
+
 TEST_CASE("a last batch of one row does not stop batch norm") {
   const Folder folder;
   write_image_folder(folder, 17);

@@ -2,6 +2,7 @@
 
 #include "lib/lanes.hpp"
 #include "loops.hpp"
+#include "nan.hpp"
 
 namespace tare::simd {
 namespace {
@@ -106,9 +107,9 @@ void with_function(Binary function, const Constants& constants, const Body& body
         return by_lane([](double x, double y) { return __builtin_pow(x, y); }, a, b);
       });
     case Binary::minimum:
-      return body([](V a, V b) { return select(b != b, b, select(b < a, b, a)); });
+      return body([](V a, V b) { return select(is_nan(b), b, select(b < a, b, a)); });
     case Binary::maximum:
-      return body([](V a, V b) { return select(b != b, b, select(b > a, b, a)); });
+      return body([](V a, V b) { return select(is_nan(b), b, select(b > a, b, a)); });
     case Binary::gate:
       return body([=](V a, V b) {
         const V outside = leaks ? b * slope : slope;

@@ -1,6 +1,7 @@
 #include "lib/lanes.hpp"
 #include "lib/window.hpp"
 #include "loops.hpp"
+#include "nan.hpp"
 
 namespace tare::simd {
 namespace {
@@ -89,7 +90,7 @@ void max_of(const Sliding& pool, Index depth, const T* x, T* y, W* winners) {
     V winner(static_cast<W>(site.rows.first * site.kernel_width + site.columns.first));
     site.for_each_tap([&](Index in, Index place) {
       const V value = load(x + in, extent);
-      const auto wins = (value > best) | (value != value);
+      const auto wins = (value > best) | is_nan(value);
       winner = choose(static_cast<decltype(value > best)>(wins), V(static_cast<W>(place)), winner);
       best = choose(static_cast<decltype(value > best)>(wins), value, best);
     });

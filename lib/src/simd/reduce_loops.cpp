@@ -1,5 +1,6 @@
 #include "lib/wide.hpp"
 #include "loops.hpp"
+#include "nan.hpp"
 
 namespace tare::simd {
 namespace {
@@ -13,9 +14,9 @@ void with_reduction(Reduction reduction, const Body& body) {
   constexpr double infinity = __builtin_inf();
   switch (reduction) {
     case Reduction::max:
-      return body(-infinity, [](V a, V b) { return select(b != b, b, select(b > a, b, a)); });
+      return body(-infinity, [](V a, V b) { return select(is_nan(b), b, select(b > a, b, a)); });
     case Reduction::min:
-      return body(infinity, [](V a, V b) { return select(b != b, b, select(b < a, b, a)); });
+      return body(infinity, [](V a, V b) { return select(is_nan(b), b, select(b < a, b, a)); });
     default:
       return body(0.0, [](V a, V b) { return a + b; });
   }

@@ -1,0 +1,16 @@
+# Each example takes its number of steps as the first argument, and fails unless it has learnt.
+function(tare_add_example name)
+  add_executable(example_${name} ${name}.cpp)
+  tare_configure(example_${name})
+  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(example_${name} PRIVATE tare::tare)
+  add_test(NAME example_${name} COMMAND example_${name} ${ARGN})
+  set_tests_properties(example_${name} PROPERTIES RUN_SERIAL ON)  # OpenMP's idle threads spin
+endfunction()
+
+tare_add_example(cartpole)
+tare_add_example(transformer 300)
+tare_add_example(gan 500)
+
+find_path(STB_INCLUDE_DIR stb_image_write.h PATH_SUFFIXES stb REQUIRED)
+target_include_directories(example_gan SYSTEM PRIVATE ${STB_INCLUDE_DIR})
