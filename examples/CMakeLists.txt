@@ -10,6 +10,8 @@ endfunction()
 
 tare_add_example(cartpole)
 tare_add_example(transformer 300)
+add_test(NAME example_transformer_rms COMMAND example_transformer 300 rms)
+set_tests_properties(example_transformer_rms PROPERTIES RUN_SERIAL ON)
 tare_add_example(gan 500)
 
 find_path(STB_INCLUDE_DIR stb_image_write.h PATH_SUFFIXES stb REQUIRED)

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <tare/attention.hpp>
 #include <tare/init.hpp>

@@ -25,8 +25,8 @@ double kaiming_deviation(const Parameter& weight, double gain) {
   return gain / std::sqrt(static_cast<double>(matrix_shape("kaiming", weight).elements(1)));
 }
 
-void uniform_with_deviation(const Parameter& weight, double deviation) {
-  uniform(weight, -std::numbers::sqrt3 * deviation, std::numbers::sqrt3 * deviation);
+void uniform_with_deviation(const Parameter& weight, double deviation, Generator& generator) {
+  uniform(weight, -std::numbers::sqrt3 * deviation, std::numbers::sqrt3 * deviation, generator);
 }
 
 }  // namespace
@@ -35,34 +35,33 @@ void constant(Parameter parameter, double value) {
   parameter.assign(full(parameter.shape(), value, parameter.dtype()));
 }
 
-void uniform(Parameter parameter, double low, double high) {
-  parameter.assign(default_generator().uniform(parameter.shape(), low, high, parameter.dtype()));
+void uniform(Parameter parameter, double low, double high, Generator& generator) {
+  parameter.assign(generator.uniform(parameter.shape(), low, high, parameter.dtype()));
 }
 
-void normal(Parameter parameter, double mean, double deviation) {
-  parameter.assign(
-      default_generator().normal(parameter.shape(), mean, deviation, parameter.dtype()));
+void normal(Parameter parameter, double mean, double deviation, Generator& generator) {
+  parameter.assign(generator.normal(parameter.shape(), mean, deviation, parameter.dtype()));
 }
 
-void xavier_uniform(const Parameter& weight, double gain) {
-  uniform_with_deviation(weight, xavier_deviation(weight, gain));
+void xavier_uniform(const Parameter& weight, double gain, Generator& generator) {
+  uniform_with_deviation(weight, xavier_deviation(weight, gain), generator);
 }
-void xavier_normal(const Parameter& weight, double gain) {
-  normal(weight, 0, xavier_deviation(weight, gain));
+void xavier_normal(const Parameter& weight, double gain, Generator& generator) {
+  normal(weight, 0, xavier_deviation(weight, gain), generator);
 }
-void kaiming_uniform(const Parameter& weight, double gain) {
-  uniform_with_deviation(weight, kaiming_deviation(weight, gain));
+void kaiming_uniform(const Parameter& weight, double gain, Generator& generator) {
+  uniform_with_deviation(weight, kaiming_deviation(weight, gain), generator);
 }
-void kaiming_normal(const Parameter& weight, double gain) {
-  normal(weight, 0, kaiming_deviation(weight, gain));
+void kaiming_normal(const Parameter& weight, double gain, Generator& generator) {
+  normal(weight, 0, kaiming_deviation(weight, gain), generator);
 }
 
 // Gram and Schmidt's method on normal rows gives each orthonormal frame the same chance.
-void orthogonal(Parameter weight, double gain) {
+void orthogonal(Parameter weight, double gain, Generator& generator) {
   const Shape shape = matrix_shape("orthogonal", weight);
   const Index count = std::min(shape[0], shape.elements(1));
   const Index length = shape.elements() / count;
-  Array frame = default_generator().normal({count, length}, 0, 1, DType::f64);
+  Array frame = generator.normal({count, length}, 0, 1, DType::f64);
   double* const first = frame.writable<double>().data();
   for (double* row = first; row != first + frame.size(); row += length) {
     for (const double* done = first; done != row; done += length) {

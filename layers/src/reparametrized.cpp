@@ -29,8 +29,8 @@ Tensor weight_norm(const Tensor& v, const Tensor& g) {
 detail::PowerIteration::PowerIteration(const Tensor& weight, int axis) {
   constexpr int first_iterations = 15;
   const Index rows = weight.shape()[axis];
-  u = Parameter::buffer(zeros({rows}, weight.dtype()));
-  v = Parameter::buffer(randn({weight.size() / rows}, weight.dtype()));
+  u = Parameter::buffer(randn({rows}, weight.dtype()));
+  v = Parameter::buffer(zeros({weight.size() / rows}, weight.dtype()));
   normalize(weight.value(), axis, first_iterations);
 }
 
@@ -39,8 +39,8 @@ Tensor detail::PowerIteration::normalize(const Tensor& weight, int axis, int ite
   const Tensor matrix =
       (axis == 0 ? weight : transpose(weight, 0, axis)).reshape({u.shape()[0], -1});
   for (int i = 0; i < iterations; ++i) {
-    Parameter{u}.assign(lp_normalize(matmul(matrix.value(), v), {.axis = 0}));
     Parameter{v}.assign(lp_normalize(matmul(u, matrix.value()), {.axis = 0}));
+    Parameter{u}.assign(lp_normalize(matmul(matrix.value(), v), {.axis = 0}));
   }
   return weight / matmul(u, matmul(matrix, v));
 }

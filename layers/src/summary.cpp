@@ -50,8 +50,10 @@ void summary(const Layer& model, const Tensor& example, std::ostream& out) {
   std::vector<std::array<std::string, 4>> rows{{"layer", "type", "output", "weights"}};
   for_each_module(for_reading(model), [&](const std::string& path, const Module& module) {
     const auto shape = shapes.find(&module);
-    if (shape == shapes.end()) return;
-    rows.push_back({path.empty() ? "(model)" : path, type_of(module), to_string(shape->second),
+    const std::string name = path.empty() ? "(model)" : path;
+    // One that was not called through operator() has no shape; what a wrapper wraps has its path.
+    if (shape == shapes.end() && (module.parameters().empty() || name == rows.back()[0])) return;
+    rows.push_back({name, type_of(module), shape == shapes.end() ? "" : to_string(shape->second),
                     std::to_string(count(module.parameters()))});
   });
   std::array<std::size_t, 4> widths{};

@@ -72,6 +72,10 @@ void Array::check_count(std::size_t count, const Shape& shape) {
   }
 }
 
+void Array::refuse_integer(Index value) {
+  fail("array: {} does not fit in the integer type asked for", value);
+}
+
 void Array::check_dtype(DType wanted) const {
   if (!defined() || dtype_ != wanted) {
     fail("span: asked for {} elements of {}; to_vector converts", wanted, describe(*this));

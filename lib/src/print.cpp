@@ -35,7 +35,7 @@ class Printer {
   }
 
   std::string block(int axis, Index first) {
-    if (axis == array_.rank()) return element(first);
+    if (axis >= std::min(array_.rank(), Shape::max_rank)) return element(first);
     const auto axes_inside = static_cast<std::size_t>(array_.rank() - axis - 1);
     const std::string separator =
         "," + std::string(axes_inside, '\n') + std::string(axes_inside == 0 ? 1 : axis + 1, ' ');

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <tare/arithmetic.hpp>
 #include <tare/clipping.hpp>
@@ -5,6 +6,7 @@
 #include <tare/reductions.hpp>
 
 #include "lib/fail.hpp"
+#include "lib/raw.hpp"
 
 namespace tare {
 
@@ -27,6 +29,11 @@ void clip_grad_value(Gradients& gradients, double limit) {
                 where(abs(gradient) == INFINITY, gradient, clamp(gradient, -limit, limit)));
   }
   gradients = std::move(clipped);
+}
+
+bool all_finite(const Gradients& gradients) {
+  return std::all_of(gradients.begin(), gradients.end(),
+                     [](const auto& entry) { return raw::all_finite(entry.gradient.value()); });
 }
 
 }  // namespace tare

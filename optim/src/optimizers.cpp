@@ -49,7 +49,7 @@ Optimizer::Optimizer(const char* name, const Parameters& parameters, double lear
 }
 
 void Optimizer::set_group(const Parameters& parameters, const GroupOptions& options) {
-  require_from_zero(name_, "learning_rate_scale", options.learning_rate_scale);
+  require_from_zero(name_, "learning_rate_scale", options.learning_rate_scale.value_or(1));
   require_from_zero(name_, "weight_decay", options.weight_decay.value_or(weight_decay_));
   std::unordered_map<Id, std::size_t> places;
   for (const Member& member : members_)
@@ -57,7 +57,9 @@ void Optimizer::set_group(const Parameters& parameters, const GroupOptions& opti
   for (const NamedParameter& named : parameters) {
     const auto [place, is_new] = places.try_emplace(Identity::of(named.parameter), members_.size());
     if (is_new) members_.push_back({named});
-    members_[place->second].group = options;
+    GroupOptions& group = members_[place->second].group;
+    if (options.learning_rate_scale) group.learning_rate_scale = options.learning_rate_scale;
+    if (options.weight_decay) group.weight_decay = options.weight_decay;
   }
 }
 
@@ -96,7 +98,7 @@ void Optimizer::step(const Gradients& gradients) {
     for (Array& moment : state.moments)
       moment = moment.defined() ? moment.to(dtype) : Array::full(parameter.shape(), 0, dtype);
     ++state.steps;
-    state.learning_rate = learning_rate_ * member->group.learning_rate_scale;
+    state.learning_rate = learning_rate_ * member->group.learning_rate_scale.value_or(1);
     state.weight_decay = member->group.weight_decay.value_or(weight_decay_);
     parameter.update([&](Array& weight) { update(weight, gradients[parameter].value(), state); });
   }

@@ -40,6 +40,8 @@ TEST_CASE("comparisons give masks, for floats and integers") {
   CHECK(values(tensor({0.1F}) == 0.1) == Values{1});
   CHECK(sum(x > 1).dtype() == DType::i64);
   CHECK_REFUSED(where(x, x, x), "where:", "boolean");
+  CHECK(values(clamp(-arange(4), -2, -1)) == Values{-1, -1, -2, -2});
+  CHECK_REFUSED(max(tensor({(Index{1} << 53) + 1})), "max:", "2^53");
   CHECK_REFUSED(x & x, "boolean");
   CHECK_REFUSED(arange(3) * 0.5, "mul:", "i64");
 }
@@ -50,6 +52,7 @@ TEST_CASE("equal extremes share the gradient, and stop_gradient passes none") {
   CHECK(values(tape.gradient(max(x), x)) == Values{0.5, 0, 0.5});
   CHECK(values(tape.gradient(sum(minimum(x, scalar(3.0))), x)) == Values{0.5, 1, 0.5});
   CHECK(values(tape.gradient(sum(x * stop_gradient(x)), x)) == Values{3, 1, 3});
+  CHECK(values(tape.gradient(sum(clamp(x, 1, 2)), x)) == Values{0, 1, 0});
   const Tensor base = tape.watch(tensor({0.0, 0.0}));
   const Tensor power = tape.watch(tensor({0.0, 2.0}));
   for (const Tensor& gradient : tape.gradient(sum(pow(base, power)), {base, power}))
@@ -116,6 +119,7 @@ TEST_CASE("resizing samples at pixel centres, or from corner to corner") {
 
 TEST_CASE("average, 1-D and global pooling") {
   const Tensor x = counting({1, 1, 2, 4});
+  CHECK(avg_pool2d(x, 2, {.stride = {2, 1}}).shape() == Shape{1, 1, 1, 3});
   CHECK(values(avg_pool2d(x, 2)) == Values{2.5, 4.5});
   CHECK(values(avg_pool1d(counting({1, 1, 4}) + 1, 2, {.padding = 1})) == Values{0.5, 2.5, 2});
   CHECK(values(max_pool1d(counting({1, 4, 2}), 2, {.layout = Layout::nhwc})) == Values{2, 3, 6, 7});

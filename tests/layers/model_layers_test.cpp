@@ -34,7 +34,7 @@ TEST_CASE("causal multi-head attention does not look ahead") {
 TEST_CASE("a model is put together at run time, with dropout only in training") {
   Sequential model;
   for (int i = 0; i < 2; ++i) model.add(Residual{Dropout{1}});
-  model.add("last", Residual{Tanh{}, LeakyReLU{0.5}});
+  model.add("last", Residual{Tanh{}, {.shortcut = LeakyReLU{0.5}}});
   CHECK(model(scalar(-1.0)).item() == Approx(std::tanh(-1) - 0.5));
   model.eval();
   CHECK(model(scalar(-1.0)).item() == Approx(std::tanh(-4) - 2));
@@ -72,6 +72,15 @@ TEST_CASE("spectral norm divides by the largest singular value, and follows it i
         Approx(0).margin(1e-5));  // the weight's scale does not matter
   CHECK(wrapped.buffers()[0].parameter.version() == version);
   CHECK(SpectralNorm{ConvTranspose2d{2, 5, 3}}.buffers()[0].parameter.shape() == Shape{5});
+}
+
+TEST_CASE("spectral norm goes on from a loaded u, as PyTorch's does") {
+  SpectralNorm wrapped{Linear{2, 2, {.bias = false}}};
+  load_state_dict(wrapped, {{"weight_orig", tensor({{3.F, 4.F}, {0.F, 15.F}}).value()},
+                            {"weight_u", tensor({1.F, 0.F}).value()},
+                            {"weight_v", tensor({1.F, 0.F}).value()}});
+  // v becomes (0.6, 0.8), which the weight takes to (5, 12), of length 13.
+  CHECK(distance(wrapped(tensor({13.F, 0.F})), tensor({3, 0})) < 1e-6);
 }
 
 TEST_CASE("summary prints shapes and counts, and leaves the model as it was") {
@@ -122,8 +131,8 @@ TEST_CASE("the element-wise losses have their textbook values") {
 TEST_CASE("the initialisers have their variances, and orthogonal its identity") {
   manual_seed(1);
   const Parameter weight{zeros({300, 25, 2, 2})};
-  const auto variance_after = [&](void (*initialise)(const Parameter&, double)) {
-    initialise(weight, 2);
+  const auto variance_after = [&](void (*initialise)(const Parameter&, double, Generator&)) {
+    initialise(weight, 2, default_generator());
     return mean(square(weight)).item();
   };
   for (const auto xavier : {init::xavier_uniform, init::xavier_normal})
@@ -174,7 +183,7 @@ TEST_CASE("under mixed precision the activations are bf16, and weights and gradi
   CHECK_REFUSED(x + x.to(DType::bf16), "bf16");
 }
 
-TEST_CASE("a model in eval mode serves many threads at once, each with its own limit") {
+TEST_CASE("a model in eval mode serves many threads at once") {
   Sequential model{Conv2d{3, 16, 3},
                    BatchNorm{16},
                    ReLU{},

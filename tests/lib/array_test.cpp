@@ -2,6 +2,7 @@
 #include <sstream>
 #include <thread>
 
+#include "lib/parallel.hpp"
 #include "lib/pool.hpp"
 #include "support/testing.hpp"
 
@@ -38,6 +39,8 @@ TEST_CASE("bad shapes and conversions are refused") {
   CHECK_REFUSED(zeros({0}).reshape({0, -1}), "reshape");
   CHECK_REFUSED(zeros({2}).item(), "one element");
   CHECK_REFUSED(zeros({2}).value().span<double>(), "f64", "f32");
+  CHECK_REFUSED(scalar(3e9).to_vector<int>(), "3000000000");
+  CHECK_REFUSED(scalar(-1).to_vector<std::size_t>(), "-1");
   CHECK_REFUSED(scalar(256).to(DType::u8), "256", "u8");
   CHECK_REFUSED(scalar(NAN).to(DType::i64), "nan");
 }
@@ -93,10 +96,10 @@ TEST_CASE("the pool aligns buffers, reuses them and stays bounded") {
 
 TEST_CASE("each thread has its own limit on threads") {
   const int here = num_threads();
-  int there = 0;
+  std::atomic<int> there = 0;  // shares of the work
   std::thread{[&] {
     set_num_threads(1);
-    there = num_threads();
+    parallel_for(1 << 20, 1, [&](Index, Index) { ++there; });
   }}.join();
   CHECK(there == 1);
   CHECK(num_threads() == here);

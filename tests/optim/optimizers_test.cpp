@@ -117,7 +117,7 @@ TEST_CASE("groups spare norms and biases from decay, scale the rate, and frozen 
   optimizer.step(none);
   Values after;
   for (const NamedParameter& named : model.parameters()) after.push_back(named.parameter.item());
-  CHECK(after == Values{0.5, 1, 1, 1, 0.75, 0.75, 1, 1});
+  CHECK(after == Values{0.5, 1, 1, 1, 0.75, 1, 1, 1});
 }
 
 TEST_CASE("gradients accumulated over two halves are those of the whole batch") {
@@ -141,7 +141,9 @@ TEST_CASE("clipping limits the joint norm or each value, and hides no infinity")
   clip_grad_value(gradients, 1.75);
   CHECK(gradients[a].item() == Approx(1.5));
   CHECK(gradients[b].item() == -1.75);
+  CHECK(all_finite(gradients));
   gradients += gradient_of(a, INFINITY);
+  CHECK_FALSE(all_finite(gradients));
   clip_grad_norm(gradients, 1);
   clip_grad_value(gradients, 1);
   CHECK(gradients[a].item() == INFINITY);

@@ -91,7 +91,10 @@ def compare(path):
     model = (cnn if notes["model"] == "cnn" else Transformer)(NORMS[notes["norm"]]).double()
     model.load_state_dict({k[6:]: v for k, v in tensors.items() if k.startswith("first.")})
 
-    optimizer = OPTIMIZERS[notes["optimizer"]](model.parameters())
+    weights = [p for p in model.parameters() if p.ndim > 1]
+    norms_and_biases = [p for p in model.parameters() if p.ndim == 1]
+    groups = [{"params": weights}, {"params": norms_and_biases, "weight_decay": 0}]
+    optimizer = OPTIMIZERS[notes["optimizer"]](groups)
     steps = len(tensors["inputs"])
     schedule = None
     if steps > 1:

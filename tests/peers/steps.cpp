@@ -53,6 +53,9 @@ void run(Layer& model, const Case& given, const std::filesystem::path& folder) {
   };
   keep("first.");
   const auto optimizer = make_optimizer(given.notes.at("optimizer"), model.parameters());
+  // An attention key's bias has no gradient but rounding. Decayed through Adam or RMSprop, which
+  // divide by eps, that rounding would grow without bound in either library.
+  optimizer->set_group(norms_and_biases(model), {.weight_decay = 0});
   const Schedule schedule = one_cycle(optimizer->learning_rate(), steps);
   const auto loss = given.notes.at("loss") == "penalty" ? penalized_loss : classification_loss;
   for (Index step = 0; step < given.inputs.shape()[0]; ++step) {

@@ -45,6 +45,9 @@ Tensor square(const Tensor& x);
 Tensor sqrt(const Tensor& x);
 Tensor pow(const Tensor& x, double exponent);
 Tensor pow(const Tensor& x, const Tensor& exponent);
+inline Tensor pow(double base, const Tensor& exponent) {
+  return pow(full({}, base, exponent.dtype()), exponent);
+}
 Tensor rsqrt(const Tensor& x);
 Tensor exp(const Tensor& x);
 Tensor expm1(const Tensor& x);
@@ -65,6 +68,8 @@ Tensor round(const Tensor& x);
 /// The smaller and the larger of each pair. NaN wins, and equals share the gradient.
 Tensor minimum(const Tensor& a, const Tensor& b);
 Tensor maximum(const Tensor& a, const Tensor& b);
+inline Tensor minimum(const Tensor& a, double b) { return minimum(a, full({}, b, a.dtype())); }
+inline Tensor maximum(const Tensor& a, double b) { return maximum(a, full({}, b, a.dtype())); }
 
 /// log(1 + exp(x)), without overflow.
 Tensor softplus(const Tensor& x);
@@ -81,7 +86,8 @@ Tensor relu(const Tensor& x);
 /// x where it is positive, else slope * x. Its derivative at 0 is `slope`.
 Tensor leaky_relu(const Tensor& x, double slope = 0.01);
 
-/// x held to [low, high], with derivative 0 at the corners. Throws unless low <= high.
+/// x held to [low, high], with derivative 1 on the bounds. It takes i64 too. Throws unless low <=
+/// high.
 Tensor clamp(const Tensor& x, double low, double high);
 
 }  // namespace tare

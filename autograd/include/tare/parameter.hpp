@@ -34,7 +34,8 @@ class Parameter {
   Tensor tensor() const;
   operator Tensor() const { return tensor(); }
 
-  /// The present value, as a constant; and shorthands for reading it.
+  /// The present value, as a constant; and shorthands for reading it. A refill ends the life of
+  /// the reference and of any span from it; a copy of the Array keeps its values.
   const Array& value() const;
   const Shape& shape() const { return value().shape(); }
   DType dtype() const { return value().dtype(); }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <tare/layout.hpp>
 #include <tare/tensor.hpp>
 
@@ -9,8 +8,8 @@ namespace tare {
 /// How a pooling window moves.
 struct Pool2dOptions {
   Layout layout = Layout::nchw;
-  std::optional<Size2d> stride{};  ///< By default, the window's size.
-  Size2d padding = 0;              ///< At most half of the window.
+  Size2d stride = 0;   ///< 0 stands for the window's size.
+  Size2d padding = 0;  ///< At most half of the window.
 };
 
 /// The largest value in each window of images x. Among equals the first gets the gradient.
@@ -23,7 +22,7 @@ Tensor avg_pool2d(const Tensor& x, Size2d size, const Pool2dOptions& options = {
 /// The same along one axis.
 struct Pool1dOptions {
   Layout layout = Layout::nchw;
-  std::optional<Index> stride{};
+  Index stride = 0;
   Index padding = 0;
 };
 

@@ -11,6 +11,12 @@ Tensor rand(const Shape& shape, DType dtype = DType::f32,
             Generator& generator = default_generator());
 Tensor randn(const Shape& shape, DType dtype = DType::f32,
              Generator& generator = default_generator());
+inline Tensor rand(const Shape& shape, Generator& generator) {
+  return rand(shape, DType::f32, generator);
+}
+inline Tensor randn(const Shape& shape, Generator& generator) {
+  return randn(shape, DType::f32, generator);
+}
 
 /// i64 from `low` to `high - 1`. Throws unless there are 1 to 2^32 such numbers.
 Tensor randint(Index low, Index high, const Shape& shape,

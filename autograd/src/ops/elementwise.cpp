@@ -1,6 +1,8 @@
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <tare/arithmetic.hpp>
+#include <tare/logic.hpp>
 
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
@@ -34,6 +36,7 @@ Tensor gate(const char* op, const Array& x, const Tensor& dy, const Constants& b
 }  // namespace
 
 Tensor operator-(const Tensor& x) {
+  if (x.dtype() == DType::i64) return 0 - x;
   return record_unary("neg", Unary::neg, x, Saves::nothing,
                       [](const Backward& b) { return -b.dy(); });
 }
@@ -100,11 +103,13 @@ Tensor leaky_relu(const Tensor& x, double slope) {
 
 Tensor clamp(const Tensor& x, double low, double high) {
   if (!(low <= high)) fail("clamp: low {} is not at most high {}", low, high);
+  if (x.dtype() == DType::i64) {
+    const Tensor raised = std::isinf(low) ? x : where(x < low, std::ceil(low), x);
+    return std::isinf(high) ? raised : where(raised > high, std::floor(high), raised);
+  }
   const Constants bounds{.low = low, .high = high};
-  const auto dx = [bounds](const Backward& b) {
-    return gate("clamp_backward", b.input(0).value(), b.dy(), bounds);
-  };
-  return record_unary("clamp", Unary::clamp, x, Saves::inputs, dx, bounds,
+  const auto dx = [](const Backward& b) { return where(b.output() == b.input(0), b.dy(), 0); };
+  return record_unary("clamp", Unary::clamp, x, Saves::both, dx, bounds,
                       {{"low", low}, {"high", high}});
 }
 

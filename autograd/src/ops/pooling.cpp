@@ -21,8 +21,9 @@ Tensor route(const raw::Sliding& pool, const Array& winners, const Tensor& x, bo
 raw::Sliding plan_pooling(std::string_view op, const Tensor& x, Size2d size,
                           const Pool2dOptions& options) {
   require_floating(op, x.value());
-  const raw::Sliding pool = raw::slide(op, x.shape(), options.layout,
-                                       {size, options.stride.value_or(size), options.padding});
+  const raw::Sliding pool =
+      raw::slide(op, x.shape(), options.layout,
+                 {size, options.stride == Size2d{0} ? size : options.stride, options.padding});
   if (2 * options.padding.height > size.height || 2 * options.padding.width > size.width) {
     fail("{}: padding {} is more than half of the window {}", op, options.padding, size);
   }
@@ -69,7 +70,7 @@ Tensor on_sequences(std::string_view op, decltype(&max_pool) pooling, const Tens
   const int height = options.layout == Layout::nchw ? 2 : 1;
   const Tensor images = unsqueeze(x, height);
   const Pool2dOptions flat{
-      options.layout, Size2d{1, options.stride.value_or(size)}, {0, options.padding}};
+      options.layout, Size2d{1, options.stride == 0 ? size : options.stride}, {0, options.padding}};
   return squeeze(pooling(plan_pooling(op, images, {1, size}, flat), images), height);
 }
 

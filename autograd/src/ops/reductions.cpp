@@ -27,10 +27,19 @@ Tensor record_reduction(std::string_view op, Reduction function, const Tensor& x
                 {.attributes = {{"axes", axes}, {"keepdim", options.keepdim}}, .saves = saves});
 }
 
+// Integers are reduced in f64, which is exact while their magnitudes add up to less than 2^53.
+Tensor exactly_as_f64(std::string_view op, const Tensor& x, Reduction bound) {
+  Tensor wide = x.to(DType::f64);
+  if (x.size() > 0 && raw::reduce(op, bound, abs(wide).value(), {}).item() >= 0x1p53)
+    fail("{}: the integers of {} reach 2^53, the limit", op, describe(x.value()));
+  return wide;
+}
+
 Tensor extreme(std::string_view op, Reduction function, const Tensor& x, const Axes& axes,
                const ReduceOptions& options) {
   if (x.defined() && !is_floating(x.dtype()))
-    return extreme(op, function, x.to(DType::f64), axes, options).to(x.dtype());
+    return extreme(op, function, exactly_as_f64(op, x, Reduction::max), axes, options)
+        .to(x.dtype());
   const auto dx = [axes](const Backward& b, const Tensor& dy) {
     const Tensor chosen = b.input(0) == b.output().value().reshape(dy.shape());
     return where(chosen, dy / sum(chosen, axes, {.keepdim = true}).to(dy.dtype()), 0);
@@ -68,7 +77,7 @@ Tensor below_largest(std::string_view op, const Tensor& x, int axis) {
 
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   if (x.defined() && !is_floating(x.dtype()))
-    return sum(x.to(DType::f64), axes, options).to(DType::i64);
+    return sum(exactly_as_f64("sum", x, Reduction::sum), axes, options).to(DType::i64);
   const auto dx = [](const Backward& b, const Tensor& dy) {
     return broadcast_to(dy, b.input_shape(0));
   };

@@ -94,8 +94,11 @@ Tensor slice(const Tensor& x, int axis, Index begin, Index end, Index step) {
 
 Tensor concat(const Tensors& parts, int axis) {
   if (parts.empty()) fail("concat: there are no tensors to join");
-  if (std::any_of(parts.begin(), parts.end(),
-                  [&](const Tensor& part) { return should_widen(parts[0], part); })) {
+  const auto agrees = [&](const Tensor& part) { return part.dtype() == parts[0].dtype(); };
+  if (!std::all_of(parts.begin(), parts.end(), agrees) &&
+      std::all_of(parts.begin(), parts.end(), [&](const Tensor& part) {
+        return agrees(part) || should_widen(parts[0], part);
+      })) {
     Tensors wide;
     for (const Tensor& part : parts) wide.push_back(part.to(DType::f32));
     return concat(wide, axis);

@@ -34,6 +34,9 @@ class WeightNorm : public Layer {
         weight_v{std::exchange(layer.weight, {})},
         layer_{std::move(layer)} {}
 
+  /// The wrapped layer, which keeps its bias but has no weight.
+  const L& layer() const { return layer_; }
+
   /// The weight that the layer is given.
   Tensor weight() const { return weight_norm(weight_v, weight_g); }
 
@@ -60,6 +63,9 @@ class SpectralNorm : public Layer {
       : weight_orig{std::exchange(layer.weight, {})},
         layer_{std::move(layer)},
         estimate_{weight_orig, layer_.output_axis()} {}
+
+  /// The wrapped layer, which keeps its bias but has no weight.
+  const L& layer() const { return layer_; }
 
   /// The weight that the layer is given, by the present estimate.
   Tensor weight() const { return estimate_.normalize(weight_orig, layer_.output_axis(), 0); }

@@ -71,11 +71,17 @@ class Sequential : public Layer {
   std::vector<Member> members_;
 };
 
-/// body(x) + shortcut(x). The empty shortcut is x itself.
+/// The optional part of a Residual.
+struct ResidualOptions {
+  Sequential shortcut{};
+};
+
+/// body(x) + shortcut(x), as in `Residual{{LayerNorm{8}, Linear{8, 8}}}`. The empty shortcut is x
+/// itself.
 class Residual : public Layer {
  public:
-  explicit Residual(Sequential main, Sequential side = {})
-      : body{std::move(main)}, shortcut{std::move(side)} {}
+  explicit Residual(Sequential main, ResidualOptions options = {})
+      : body{std::move(main)}, shortcut{std::move(options.shortcut)} {}
 
   /// Throws if the two results differ in shape.
   Tensor forward(const Tensor& x) const override;

@@ -10,7 +10,7 @@ namespace tare {
 void summary(const Layer& model, const Tensor& example, std::ostream& out);
 
 /// The same on standard output, for zeros of `shape` with its batch axis. They are integers if the
-/// model's first weight is an Embedding's.
+/// model's first weight is an Embedding's; for any other input, pass an example.
 void summary(const Layer& model, const Shape& shape);
 
 }  // namespace tare

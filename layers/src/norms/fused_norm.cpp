@@ -3,6 +3,7 @@
 #include "fused_norm.hpp"
 
 #include <tare/arithmetic.hpp>
+#include <tare/logic.hpp>
 #include <tare/reductions.hpp>
 #include <tare/shaping.hpp>
 
@@ -115,17 +116,21 @@ Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gam
 }
 
 Tensor activate(const Tensor& z, const Activation& activation) {
+  // Unlike `clamp`'s, its derivative on a bound is 0.
+  const auto clamped = [&](double low, double high) {
+    return where((z > low) & (z < high), z, clamp(z.value(), low, high));
+  };
   switch (activation.kind) {
     case Activation::Kind::none:
       break;
     case Activation::Kind::relu:
       return relu(z);
     case Activation::Kind::relu6:
-      return clamp(z, 0, 6);
+      return clamped(0, 6);
     case Activation::Kind::relu_n1_to_1:
-      return clamp(z, -1, 1);
+      return clamped(-1, 1);
     case Activation::Kind::relux:
-      return clamp(z, 0, activation.limit);
+      return clamped(0, activation.limit);
     case Activation::Kind::leaky_relu:
       return leaky_relu(z, activation.slope);
     case Activation::Kind::tanh:

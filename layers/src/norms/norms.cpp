@@ -1,4 +1,5 @@
 // The public norms: what each accepts, and the running statistics.
+#include <algorithm>
 #include <cmath>
 #include <tare/norms.hpp>
 

@@ -81,21 +81,28 @@ class Array {
   /// A copy of the elements, converted from any dtype.
   template <Number T>
   std::vector<T> to_vector() const {
-    const Array converted = to(dtype_of<T>);
-    const auto values = converted.span<Stored<T>>();
-    return std::vector<T>(values.begin(), values.end());
+    std::vector<T> values(static_cast<std::size_t>(size()));
+    copy_to(values);
+    return values;
   }
 
   /// Copies the elements, converted from any dtype, into a span or container of the same size.
-  /// Throws if its size differs.
+  /// Throws if its size differs, or an integer does not fit.
   template <class Values>
   requires Numbers<std::remove_cvref_t<Values>>
   void copy_to(Values&& values) const {
     using T = std::iter_value_t<decltype(std::begin(values))>;
-    check_count(std::size(values), shape_);
     const Array converted = to(dtype_of<T>);
+    check_count(std::size(values), shape_);
     auto next = std::begin(values);
-    for (const Stored<T> value : converted.span<Stored<T>>()) *next++ = static_cast<T>(value);
+    for (const Stored<T> value : converted.span<Stored<T>>()) {
+      if constexpr (!Element<T>) {
+        if (static_cast<Index>(static_cast<T>(value)) != value ||
+            (std::is_unsigned_v<T> && value < 0))
+          refuse_integer(value);
+      }
+      *next++ = static_cast<T>(value);
+    }
   }
 
   /// The only element. Throws unless there is exactly one.
@@ -106,6 +113,7 @@ class Array {
   using Stored = std::conditional_t<Element<T>, T, std::int64_t>;
 
   static void check_count(std::size_t count, const Shape& shape);
+  [[noreturn]] static void refuse_integer(Index value);
   void check_dtype(DType wanted) const;
 
   std::shared_ptr<void> buffer_;

@@ -21,7 +21,8 @@ class Generator {
   std::uint64_t seed() const { return seed_; }
   std::uint64_t position() const { return position_; }
 
-  /// Uniform in [low, high). Throws unless `dtype` is floating.
+  /// Uniform in [low, high); unless that is [0, 1), rounding may reach `high`. Throws unless
+  /// `dtype` is floating.
   Array uniform(const Shape& shape, double low, double high, DType dtype = DType::f32);
 
   /// Normal with that mean and standard deviation. Throws unless `dtype` is floating.

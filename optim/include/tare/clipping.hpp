@@ -12,4 +12,7 @@ double clip_grad_norm(Gradients& gradients, double limit);
 /// Clamps each finite element to [-limit, limit]. Throws likewise.
 void clip_grad_value(Gradients& gradients, double limit);
 
+/// False if an optimizer would refuse them for a NaN or an infinity.
+bool all_finite(const Gradients& gradients);
+
 }  // namespace tare

@@ -7,9 +7,10 @@
 
 namespace tare {
 
-/// How a group of parameters differs from the rest.
+/// How a group of parameters differs from the rest. What is not set stays as it was.
 struct GroupOptions {
-  double learning_rate_scale = 1;  ///< Times the optimizer's, so that a schedule moves all groups.
+  std::optional<double>
+      learning_rate_scale{};  ///< Times the optimizer's, so that a schedule moves all groups.
   std::optional<double> weight_decay{};  ///< By default, the optimizer's.
 };
 
