@@ -71,7 +71,7 @@ int main(int argc, char** argv) {
                           Conv2d{16, 32, 4, halving},
                           InstanceNorm{32, {.activation = Activation::leaky_relu(0.2)}},
                           Flatten{},
-                          Linear{32 * 4 * 4, 1}};
+                          Linear{32 * (side / 4) * (side / 4), 1}};
   Adam teach_artist{artist.parameters(), {.beta1 = 0.5, .beta2 = 0.9}};
   Adam teach_critic{critic.parameters(), {.beta1 = 0.5, .beta2 = 0.9}};
   const auto draw = [&](Index count) { return artist(randn({count, noise_size, 1, 1})); };
