@@ -190,7 +190,7 @@ TEST_CASE("a model in eval mode serves many threads at once") {
                    Dropout{},
                    MaxPool2d{2},
                    Flatten{},
-                   SpectralNorm{Linear{16 * 49, 8}}};
+                   SpectralNorm{Linear{784, 8}}};
   model.eval();
   const Tensor x = Dice{1}.normal({16, 3, 16, 16}, DType::f32);
   const Tensor expected = model(x);
