@@ -31,8 +31,7 @@ Tensor lp_normalize(const Tensor& x, const LpNormalizeOptions& options) {
   const Tensor wide = x.to(DType::f64);
   if (x.size() == 0) return x;
   // In units of the largest element, so that no power overflows.
-  const Tensor largest =
-      raw::reduce("lp_normalize", raw::Reduction::max, abs(wide.value()).value(), {options.axis});
+  const Tensor largest = max(abs(stop_gradient(wide)), {options.axis}, {.keepdim = true});
   const Tensor unit = clamp(largest, std::numeric_limits<double>::min(), infinity);
   const Tensor powers = options.p == 2 ? square(wide / unit) : pow(abs(wide / unit), options.p);
   const Tensor length = unit * root(sum(powers, {options.axis}, {.keepdim = true}), options.p);
