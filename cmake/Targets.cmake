@@ -4,8 +4,22 @@ if(TARE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 elseif(TARE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   list(APPEND TARE_ISAS neon)
 endif()
+string(TOLOWER "${TARE_SIMD}" wanted)
+if(TARE_SIMD AND NOT wanted MATCHES "^(on|yes|y|true|1)$")
+  string(REGEX REPLACE "[;, ]+" "|" wanted "scalar;${wanted}")
+  if(NOT wanted MATCHES "^scalar(\\|(scalar|sse2|avx2|avx512|neon))+$")
+    message(FATAL_ERROR "TARE_SIMD is '${TARE_SIMD}', not ON, OFF or a list of sse2, avx2, avx512 and neon")
+  endif()
+  list(FILTER TARE_ISAS INCLUDE REGEX "^(${wanted})$")
+endif()
 set(TARE_FLAGS_avx2 -mavx2 -mfma -mf16c)
 set(TARE_FLAGS_avx512 ${TARE_FLAGS_avx2} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
+
+if(APPLE)
+  set(TARE_ORIGIN @loader_path)
+else()
+  set(TARE_ORIGIN $ORIGIN)
+endif()
 
 # The settings of everything that we compile.
 function(tare_configure target)
@@ -32,7 +46,8 @@ function(tare_add_library name)
   add_library(tare_${name} ${arg_UNPARSED_ARGUMENTS} ${arg_SOURCES})
   add_library(tare::${name} ALIAS tare_${name})
   tare_configure(tare_${name})
-  set_target_properties(tare_${name} PROPERTIES EXPORT_NAME ${name} INSTALL_RPATH "$ORIGIN"
+  set_target_properties(tare_${name} PROPERTIES EXPORT_NAME ${name} INSTALL_RPATH ${TARE_ORIGIN}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                         TARE_INTERNAL ${CMAKE_CURRENT_SOURCE_DIR}/internal)
   target_include_directories(tare_${name}
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
@@ -49,6 +64,19 @@ function(tare_use_internals target)
   endforeach()
 endfunction()
 
+# Compiles each of the folders as one translation unit, so that the headers are parsed once.
+function(tare_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    get_filename_component(folder ${source} DIRECTORY)
+    if(folder IN_LIST ARGN)
+      string(MAKE_C_IDENTIFIER ${folder} group)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endif()
+  endforeach()
+endfunction()
+
 # Compiles the sources into `target` once for each instruction set.
 function(tare_add_simd_sources target)
   foreach(isa IN LISTS TARE_ISAS)
@@ -62,6 +90,10 @@ function(tare_add_simd_sources target)
     # Optimized in every build type: an inline function left out of line could be shared with
     # code that must run on an older CPU.
     target_compile_options(${objects} PRIVATE -O3 -fno-exceptions ${TARE_FLAGS_${isa}})
+    # xsimd's exp converts lanes to integers that it then discards. The scalar copy stays checked.
+    if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[^ ]*undefined" AND NOT isa STREQUAL "scalar")
+      target_compile_options(${objects} PRIVATE -fno-sanitize=float-cast-overflow)
+    endif()
     if(NOT isa MATCHES "avx2|neon")
       set_target_properties(${objects} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     endif()

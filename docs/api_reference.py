@@ -84,19 +84,30 @@ def names(declarations: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def describe(header: Path) -> tuple[str, str]:
-    """Its row of the index, and its section."""
+def headers() -> list[Path]:
+    folders = [ROOT / library / "include" / "tare" for library in LIBRARIES]
+    return [header for folder in folders for header in sorted(folder.glob("*.hpp"))]
+
+
+def public_part(header: Path) -> tuple[str, str]:
+    """Its namespace, and the declarations in it."""
     text = header.read_text(encoding="utf-8")
     scope = re.search(r"(?ms)^namespace (tare\S*) \{\n(.*)^\}  // namespace \1$", text)
     if not scope:
         sys.exit(f"{header}: no namespace tare")
     body = re.sub(r"(?ms)^namespace detail \{.*?// namespace detail\n", "", scope[2])
     declarations = public(re.sub(r"(?m)^ *// NOLINT.*\n", "", body)).strip()
-    declarations = re.sub(r"detail::.*;", "/* ... */", declarations)  # in a requires clause
-    prefix = f"{scope[1]}::".removeprefix("tare::")
+    return scope[1], re.sub(r"detail::.*;", "/* ... */", declarations)  # in a requires clause
+
+
+def describe(header: Path) -> tuple[str, str]:
+    """Its row of the index, and its section."""
+    text = header.read_text(encoding="utf-8")
+    namespace, declarations = public_part(header)
+    prefix = f"{namespace}::".removeprefix("tare::")
     listed = ", ".join(f"`{prefix}{name}`" for name in names(declarations))
     if prefix:
-        declarations = f"namespace {scope[1]} {{\n\n{declarations}\n\n}}"
+        declarations = f"namespace {namespace} {{\n\n{declarations}\n\n}}"
     opening = text[: text.index("#pragma once")]
     source = f"[`<tare/{header.name}>`](../{header.relative_to(ROOT).as_posix()})"
     # Not `cpp`: the tests build each such block as a program.
@@ -106,10 +117,9 @@ def describe(header: Path) -> tuple[str, str]:
 
 
 def page() -> str:
-    folders = [ROOT / library / "include" / "tare" for library in LIBRARIES]
-    headers = [describe(header) for folder in folders for header in sorted(folder.glob("*.hpp"))]
-    index = "\n".join(["| Header | Names |", "|---|---|", *(row for row, _ in headers), ""])
-    return "\n".join([PREFACE, index, *(section for _, section in headers)])
+    described = [describe(header) for header in headers()]
+    index = "\n".join(["| Header | Names |", "|---|---|", *(row for row, _ in described), ""])
+    return "\n".join([PREFACE, index, *(section for _, section in described)])
 
 
 def main() -> int:

@@ -14,7 +14,7 @@ tare_add_library(lib USES base SOURCES
   src/maths/conv_shallow.cpp src/maths/conv_winograd.cpp
   src/maths/gemm.cpp src/maths/indexing.cpp src/maths/logic.cpp
   src/maths/matmul.cpp src/maths/pooling.cpp src/maths/rearrange.cpp
-  src/maths/reduce.cpp src/maths/strided.cpp)
+  src/maths/reduce.cpp src/maths/softmax.cpp src/maths/strided.cpp src/maths/window.cpp)
 tare_add_simd_sources(tare_lib src/simd/elementwise_loops.cpp src/simd/pooling_loops.cpp
                       src/simd/reduce_loops.cpp src/simd/softmax_loops.cpp
                       src/simd/product_loops.cpp src/simd/winograd_loops.cpp)

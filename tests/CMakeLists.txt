@@ -12,7 +12,7 @@ add_executable(tare_tests
   optim/optimizers_test.cpp train/dataset_test.cpp train/files_test.cpp train/fit_test.cpp
   tools/bench_test.cpp tools/run_test.cpp
   tools/catalogue_test.cpp tools/command_test.cpp tools/compare_test.cpp
-  tools/trace_test.cpp)
+  tools/trace_test.cpp tools/memory_cap_test.cpp release/stored_files_test.cpp)
 if(TARE_HAS_CSV)
   target_sources(tare_tests PRIVATE train/table_test.cpp)
 endif()
@@ -25,6 +25,7 @@ list(FILTER test_sources EXCLUDE REGEX "^support/")
 foreach(source IN LISTS test_sources)
   get_filename_component(folder ${source} DIRECTORY)
   string(REGEX REPLACE "^(lib|optim)$" train folder ${folder})
+  string(REPLACE release tools folder ${folder})
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
 tare_use_internals(tare_tests lib tools)
@@ -35,10 +36,30 @@ target_compile_definitions(tare_tests PRIVATE TARE_CATCH2_VERSION=${Catch2_VERSI
   TARE_COMPILER="${CMAKE_CXX_COMPILER}"
   TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TARE_COMMAND="$<TARGET_FILE:tare_command>")
 target_compile_options(tare_tests PRIVATE -O1)  # builds in half the time
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^19"
+   AND xtensor_VERSION VERSION_LESS 0.26)  # whose xarray does not compile otherwise
+  target_compile_options(tare_tests PRIVATE -fno-relaxed-template-template-args -Wno-deprecated)
+endif()
 add_dependencies(tare_tests tare_command)
 
-add_test(NAME unit COMMAND tare_tests "~[simd]$<$<NOT:$<BOOL:${TARE_HAS_CSV}>>:~[csv]>")
-set_tests_properties(unit PROPERTIES RUN_SERIAL ON)
+set(left_out "~[simd]~[threads]~[memory]")
+if(NOT TARE_HAS_CSV)
+  string(APPEND left_out "~[csv]")
+endif()
+add_test(NAME unit COMMAND tare_tests ${left_out})
+add_test(NAME threads COMMAND tare_tests "[threads]")
+set_tests_properties(unit threads PROPERTIES RUN_SERIAL ON)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_test(NAME memory_cap COMMAND tare_tests "[memory]")
+endif()
+
+find_package(Python3 QUIET)
+add_test(NAME public_names COMMAND ${Python3_EXECUTABLE} -B
+         ${CMAKE_CURRENT_SOURCE_DIR}/release/public_names.py $<TARGET_FILE:tare_command>)
+if(NOT Python3_FOUND)
+  set_tests_properties(public_names PROPERTIES DISABLED ON)
+endif()
+
 foreach(isa IN LISTS TARE_ISAS)
   add_test(NAME simd_${isa} COMMAND tare_tests "[simd]")
   set_tests_properties(simd_${isa} PROPERTIES ENVIRONMENT TARE_ISA=${isa} SKIP_RETURN_CODE 77)
@@ -65,6 +86,10 @@ if(TARE_HAS_ONEDNN)
   target_link_libraries(bench_worker PRIVATE DNNL::dnnl)
   target_compile_definitions(bench_worker PRIVATE TARE_HAS_ONEDNN)
 endif()
+
+add_executable(soak EXCLUDE_FROM_ALL bench/soak.cpp)
+tare_configure(soak)
+target_link_libraries(soak PRIVATE tare::tare)
 
 add_executable(peer_steps EXCLUDE_FROM_ALL peers/steps.cpp)
 tare_configure(peer_steps)

@@ -1,7 +1,7 @@
 # Nothing here is installed but the command itself.
 tare_add_library(tools STATIC USES train optim layers autograd lib SOURCES
-  src/models.cpp src/catalogue/catalogue.cpp src/catalogue/network_entries.cpp
-  src/catalogue/norm_entries.cpp
+  src/models.cpp src/model_file.cpp
+  src/catalogue/catalogue.cpp src/catalogue/network_entries.cpp src/catalogue/norm_entries.cpp
   src/catalogue/running.cpp src/catalogue/settings.cpp src/catalogue/tensor_entries.cpp
   src/compare/attribute_causes.cpp src/compare/c_header.cpp src/compare/compare.cpp
   src/compare/expected.cpp src/compare/formula_causes.cpp src/compare/judge.cpp
@@ -17,14 +17,17 @@ else()
 endif()
 
 find_package(CLI11 REQUIRED)
-add_executable(tare_command src/command/main.cpp src/command/op_commands.cpp
-               src/command/predict.cpp src/command/progress.cpp src/command/train.cpp
-               src/command/compare.cpp src/command/flags.cpp src/command/onnx_commands.cpp
-               src/command/bench.cpp src/command/job.cpp src/command/profile.cpp
-               src/command/tensor_files.cpp src/command/trace.cpp)
+add_executable(tare_command
+  src/command/main.cpp src/command/subcommands.cpp src/command/flags.cpp
+  src/command/train_flags.cpp src/command/saved_flags.cpp src/command/job.cpp
+  src/command/bench.cpp src/command/compare.cpp src/command/onnx_commands.cpp
+  src/command/op_commands.cpp src/command/predict.cpp src/command/profile.cpp
+  src/command/progress.cpp src/command/sample.cpp src/command/tensor_files.cpp
+  src/command/trace.cpp src/command/train.cpp)
 tare_configure(tare_command)
 foreach(target tare_tools tare_command)  # the work is done in the library, and this builds faster
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 32)
 endforeach()
 tare_use_internals(tare_command tools train layers autograd lib)
 target_link_libraries(tare_command PRIVATE tare_tools CLI11::CLI11 nlohmann_json::nlohmann_json)
@@ -34,4 +37,4 @@ if(TARE_HAS_MPI)
 endif()
 set_target_properties(tare_command PROPERTIES OUTPUT_NAME tare
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
-                      INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+                      INSTALL_RPATH "${TARE_ORIGIN}/../${CMAKE_INSTALL_LIBDIR}")

@@ -178,7 +178,7 @@ void record_kernel(const Operation& operation, const Backward& b, Tensors& gradi
 // So that the checker can tell whose rule gave a gradient that cannot be differentiated again.
 void trace_origin(const LiveTapes& live, const std::string& op, const Tensors& gradients) {
   for (const auto& tape : live.all) {
-    if (!tape->trace || !live.is_recording(*tape)) continue;
+    if (!live.is_recording(*tape) || !tape->trace) continue;
     for (const Tensor& gradient : gradients) {
       const Slot slot = tape->trace->slot_of(gradient);
       if (slot != no_slot && tape->trace->values[slot].rule_of.empty())

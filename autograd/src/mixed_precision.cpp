@@ -1,8 +1,8 @@
 #include <tare/mixed_precision.hpp>
 
 #include "autograd/casting.hpp"
-#include "check/trial.hpp"
 #include "lib/fail.hpp"
+#include "trial.hpp"
 
 namespace tare {
 namespace {

@@ -1,8 +1,8 @@
 #include <tare/parameter.hpp>
 
 #include "autograd/identity.hpp"
-#include "check/trial.hpp"
 #include "lib/fail.hpp"
+#include "trial.hpp"
 
 namespace tare {
 
@@ -10,14 +10,14 @@ struct Parameter::Slot {
   Array value;
   bool is_buffer = false;
   bool trainable = true;
-  bool is_held = false;
+  bool is_frozen = false;
   std::uint64_t version = 0;
   Id id = Identity::fresh() | parameter_bit;
 };
 
 Id Identity::of(const Parameter& parameter) { return parameter.slot().id; }
 
-bool& Identity::is_held(const Parameter& buffer) { return buffer.slot().is_held; }
+bool& Identity::is_frozen(const Parameter& buffer) { return buffer.slot().is_frozen; }
 
 Parameter::Parameter(const Tensor& value) : slot_{std::make_shared<Slot>(Slot{value.value()})} {
   require_floating("Parameter", value.value(), "the value");
@@ -57,7 +57,8 @@ void Parameter::update(const std::function<void(Array&)>& change) {
   Slot& held = slot();
   if (Trial* const trial = Trial::current()) {
     trial->on_exit([slot = slot_, before = held] { *slot = before; });
-    held.version = Identity::fresh() << 32;  // no cache may take one trial's value for another's
+    held.version = Identity::fresh()
+                   << 32;  // no user's cache may take one trial's value for another's
   }
   ++held.version;
   change(held.value);
@@ -80,7 +81,7 @@ Parameter Parameter::clone() const {
   copy.slot_ = std::make_shared<Slot>(Slot{.value = value(),
                                            .is_buffer = is_buffer(),
                                            .trainable = trainable(),
-                                           .is_held = slot().is_held});
+                                           .is_frozen = slot().is_frozen});
   return copy;
 }
 

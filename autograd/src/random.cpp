@@ -3,9 +3,9 @@
 #include <tare/random.hpp>
 #include <tare/reductions.hpp>
 
-#include "check/trial.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
+#include "trial.hpp"
 
 namespace tare {
 

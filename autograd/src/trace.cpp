@@ -141,7 +141,7 @@ Tensor note_equivalent(Tensor y, std::string_view op, std::initializer_list<Tens
 
 void name_parameters(const Parameters& parameters) {
   for (const auto& tape : LiveTapes::here().all) {
-    if (!tape->trace || tape->ended) continue;
+    if (tape->ended || !tape->trace) continue;
     for (const auto& [name, parameter] : parameters)
       tape->names.try_emplace(Identity::of(parameter), name);
   }

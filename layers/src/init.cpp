@@ -16,13 +16,13 @@ const Shape& matrix_shape(std::string_view op, const Parameter& weight) {
   return weight.shape();
 }
 
-double xavier_deviation(const Parameter& weight, double gain) {
-  const Shape& shape = matrix_shape("xavier", weight);
+double xavier_deviation(std::string_view op, const Parameter& weight, double gain) {
+  const Shape& shape = matrix_shape(op, weight);
   return gain * std::sqrt(2 / static_cast<double>((shape[0] + shape[1]) * shape.elements(2)));
 }
 
-double kaiming_deviation(const Parameter& weight, double gain) {
-  return gain / std::sqrt(static_cast<double>(matrix_shape("kaiming", weight).elements(1)));
+double kaiming_deviation(std::string_view op, const Parameter& weight, double gain) {
+  return gain / std::sqrt(static_cast<double>(matrix_shape(op, weight).elements(1)));
 }
 
 void uniform_with_deviation(const Parameter& weight, double deviation, Generator& generator) {
@@ -44,16 +44,16 @@ void normal(Parameter parameter, double mean, double deviation, Generator& gener
 }
 
 void xavier_uniform(const Parameter& weight, double gain, Generator& generator) {
-  uniform_with_deviation(weight, xavier_deviation(weight, gain), generator);
+  uniform_with_deviation(weight, xavier_deviation("xavier_uniform", weight, gain), generator);
 }
 void xavier_normal(const Parameter& weight, double gain, Generator& generator) {
-  normal(weight, 0, xavier_deviation(weight, gain), generator);
+  normal(weight, 0, xavier_deviation("xavier_normal", weight, gain), generator);
 }
 void kaiming_uniform(const Parameter& weight, double gain, Generator& generator) {
-  uniform_with_deviation(weight, kaiming_deviation(weight, gain), generator);
+  uniform_with_deviation(weight, kaiming_deviation("kaiming_uniform", weight, gain), generator);
 }
 void kaiming_normal(const Parameter& weight, double gain, Generator& generator) {
-  normal(weight, 0, kaiming_deviation(weight, gain), generator);
+  normal(weight, 0, kaiming_deviation("kaiming_normal", weight, gain), generator);
 }
 
 // Gram and Schmidt's method on normal rows gives each orthonormal frame the same chance.

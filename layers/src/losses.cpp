@@ -81,8 +81,11 @@ Tensor cross_entropy_definition(const Tensor& logits, const Tensor& labels, int 
   Tensor losses = -squeeze(gather(logs, axis, unsqueeze(chosen, axis)), axis);
   if (smoothing > 0) losses = (1 - smoothing) * losses - smoothing * mean(logs, {axis});
   losses = where(counted, losses, 0);
-  return options.reduction == Reduction::mean ? sum(losses) / sum(shares)
-                                              : reduce(losses, options.reduction);
+  if (options.reduction != Reduction::mean) return reduce(losses, options.reduction);
+  // A mean over nothing is NaN, but its gradient is 0: one rank's share may well count for nothing.
+  const Tensor total = sum(shares);
+  const Tensor counts = total != 0;
+  return where(counts, sum(losses) / where(counts, total, 1), std::nan(""));
 }
 
 // dx = scale * (softmax - one_hot), and 0 in the rows that are ignored.

@@ -1,54 +1,16 @@
-#include <optional>
 #include <set>
 #include <tare/module.hpp>
 #include <tare/norm_layers.hpp>
 #include <unordered_map>
 #include <unordered_set>
 
-#include "autograd/trace.hpp"
+#include "autograd/identity.hpp"
 #include "layers/walk.hpp"
 #include "lib/fail.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {
 namespace {
-
-using OnModule = std::function<void(const std::string&, Module&)>;
-using OnSlot = std::function<void(const std::string&, Parameter&)>;
-
-std::string joined(const std::string& outer, const std::string& inner) {
-  return outer + (outer.empty() || inner.empty() ? "" : ".") + inner;
-}
-
-class Walker : public Visitor {
- public:
-  Walker(const OnModule& on_module, const OnSlot& on_slot)
-      : on_module_{on_module}, on_slot_{on_slot} {}
-
-  void operator()(std::string_view name, Parameter& parameter) override {
-    if (on_slot_ && parameter.defined()) on_slot_(path_to(name), parameter);
-  }
-
-  void operator()(std::string_view name, Module& module) override {
-    constexpr int deepest = 256;
-    if (++depth_ > deepest)
-      fail("visit: modules nest deeper than {} at '{}'; does one list itself?", deepest, name);
-    std::string outer = std::exchange(path_, path_to(name));
-    if (on_module_) on_module_(path_, module);
-    module.visit(*this);
-    path_ = std::move(outer);
-    --depth_;
-  }
-
- private:
-  // An empty name adds no level, so a wrapper can pass for what it wraps.
-  std::string path_to(std::string_view name) const { return joined(path_, std::string{name}); }
-
-  const OnModule& on_module_;
-  const OnSlot& on_slot_;
-  std::string path_;
-  int depth_ = 0;
-};
 
 Parameters list_slots(const Module& module, bool buffers) {
   Parameters found;
@@ -65,66 +27,7 @@ Parameters list_slots(const Module& module, bool buffers) {
   return found;
 }
 
-// An error on its way out through the layers. Each adds the path from itself to the last one.
-struct LayerError : Error {
-  LayerError(const std::string& what, const std::string& where, const Module* from)
-      : Error{where.empty() ? what : fmt::format("{}, in layer {}", what, where)},
-        cause{what},
-        path{where},
-        layer{from} {}
-
-  std::string cause;
-  std::string path;
-  const Module* layer;
-};
-
-std::string path_within(const Module& outer, const Module* inner) {
-  std::string path;
-  for_each_module(for_reading(outer), [&](const std::string& at, Module& module) {
-    if (&module == inner) path = at;
-  });
-  return path;
-}
-
-// Tells the tapes that want to know which layer is running.
-class Running {
- public:
-  explicit Running(const Layer& layer)
-      : outer_{std::exchange(innermost, &layer)},
-        place_{{joined(Place::here().layer, outer_ != nullptr ? path_within(*outer_, &layer) : ""),
-                Place::here().rule_of}} {
-    if (outer_ != nullptr) return;
-    Parameters named;
-    for_each_slot(for_reading(layer), [&](const std::string& path, Parameter& parameter) {
-      named.push_back({path, parameter});
-    });
-    name_parameters(named);
-  }
-  Running(const Running&) = delete;
-  Running& operator=(const Running&) = delete;
-  ~Running() { innermost = outer_; }
-
- private:
-  static inline thread_local const Layer* innermost = nullptr;
-  const Layer* outer_;
-  AtPlace place_;
-};
-
 }  // namespace
-
-void for_each_module(Module& root, const OnModule& body) { Walker{body, {}}("", root); }
-void for_each_slot(Module& root, const OnSlot& body) { Walker{{}, body}("", root); }
-
-EvalMode::EvalMode(Module& root) {
-  for_each_module(root, [&](const std::string&, Module& module) {
-    modes_.emplace_back(&module, module.is_training());
-  });
-  root.eval();
-}
-
-EvalMode::~EvalMode() {
-  for (const auto& [module, training] : modes_) module->train(training);
-}
 
 Parameters Module::parameters() const { return list_slots(*this, false); }
 Parameters Module::buffers() const { return list_slots(*this, true); }
@@ -164,21 +67,6 @@ void Module::to(DType dtype) {
     const DType wanted = running.contains(Identity::of(parameter)) ? work_dtype(dtype) : dtype;
     if (is_floating(parameter.dtype()) && parameter.dtype() != wanted) parameter.convert(wanted);
   });
-}
-
-Tensor Layer::operator()(const Tensor& x) const {
-  std::optional<Running> running;
-  if (Place::is_wanted()) running.emplace(*this);
-  try {
-    Tensor y = forward(x);
-    if (LayerObserver::current != nullptr) LayerObserver::current->tell(*this, y);
-    return y;
-  } catch (const LayerError& error) {
-    throw LayerError{error.cause, joined(path_within(*this, error.layer), error.path), this};
-  } catch (const Error& error) {
-    if (typeid(error) != typeid(Error)) throw;  // a user's own kind stays what it is
-    throw LayerError{error.what(), "", this};
-  }
 }
 
 void detail::require_whole(const char* op, const Module& module, const std::type_info& type) {

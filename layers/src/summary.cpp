@@ -71,7 +71,8 @@ void summary(const Layer& model, const Shape& shape) {
   DType dtype = parameters.empty() ? DType::f32 : parameters[0].parameter.dtype();
   for_each_module(for_reading(model), [&](const std::string&, const Module& module) {
     const auto* const table = dynamic_cast<const Embedding*>(&module);
-    if (table != nullptr && table->weight == parameters[0].parameter) dtype = DType::i64;
+    if (table != nullptr && !parameters.empty() && table->weight == parameters[0].parameter)
+      dtype = DType::i64;
   });
   summary(model, zeros(shape, dtype), std::cout);
 }

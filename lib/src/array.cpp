@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <tare/array.hpp>
 
@@ -39,6 +40,8 @@ void* Array::writable_data() {
     std::memcpy(copy.get(), data(), bytes());
     buffer_ = std::move(copy);
   }
+  // use_count() is a relaxed load: the writes must follow the reads of an owner that has let go.
+  std::atomic_thread_fence(std::memory_order_acquire);
   return buffer_.get();
 }
 

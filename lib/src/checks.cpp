@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "lib/fail.hpp"
 #include "lib/storage.hpp"
 
@@ -29,6 +31,11 @@ void refuse_dtype(std::string_view op, const Array& x, std::string_view name) {
 
 void refuse_dtypes(std::string_view op, const Array& a, const Array& b) {
   fail("{}: the dtypes of {} and {} differ; convert one with to()", op, describe(a), describe(b));
+}
+
+void require_from_zero(std::string_view op, std::string_view setting, double value) {
+  if (!(value >= 0) || std::isinf(value))
+    fail("{}: {} must be finite and 0 or more, not {}", op, setting, value);
 }
 
 void require_valid(std::string_view op, const Shape& shape) {

@@ -3,13 +3,27 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
-#include <deque>
 #include <mutex>
+#include <vector>
 
 #include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 
 #ifdef __linux__
 #include <sys/mman.h>
+#include <sys/resource.h>
+#endif
+
+// AddressSanitizer is told which part of a block is in use. Without it these macros do nothing.
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(data, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(data, bytes)
 #endif
 
 namespace tare {
@@ -27,27 +41,47 @@ struct Block {
 };
 
 [[noreturn]] void out_of_memory(std::size_t bytes) {
-  fail("array: out of memory for {} bytes", bytes);
+  fail("array: out of memory for {}", bytes_text(bytes));
 }
 
 // Large blocks are mapped, not malloc'ed, so that one dropped from the pool leaves the process.
-Block acquire(std::size_t bytes) {
+// Null if the system refuses.
+void* acquire(std::size_t bytes) {
 #ifdef __linux__
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data == MAP_FAILED) out_of_memory(bytes);
+  if (data == MAP_FAILED) return nullptr;
   if (bytes >= huge_page) madvise(data, bytes, MADV_HUGEPAGE);
+  return data;
 #else
-  void* data = std::aligned_alloc(alignment, bytes);
-  if (data == nullptr) out_of_memory(bytes);
+  return std::aligned_alloc(alignment, bytes);
 #endif
-  return {data, bytes};
 }
 
 void release(Block block) {
+  ASAN_UNPOISON_MEMORY_REGION(block.data, block.bytes);
 #ifdef __linux__
   munmap(block.data, block.bytes);
 #else
   std::free(block.data);
+#endif
+}
+
+bool memory_is_capped() {
+#ifdef __linux__
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) return true;
+  }
+#endif
+  return false;
+}
+
+// Unlike num_threads(), the same inside a parallel loop, where every thread may call oneDNN.
+int team_size() {
+#ifdef _OPENMP
+  return omp_get_max_threads();
+#else
+  return 1;
 #endif
 }
 
@@ -59,6 +93,9 @@ std::size_t size_class(std::size_t bytes) {
 
 class Pool {
  public:
+  // Blocks come back in destructors, which must not run out of memory.
+  Pool() { kept_.reserve(most_blocks_kept + 1); }
+
   Block take(std::size_t bytes) {
     const std::lock_guard lock{mutex_};
     // The newest is the likeliest to be in cache.
@@ -73,17 +110,19 @@ class Pool {
       // All that the pool holds stays within twice the most that was ever in use.
       const std::size_t needed = usage_.in_use + bytes;
       trim(2 * std::max(peak_, needed) - needed);
-      block = acquire(bytes);
+      block = acquire_at_any_cost(bytes);
+      if (block.data == nullptr) out_of_memory(bytes);
     }
     usage_.in_use += bytes;
     peak_ = std::max(peak_, usage_.in_use);
     return block;
   }
 
-  void give_back(Block block) {
+  void give_back(Block block) noexcept {
     const std::lock_guard lock{mutex_};
     usage_.in_use -= block.bytes;
     usage_.kept += block.bytes;
+    ASAN_POISON_MEMORY_REGION(block.data, block.bytes);
     kept_.push_back(block);
     trim(most_bytes_kept);
   }
@@ -94,16 +133,22 @@ class Pool {
   }
 
  private:
+  Block acquire_at_any_cost(std::size_t bytes) {
+    if (void* const data = acquire(bytes)) return {data, bytes};
+    trim(0);
+    return {acquire(bytes), bytes};
+  }
+
   void trim(std::size_t limit) {
     while (usage_.kept > limit || kept_.size() > most_blocks_kept) {
       usage_.kept -= kept_.front().bytes;
       release(kept_.front());
-      kept_.pop_front();
+      kept_.erase(kept_.begin());
     }
   }
 
   std::mutex mutex_;
-  std::deque<Block> kept_;  // oldest first
+  std::vector<Block> kept_;  // oldest first
   PoolUsage usage_;
   std::size_t peak_ = 0;
 };
@@ -124,6 +169,7 @@ struct WithBuffer {
     if (block == nullptr) out_of_memory(bytes);
     *buffer = block + count;
     std::align(alignment, bytes, *buffer, space);
+    ASAN_POISON_MEMORY_REGION(static_cast<char*>(*buffer) + bytes, space - bytes);
     return block;
   }
   void deallocate(T* block, std::size_t /*count*/) { std::free(block); }
@@ -148,7 +194,18 @@ std::shared_ptr<void> allocate_buffer(std::size_t bytes) {
     return {std::move(owner), data};
   }
   const Block block = pool().take(size_class(bytes));
+  ASAN_POISON_MEMORY_REGION(block.data, block.bytes);
+  ASAN_UNPOISON_MEMORY_REGION(block.data, bytes);
   return {block.data, [block](void*) { pool().give_back(block); }};
+}
+
+bool has_room_for_onednn() {
+  static const bool is_capped = memory_is_capped();
+  if (!is_capped) return true;
+  const auto bytes = static_cast<std::size_t>(64 + 16 * team_size()) << 20;
+  const Block probe{acquire(bytes), bytes};
+  if (probe.data != nullptr) release(probe);
+  return probe.data != nullptr;
 }
 
 PoolUsage pool_usage() { return pool().usage(); }

@@ -2,19 +2,17 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
+#include <clocale>
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "lib/fail.hpp"
 
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
+
 namespace tare {
-namespace {
-
-std::string_view without_plus(std::string_view text) {
-  return text.starts_with('+') && !text.starts_with("+-") ? text.substr(1) : text;
-}
-
-}  // namespace
 
 std::string_view trimmed(std::string_view text, std::string_view junk) {
   text.remove_prefix(std::min(text.find_first_not_of(junk), text.size()));
@@ -28,22 +26,22 @@ std::string lowered(std::string_view text) {
 }
 
 std::optional<Index> parse_integer(std::string_view text) {
-  text = without_plus(text);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   Index value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
   return value;
 }
 
+// Not from_chars, which libc++ before 20 has for integers only.
 std::optional<double> parse_number(std::string_view text) {
-  text = without_plus(text);
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc::invalid_argument || end != text.data() + text.size()) return std::nullopt;
-  if (error == std::errc{}) return value;
-  const bool is_tiny =
-      lowered(text).find("e-") != std::string::npos || trimmed(text, "-0").starts_with('.');
-  return std::copysign(is_tiny ? 0 : HUGE_VAL, text.starts_with('-') ? -1 : 1);
+  static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+  if (text.empty() || text[0] <= ' ' || text.find_first_of("xX") != std::string_view::npos)
+    return std::nullopt;
+  const std::string ended{text};
+  char* end = nullptr;
+  const double value = strtod_l(ended.c_str(), &end, plain);
+  return end == ended.c_str() + ended.size() ? std::optional{value} : std::nullopt;
 }
 
 std::string printable(std::string_view text) {

@@ -13,11 +13,6 @@
 namespace tare {
 namespace {
 
-void require_from_zero(std::string_view optimizer, std::string_view setting, double value) {
-  if (!(value >= 0) || std::isinf(value))
-    fail("{}: {} must be finite and 0 or more, not {}", optimizer, setting, value);
-}
-
 void require_below_one(std::string_view optimizer, std::string_view setting, double value) {
   if (!(value >= 0 && value < 1))
     fail("{}: {} must be from 0 to below 1, not {}", optimizer, setting, value);
@@ -28,7 +23,12 @@ void run(void (*loop)(const Step&, const UpdateBuffers&), const Step& step, Arra
          const Array& gradient, std::vector<Array>& moments) {
   const DType dtype = weight.dtype();
   UpdateBuffers whole{dtype, weight.size(), weight.writable_data(), gradient.data(), {}};
-  for (std::size_t i = 0; i < moments.size(); ++i) whole.moments[i] = moments[i].writable_data();
+  for (std::size_t i = 0; i < moments.size(); ++i) {
+    if (moments[i].shape() != weight.shape())
+      fail("step: a parameter's shape has changed from {} to {}", moments[i].shape(),
+           weight.shape());
+    whole.moments[i] = moments[i].writable_data();
+  }
   parallel_for(whole.count, 2, [&](Index begin, Index end) {
     loop(step, {dtype,
                 end - begin,
@@ -77,9 +77,9 @@ void Optimizer::step(const Gradients& gradients) {
     any_ours = true;
     if (!parameter.trainable()) continue;
     const Array& gradient = gradients[parameter].value();
-    if (gradient.dtype() != parameter.dtype()) {
-      fail("{}: the gradient of '{}' is {}, but it is now {}", name_, name, gradient.dtype(),
-           parameter.dtype());
+    if (gradient.dtype() != parameter.dtype() || gradient.shape() != parameter.shape()) {
+      fail("{}: the gradient of '{}' is {}, but it is now {}", name_, name, describe(gradient),
+           describe(parameter.value()));
     }
     if (!raw::all_finite(gradient))
       fail("{}: the gradient of '{}' is not finite; nothing was changed", name_, name);
@@ -90,13 +90,18 @@ void Optimizer::step(const Gradients& gradients) {
          gradients.size());
   }
 
+  // All the moments first, so that running out of memory for one leaves no weight stepped.
+  for (Member* member : due) {
+    const Parameter& parameter = member->named.parameter;
+    const DType dtype = work_dtype(parameter.dtype());
+    std::vector<Array>& moments = member->state.moments;
+    moments.resize(static_cast<std::size_t>(moments_));
+    for (Array& moment : moments)
+      moment = moment.defined() ? moment.to(dtype) : Array::full(parameter.shape(), 0, dtype);
+  }
   for (Member* member : due) {
     Parameter& parameter = member->named.parameter;
     State& state = member->state;
-    const DType dtype = work_dtype(parameter.dtype());
-    state.moments.resize(static_cast<std::size_t>(moments_));
-    for (Array& moment : state.moments)
-      moment = moment.defined() ? moment.to(dtype) : Array::full(parameter.shape(), 0, dtype);
     ++state.steps;
     state.learning_rate = learning_rate_ * member->group.learning_rate_scale.value_or(1);
     state.weight_decay = member->group.weight_decay.value_or(weight_decay_);

@@ -28,7 +28,7 @@ Arrays OptimizerState::of(const Optimizer& optimizer) {
   for (const Optimizer::Member& member : optimizer.members_) {
     const std::string name = unique(member.named.name);
     arrays[name + ".steps"] = scalar(member.state.steps).value();
-    for (std::size_t i = 0; i < member.state.moments.size(); ++i)
+    for (std::size_t i = 0; member.state.steps > 0 && i < member.state.moments.size(); ++i)
       arrays[fmt::format("{}.moment{}", name, i)] = member.state.moments[i];
   }
   return arrays;

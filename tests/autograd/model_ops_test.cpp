@@ -198,3 +198,14 @@ TEST_CASE("cross_entropy as one op agrees with its losses taken one by one", "[s
           1e-14);
   }
 }
+
+TEST_CASE("settings at the ends of i64 do not overflow") {
+  CHECK(values(clamp(tensor({-3, 4}), 0, static_cast<double>(INT64_MAX))) == Values{0, 4});
+  CHECK(variance(tensor({-1.0, 1.0}), {}, {.correction = INT64_MIN}).item() == 0x1p-62);
+  CHECK_REFUSED(conv_transpose2d(zeros({0, 1, 1, Index{1} << 40}), ones({1, 1, 1, 1}), {},
+                                 {.stride = 1 << 24}),
+                "conv_transpose2d", "2^40");
+  CHECK_REFUSED(
+      conv_transpose2d(zeros({1, 0, 1, 1}), zeros({0, 4, 1, 1}), {}, {.groups = INT64_MAX}),
+      "conv_transpose2d");
+}

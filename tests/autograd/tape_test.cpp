@@ -192,7 +192,7 @@ TEST_CASE("saved values are freed by the backward pass, or with a tape that neve
   CHECK(pool_usage().in_use == before);
 }
 
-TEST_CASE("threads with a tape each do not disturb each other") {
+TEST_CASE("threads with a tape each do not disturb each other", "[threads]") {
   const LayerNorm norm{4};
   const auto work = [&](double scale) {
     Tape tape;

@@ -1,5 +1,6 @@
 #include <atomic>
 #include <cmath>
+#include <future>
 #include <sstream>
 #include <thread>
 
@@ -183,7 +184,7 @@ TEST_CASE("under mixed precision the activations are bf16, and weights and gradi
   CHECK_REFUSED(x + x.to(DType::bf16), "bf16");
 }
 
-TEST_CASE("a model in eval mode serves many threads at once") {
+TEST_CASE("a model in eval mode serves many threads at once", "[threads]") {
   Sequential model{Conv2d{3, 16, 3},
                    BatchNorm{16},
                    ReLU{},
@@ -204,4 +205,54 @@ TEST_CASE("a model in eval mode serves many threads at once") {
   }
   for (std::thread& thread : team) thread.join();
   CHECK(right == 80);
+}
+
+TEST_CASE("threads train a model each, or take gradients of one, as they would alone",
+          "[threads]") {
+  const Sequential start{Conv2d{2, 8, 3},
+                         BatchNorm{8, {.activation = Activation::relu()}},
+                         LocalResponseNorm{3},
+                         GroupNorm{2, 8},
+                         Flatten{},
+                         Linear{800, 3}};
+  Sequential shared = clone(start);
+  shared.eval();
+  const Tensor x = Dice{2}.normal({48, 2, 12, 12}, DType::f32);
+  const auto work = [&] {
+    set_num_threads(2);
+    const Sequential own = clone(start);
+    SGD optimizer{own.parameters(), {.momentum = 0.9}};
+    for (int step = 0; step < 4; ++step) {
+      Tape tape;
+      optimizer.step(tape.gradient(mean(square(own(x))), own.parameters()));
+    }
+    Tape tape;
+    return tape.gradient(mean(shared(x) * own(x)), shared.parameters())["0.weight"];
+  };
+  const Tensor expected = std::async(std::launch::async, work).get();
+  std::vector<std::future<Tensor>> team(3);
+  for (auto& member : team) member = std::async(std::launch::async, work);
+  for (auto& member : team) CHECK(values(member.get()) == values(expected));
+}
+
+TEST_CASE("a cross-entropy in which nothing counts is NaN, with a gradient of 0") {
+  Tape tape;
+  const Tensor logits = tape.watch(counting({2, 3}));
+  const Tensor loss = cross_entropy(logits, tensor({0, 0}), {.weight = tensor({0.0, 1.0, 1.0})});
+  CHECK(std::isnan(loss.item()));
+  CHECK(values(tape.gradient(loss, logits)) == Values(6, 0));
+}
+
+TEST_CASE("a model in eval mode is evaluated while other threads use it", "[threads]") {
+  Sequential model{Linear{2, 4}, Dropout{}, BatchNorm{4}};
+  model.eval();
+  const TensorDataset data{counting({4, 2}), tensor({0, 1, 2, 3})};
+  const auto judge = [&] {
+    double loss = 0;
+    for (int i = 0; i < 100; ++i) loss = evaluate(model, data.batches(4)).loss;
+    return loss;
+  };
+  auto other = std::async(std::launch::async, judge);
+  const double own = judge();
+  CHECK(other.get() == own);
 }

@@ -148,3 +148,14 @@ TEST_CASE("cross-entropy is the mean of minus the log probability, however large
   CHECK_REFUSED(cross_entropy(logits, tensor({0.0, 1.0})), "integer");
   CHECK_REFUSED(accuracy(logits, tensor({0})), "accuracy:", "[1]");
 }
+
+TEST_CASE("a traced call that throws at once leaves no layer running") {
+  struct Unlisted : Layer {
+    Tensor forward(const Tensor& x) const override { return x; }
+    void visit(Visitor&) override { throw Error{"no list"}; }
+  };
+  Tape tape{{.trace = true}};
+  CHECK_REFUSED((*std::make_unique<Unlisted>())(ones({1})), "no list");
+  Sequential{Linear{1, 1}}(ones({1}));
+  CHECK(holds(to_text(tape), "0.weight"));
+}

@@ -95,10 +95,10 @@ class Judge {
     if (got.size() != exact.size())
       breach = fmt::format("{} has {} elements, not {}", name, got.size(), exact.size());
     for (std::size_t i = 0; i < got.size() && breach.empty(); ++i) {
-      const Real want = exact.flat(i);
+      const Real want = exact.data()[i];
       // An f32 gradient of a parameter beside f64 input can be no better than f32.
       const Real allowed =
-          std::max(shares[static_cast<int>(dtype_)], shares[own]) * size.flat(i) + smallest[own];
+          std::max(shares[static_cast<int>(dtype_)], shares[own]) * size.data()[i] + smallest[own];
       const bool may_overflow = !(std::abs(want) + allowed <= largest[own]);
       if (std::abs(got[i] - want) <= allowed || (may_overflow && !std::isfinite(got[i]))) continue;
       breach = fmt::format("{}[{}] is {}, not {} ± {:.2g}", name, i, got[i],
@@ -215,9 +215,9 @@ std::string breach(const NormCase& given, const Outputs& outputs) {
   Block y = gamma * xhat + beta;
   Block d = dy;
   for (std::size_t i = 0; i < y.size(); ++i) {
-    const auto [value, slope] = activation_and_slope(norm.activation, y.flat(i));
-    y.flat(i) = value;
-    d.flat(i) *= slope;
+    const auto [value, slope] = activation_and_slope(norm.activation, y.data()[i]);
+    y.data()[i] = value;
+    d.data()[i] *= slope;
   }
   Block g = d * gamma;
   if (measured)

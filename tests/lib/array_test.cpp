@@ -1,9 +1,11 @@
 #include <cmath>
+#include <mutex>
 #include <sstream>
 #include <thread>
 
 #include "lib/parallel.hpp"
 #include "lib/pool.hpp"
+#include "lib/text.hpp"
 #include "support/testing.hpp"
 
 TEST_CASE("the C++ type of the values gives the dtype") {
@@ -94,7 +96,29 @@ TEST_CASE("the pool aligns buffers, reuses them and stays bounded") {
   CHECK(pool_usage().kept <= std::size_t{1} << 30);
 }
 
-TEST_CASE("each thread has its own limit on threads") {
+TEST_CASE("threads share the pool, and free each other's buffers", "[threads]") {
+  std::mutex mutex;
+  Tensor passed = zeros({10000});
+  std::atomic<int> whole = 0;
+  std::vector<std::thread> team(4);
+  for (int i = 0; i < 4; ++i) {
+    team[i] = std::thread{[&, i] {
+      set_num_threads(1);
+      for (int round = 0; round < 500; ++round) {
+        Tensor mine = full({9000 + round % 7 * 1000}, i * 500 + round);
+        {
+          const std::lock_guard lock{mutex};
+          std::swap(mine, passed);
+        }
+        whole += min(mine).item() == max(mine).item() ? 1 : 0;
+      }
+    }};
+  }
+  for (std::thread& thread : team) thread.join();
+  CHECK(whole == 2000);
+}
+
+TEST_CASE("each thread has its own limit on threads", "[threads]") {
   const int here = num_threads();
   std::atomic<int> there = 0;  // shares of the work
   std::thread{[&] {
@@ -104,4 +128,12 @@ TEST_CASE("each thread has its own limit on threads") {
   CHECK(there == 1);
   CHECK(num_threads() == here);
   CHECK_REFUSED(set_num_threads(0), "0");
+}
+
+TEST_CASE("numbers are read in decimal, and go to infinity or 0 past the range of f64") {
+  CHECK(parse_number("+1.5e2") == 150);
+  CHECK(parse_number("0.5e400") == HUGE_VAL);
+  CHECK(parse_number("-500e-400") == 0);
+  for (const char* text : {"", " 1", "1 ", "0x10", "+-1", "1,5", "e5"})
+    CHECK_FALSE(parse_number(text));
 }

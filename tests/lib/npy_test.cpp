@@ -75,3 +75,34 @@ TEST_CASE("an npy or npz file that is cut off anywhere, or damaged, is refused")
   CHECK_REFUSED(read(npy("[('a', '<f8')]", "(1,)", "x")), "named fields");
   CHECK_REFUSED(read(npy("'<u8'", "(1,)", std::string(8, '\xff'))), "too large");
 }
+
+TEST_CASE("an npz file's limit counts its integers as they will be held") {
+  const Folder folder;
+  // The zip says that each member is deflated, and expands to what its header needs.
+  const auto zip_of = [&](std::initializer_list<std::string> types, std::uint32_t count,
+                          std::size_t padding) {
+    const auto word = [](std::size_t value) {
+      return std::string{reinterpret_cast<const char*>(&value), 4};
+    };
+    std::string members;
+    std::string listing;
+    for (const std::string& type : types) {
+      const std::string start = npy("'|" + type + "'", "(" + std::to_string(count) + ",)", "");
+      std::string stream = "\0\xff\xff\0\0"s + start;
+      stream.append(padding, '\0');
+      const std::string name = type + ".npy";
+      const std::string entry = "\x14\0\0\0\x08\0\0\0\0\0\0\0\0\0"s + word(stream.size()) +
+                                word(start.size() + count) + word(name.size());
+      listing.append("PK\1\2\x14\0"s).append(entry).append(10, '\0');
+      listing.append(word(members.size())).append(name);
+      members.append("PK\3\4").append(entry).append(name).append(stream);
+    }
+    return folder.write("a.npz", members + listing + "PK\5\6\0\0\0\0"s +
+                                     word(types.size() * 0x10001) + word(listing.size()) +
+                                     word(members.size()) + "\0\0"s);
+  };
+  CHECK_REFUSED(read_npz(zip_of({"i1"}, (1 << 30) + 1, 1 << 20)), "as i64", "8 GiB");
+  // Before the first member is read, which would be found damaged.
+  CHECK_REFUSED(read_npz(zip_of({"u1", "i1"}, 1 << 30, 1 << 20)), "as i64", "8 GiB");
+  CHECK_REFUSED(read_npz(zip_of({"u1"}, 1 << 30, 100)), "a.npz", "claims to expand");
+}

@@ -17,9 +17,15 @@ add_dependencies(mpi_tests tare_command)
 
 # The hidden cases are the ranks' programs, which the others start through mpirun.
 add_test(NAME mpi COMMAND mpi_tests)
-set_tests_properties(mpi PROPERTIES RUN_SERIAL ON)
+# Open MPI leaks, from modules that it has unloaded by the time that a sanitizer could name them.
+set_tests_properties(mpi PROPERTIES RUN_SERIAL ON ENVIRONMENT LSAN_OPTIONS=detect_leaks=0)
 
 execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE launcher ERROR_QUIET)
 if(NOT launcher MATCHES "OpenRTE|Open MPI")
   set_tests_properties(mpi PROPERTIES DISABLED ON)  # they use Open MPI's flags
 endif()
+set(flags "")
+if(launcher MATCHES "OpenRTE")  # up to Open MPI 4
+  set(flags "--mca oob_tcp_if_include lo --mca odls_base_sigkill_timeout 0")
+endif()
+target_compile_definitions(mpi_tests PRIVATE TARE_MPIRUN_FLAGS="${flags}")

@@ -1,4 +1,6 @@
 // Whole jobs, started through mpirun as a user does.
+#include <regex>
+
 #include "../../tools/src/command/job.hpp"
 #include "mpi/ranks.hpp"
 #include "tools/command.hpp"
@@ -10,15 +12,21 @@ const std::string tcp = "--mca btl self,tcp --mca btl_tcp_if_include lo";
 
 // A job that hangs is ended, and fails its test by its status.
 std::string mpirun(int ranks, const std::string& flags = shared_memory) {
-  return "OMP_WAIT_POLICY=passive '" TARE_MPIRUN
-         "' --allow-run-as-root --oversubscribe --quiet --timeout 120 --mca pml ob1 "
-         "--mca oob_tcp_if_include lo --mca odls_base_sigkill_timeout 0 -n " +
+  return "OMP_WAIT_POLICY=passive '" TARE_MPIRUN "' " TARE_MPIRUN_FLAGS
+         " --allow-run-as-root --oversubscribe --timeout 120 --mca pml ob1 -n " +
          std::to_string(ranks) + ' ' + flags;
 }
 
+// mpirun adds notices of its own, each between two rules.
+Result without_notices(Result result) {
+  result.err = std::regex_replace(result.err, std::regex{"-{20,}\n[\\s\\S]*?-{20,}\n"}, "");
+  return result;
+}
+
+// In a stated order, since a newer Catch2 would shuffle the cases, each rank in its own way.
 Result cases_in(const Folder& folder, const std::string& launcher, const std::string& cases) {
   const std::string command = "cd '" + folder.path.string() + "' && " + launcher +
-                              " '" TARE_MPI_TESTS "' '" + cases + "' >stdout 2>stderr";
+                              " '" TARE_MPI_TESTS "' '" + cases + "' --order decl >stdout 2>stderr";
   const int status = std::system(command.c_str());
   return {WEXITSTATUS(status), folder.read("stdout"), folder.read("stderr")};
 }
@@ -86,9 +94,10 @@ TEST_CASE("1, 2 and 3 ranks train the cnn alike, and resume one another's runs")
 TEST_CASE("bad input on one rank or on all is one line") {
   const Folder folder;
   const std::string mlp = "train --model mlp --data ";
-  check_bad_input(tare_in(folder, mlp + "spirals --lr 0", mpirun(2)), "--lr");
+  check_bad_input(without_notices(tare_in(folder, mlp + "spirals --lr 0", mpirun(2))), "--lr");
   const std::string two_programs = mpirun(1) + " '" TARE_COMMAND "' " + mlp + "spirals : -n 1";
-  check_bad_input(tare_in(folder, mlp + "absent.csv", two_programs), "rank 1: absent.csv");
+  check_bad_input(without_notices(tare_in(folder, mlp + "absent.csv", two_programs)),
+                  "rank 1: absent.csv");
 }
 
 TEST_CASE("a rank that returns, throws or is killed ends the job") {
@@ -105,6 +114,7 @@ TEST_CASE("a rank that returns, throws or is killed ends the job") {
   check_end("rank 1 throws", "its own trouble");
   check_end("rank 1 throws and tries again", "cannot start again");
   check_end("rank 1 throws in a program that starts MPI itself", "");
+  check_end("rank 1 throws while rank 0 is in a call of its own", "its own trouble");
   CHECK(check_end("rank 1 is killed", "") == 128 + SIGKILL);
   StateDict progress;
   Checkpoint{}.add("fit", progress).load(folder / "run/checkpoint.safetensors", {true});

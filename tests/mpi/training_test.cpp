@@ -2,6 +2,7 @@
 #include <mpi.h>
 
 #include <csignal>
+#include <iostream>
 
 #include "mpi/ranks.hpp"
 
@@ -85,6 +86,36 @@ TEST_CASE("fit on several ranks is fit on one", "[.][ranks]") {
   CHECK(std::abs(result.history.back().train_loss - last.train_loss) < 1e-10);
   CHECK(std::abs(result.history.back().validation.loss - last.validation.loss) < 1e-10);
   CHECK(result.history.back().validation.accuracy == last.validation.accuracy);
+}
+
+TEST_CASE("class weights give one rank's result, also where a share weighs nothing", "[.][ranks]") {
+  const TensorDataset data = images();
+  const Tensor weights = tensor({0.0, 1.0, 20.0});
+  FitOptions options = usual();
+  options.batch_size = 8;
+  options.loss = [&](const Tensor& y, const Tensor& labels) {
+    return cross_entropy(y, labels, {.weight = weights});
+  };
+  bool weighed_nothing = false;
+  options.loss_weight = [&](const Tensor& labels) {
+    const double weight = sum(index_select(weights, 0, labels)).item();
+    weighed_nothing = weighed_nothing || weight == 0;
+    return weight;
+  };
+  options.epochs = 20;
+  Sequential one = network<Rows>(0);
+  alone([&] { return fit(one, data, options); });
+  Sequential several = network<Rows>(parallel().rank());
+  fit(several, data, options);
+  CHECK(largest_distance(state_dict(several), state_dict(one)) < 1e-10);
+  if (parallel().size() == 3) CHECK(parallel().mean(weighed_nothing ? 1 : 0) > 0);
+}
+
+TEST_CASE("ranks with different settings are refused", "[.][ranks]") {
+  Sequential model = network<Rows>(0);
+  FitOptions options = usual();
+  options.learning_rate = is_last_rank() ? 0.1 : 0.01;
+  CHECK_REFUSED(fit(model, images(), options), "learning rate is not the same");
 }
 
 TEST_CASE("a user's own loop on several ranks is that loop on one", "[.][ranks]") {
@@ -269,6 +300,17 @@ TEST_CASE("rank 1 throws in a program that starts MPI itself", "[.]") {
   });
   MPI_Finalize();
   FAIL(message);
+}
+
+TEST_CASE("rank 1 throws while rank 0 is in a call of its own", "[.]") {
+  MPI_Init(nullptr, nullptr);
+  const std::string message = error_of([] {
+    const DataParallel job;
+    if (job.rank() == 1) throw Error{"its own trouble"};
+    MPI_Barrier(MPI_COMM_WORLD);
+  });
+  std::cout << message << std::endl;
+  MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
 TEST_CASE("rank 1 throws and tries again", "[.]") {

@@ -100,3 +100,13 @@ TEST_CASE("an ONNX model is given images as it takes them, or told what does not
   onnx::write_graph(fixed, folder / "fixed.onnx");
   check_bad_input(tare_in(folder, "train --data . --model fixed.onnx"), "fixed at 1");
 }
+
+TEST_CASE("0.1.0's run of an imported model predicts, and resumes to the same end") {
+  const Folder folder;
+  std::filesystem::copy(TARE_SOURCE_DIR "/tests/release/0.1.0/imported", folder / "run");
+  CHECK(tare_in(folder, "predict run --data spirals").out.starts_with("0\n1\n2\n"));
+  const Result resumed = tare_in(folder, "train --resume --out run --json");
+  INFO(resumed.err);
+  CHECK(resumed.lines().at(0)["step"] == 192);
+  CHECK(std::abs(resumed.lines().at(0)["test_loss"].get<double>() - 0.5255297) < 1e-3);
+}

@@ -4,13 +4,15 @@ namespace {
 
 using NameSet = std::set<std::string>;
 
-// Protobuf's wire format, for what the writer never writes. Every length is below 128.
+// Protobuf's wire format, for what the writer never writes.
+std::string varint(std::size_t value) {
+  const std::string low(1, static_cast<char>(value % 128 + (value < 128 ? 0 : 128)));
+  return value < 128 ? low : low + varint(value / 128);
+}
 std::string field(int number, const std::string& bytes) {
-  return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
+  return varint(number << 3 | 2) + varint(bytes.size()) + bytes;
 }
-std::string field(int number, int value) {
-  return {static_cast<char>(number << 3), static_cast<char>(value)};
-}
+std::string field(int number, int value) { return varint(number << 3) + varint(value); }
 
 // A model whose output is its only initializer, which has those fields beside its name.
 std::string model_of_tensor(const std::string& fields) {
@@ -353,4 +355,30 @@ TEST_CASE("Resize copies an image whose size stays") {
   const Tensor x = randn({1, 1, 8, 8});
   CHECK(values(result_of("Resize", x, {{}, tensor({1.F, 1.F, 1.1F, 1.1F})},
                          {{"mode", "linear"}})) == values(x));
+}
+
+TEST_CASE("too many nodes, or too much external data, are refused before any is read") {
+  const Folder folder;
+  const auto load = [&](const std::string& graph) {
+    return onnx::load(folder.write("m.onnx", field(7, graph) + field(8, field(2, 21))));
+  };
+  std::string nodes = field(1, "");
+  for (int i = 0; i < 20; ++i) nodes += nodes;
+  CHECK_REFUSED(load(nodes + field(1, "")), "m.onnx", "more than 2^20 nodes");
+  CHECK_REFUSED(load(field(1, field(5, field(6, nodes)))), "more than 2^20 nodes");
+
+  const std::string four_gib = field(1, 1 << 30) + field(2, 1) + field(14, 1);
+  std::string tensors;
+  for (int i = 0; i < 4; ++i) tensors += field(5, four_gib);
+  CHECK_REFUSED(load(tensors), "not inside the model's folder");
+  CHECK_REFUSED(load(tensors + field(1, field(5, field(5, four_gib)))), "m.onnx", "16 GiB");
+}
+
+TEST_CASE("what each part of a sequence copies from its split must be small") {
+  const auto load = [](const std::string& input, const onnx::Setting& axis) {
+    return loaded(graph_of({{"SplitToSequence", {input}, {"parts"}, {{"axis", axis}}},
+                            {"SequenceAt", {"parts", "x"}, {"y"}}}));
+  };
+  CHECK_REFUSED(load(std::string(1025, 'x'), 0), "SplitToSequence", "limit of 1024 bytes");
+  CHECK_REFUSED(load("x", Integers(1000)), "SplitToSequence's attribute 'axis' of that type");
 }

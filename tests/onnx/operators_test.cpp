@@ -226,3 +226,13 @@ TEST_CASE("no operator crashes on inputs of the wrong shapes and dtypes") {
   }
   CHECK(refused > 1000);
 }
+
+TEST_CASE("an empty tensor's other sizes are held to the limit, and cost nothing within it") {
+  constexpr Index vast = Index{1} << 40;
+  CHECK_REFUSED(result_of("Reshape", zeros({0}), {tensor({Index{0}, vast})}), "[0, 1099511627776]",
+                "2^30");
+  CHECK_REFUSED(result_of("Tile", zeros({0, vast}), {tensor({1, 1 << 30})}), "[0, 1099511627776]",
+                "2^30");
+  CHECK(matmul(zeros({vast, 0, 0}), zeros({0, 0})).shape() == Shape{vast, 0, 0});
+  CHECK(index_select(zeros({vast, 1, 0}), 1, tensor({0})).shape() == Shape{vast, 1, 0});
+}

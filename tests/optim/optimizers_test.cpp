@@ -162,3 +162,18 @@ TEST_CASE("a moving average trails the weights, and is written into a clone") {
   CHECK(model.weight.item() == 16);
   CHECK_REFUSED(average.copy_to(Linear(2, 1, {.bias = false}).parameters()), "[1, 2]");
 }
+
+TEST_CASE("a parameter that was given another shape is refused, not overrun") {
+  Parameter weight{ones({2})};
+  Adam optimizer{{{"w", weight}}};
+  const auto gradients_now = [&] {
+    Gradients gradients;
+    gradients.add({"w", weight}, ones(weight.shape()));
+    return gradients;
+  };
+  const Gradients old = gradients_now();
+  optimizer.step(old);
+  weight.update([](Array& value) { value = ones({1000}).value(); });
+  CHECK_REFUSED(optimizer.step(old), "[2]", "[1000]");
+  CHECK_REFUSED(optimizer.step(gradients_now()), "[2]", "[1000]");
+}

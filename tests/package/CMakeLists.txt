@@ -1,12 +1,16 @@
-# A user's project, which gets tare in one of three ways and builds some programs on it.
+# A user's project, which gets tare in one of four ways and builds some programs on it.
 cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES CXX)
 
 if(WAY STREQUAL "installed")
-  find_package(tare REQUIRED)
+  find_package(tare REQUIRED ${COMPONENTS})
 elseif(WAY STREQUAL "fetched")
   include(FetchContent)
   FetchContent_Declare(tare SOURCE_DIR ${TARE_SOURCE})
+  FetchContent_MakeAvailable(tare)
+elseif(WAY STREQUAL "cloned")
+  include(FetchContent)
+  FetchContent_Declare(tare GIT_REPOSITORY ${TARE_SOURCE} GIT_TAG ${TARE_TAG})
   FetchContent_MakeAvailable(tare)
 else()
   add_subdirectory(${TARE_SOURCE} tare)

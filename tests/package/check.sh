@@ -1,17 +1,23 @@
 #!/usr/bin/env bash
-# Usage: check.sh [PROGRAM.cpp]...
-# After ./dev test: builds and runs the README's program, and those given, outside the checkout.
+# Usage: check.sh [--shared] [PROGRAM.cpp]...
+# Builds and runs the manual's programs, and those given, outside the checkout. With --shared it
+# checks only the installed tree, of the preset of that name.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp "$root/tests/package/CMakeLists.txt" "$work"
-readme=$root/build/tests/docs/doc_README_1.cpp
+preset=default build=$root/build
+if [[ ${1:-} == --shared ]]; then
+  preset=shared build=$root/build-shared
+  shift
+fi
+readme=$build/tests/docs/doc_README_1.cpp
 
 # Usage: consume WAY TARGET PROGRAMS [CMAKE_FLAG]...
 consume() {
   echo "a project that links $2, $1"
-  local out=$work/$1
+  local out=$work/$1-${2#tare::}
   {
     cmake -S "$work" -B "$out" -G Ninja -DWAY="$1" -DLINK="$2" -DPROGRAMS="$3" "${@:4}" \
       -DTARE_SOURCE="$root" -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
@@ -21,12 +27,33 @@ consume() {
   } >"$work/log" 2>&1 || { cat "$work/log" && return 1; }
 }
 
-cmake --install "$root/build" --prefix "$work/prefix" >/dev/null
+# Usage: link_by_pkg_config PACKAGE PROGRAM
+link_by_pkg_config() {
+  echo "a program that links $1, by pkg-config"
+  local flags
+  read -ra flags < <(PKG_CONFIG_PATH=$work/prefix/lib/pkgconfig pkg-config --cflags --libs "$1")
+  c++ -std=c++20 "$2" "${flags[@]}" -o "$work/plain"
+  (cd "$work" && LD_LIBRARY_PATH=$work/prefix/lib ./plain)
+}
+
+"$root/dev" package --preset $preset 2>"$work/log" || { cat "$work/log" && exit 1; }
+mkdir "$work/prefix"
+tar -xf "$build"/packages/tare-*.tar.gz -C "$work/prefix" --strip-components=1
 "$work/prefix/bin/tare" --version
+"$root/tests/package/complete.sh" "$work/prefix/bin/tare"
+
 consume installed tare::tare "$(printf '%s;' "$readme" "$@")" -DCMAKE_PREFIX_PATH="$work/prefix"
+link_by_pkg_config tare "$readme"
+for part in "kernels $root/tests/layers/bare_kernels.cpp" "onnx $build/tests/docs/doc_onnx_1.cpp" \
+  "mpi $build/tests/docs/doc_distributed_1.cpp"; do
+  read -r name program <<<"$part"
+  consume installed "tare::$name" "$program" -DCMAKE_PREFIX_PATH="$work/prefix" -DCOMPONENTS="$name"
+  link_by_pkg_config "tare-$name" "$program"
+done
+[[ $preset == default ]] || exit 0
 
 # These two also cover the builds with the least: no oneDNN, OpenMP or SIMD; and xsimd alone.
-# With the main build's flags, ccache has most of the files already.
+# With the main build's flags, ccache has some of the files already.
 werror=$(sed -n 's/^TARE_WERROR:BOOL=//p' "$root/build/CMakeCache.txt")
 consume fetched tare::tare "$(printf '%s;' "$readme" "$@")" \
   -DTARE_ONEDNN=OFF -DTARE_OPENMP=OFF -DTARE_SIMD=OFF -DTARE_WERROR="$werror"

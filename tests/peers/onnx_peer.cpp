@@ -8,7 +8,7 @@
 #include "examples/resnet18.hpp"
 #include "examples/transformer.hpp"
 #include "tests/onnx/export_cases.hpp"
-#include "tools/models.hpp"
+#include "tools/model_file.hpp"
 
 namespace {
 
@@ -69,7 +69,7 @@ int main(int argc, char** argv) try {
     write_gradients(words);
   } else if (words.size() == 4 && words[0] == "logits") {
     const Tensor x = change_layout(read_npy(words[2]), Layout::nchw, default_layout);
-    write_npy(load_model(model_file(words[1])).model(x).value(), words[3]);
+    write_npy(load_model(words[1] + "/model.safetensors").model(x).value(), words[3]);
   } else {
     throw Error{"the top of tests/peers/onnx_peer.cpp gives its usage"};
   }

@@ -19,6 +19,8 @@ TEST_CASE("bench gives a row for each op and layout") {
   for (const json& row : result.lines()) {
     seen.append(row["op"]).append(" ").append(row["layout"]).append(";");
     CHECK(row["shape"] == json{2, 8, 3});
+    CHECK(row["dtype"] == "bf16");
+    CHECK(row["threads"] == 1);
     CHECK(row["quartiles"][0] <= row["ratio"]);
     CHECK(row["ratio"] <= row["quartiles"][1]);
   }

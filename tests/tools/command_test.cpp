@@ -105,7 +105,7 @@ TEST_CASE("eval writes outputs, statistics and gradients, and ignores old output
                                                  {"dgamma", {-1}},
                                                  {"new_running_mean", {1}},
                                                  {"new_running_var", {1.5}}});
-  check_bad_input(tare_in(folder, "eval batch_norm in -o ./in"), "replace the inputs");
+  check_bad_input(tare_in(folder, "eval batch_norm in -o ./in"), "would replace");
 }
 
 TEST_CASE("list and check print a line of JSON for each op and order") {
@@ -140,6 +140,8 @@ TEST_CASE("bad input gets one line and exit status 2") {
            {mlp + "--threads 1.5", "1.5"},
            {mlp + "--lr nan", "--lr"},
            {mlp + "--norm instance", "instance"},
+           {mlp + "--test-share 2", "test share 2"},
+           {mlp + "--checkpoint-every 5", "--out"},
            {mlp + "--out run", "--overwrite"},
            {mlp + "--out stdout/x", "cannot be written"},
            {"train --data spirals --model cnn", "images"},
@@ -155,4 +157,18 @@ TEST_CASE("bad input gets one line and exit status 2") {
   check_bad_input(tare_in(folder, "list", "TARE_ISA=mmx"), "mmx");
   check_bad_input(tare_in(folder, "train --data fashion-mnist --model mlp", "TARE_DATA=."),
                   "dataset-fashion-mnist");
+}
+
+TEST_CASE("an output is npz if its name says so, and every command takes -o and --out") {
+  const Folder folder;
+  write_safetensors({{{"x", tensor({-1.f, 2.f}).value()}}}, folder / "x");
+  REQUIRE(tare_in(folder, "eval relu x --out y.npz --threads 1").status == 0);
+  CHECK(values(read_npz(folder / "y.npz").at("y")) == Values{0, 2});
+
+  const Result run = tare_in(folder, "train --data spirals --model mlp --steps 1 -o \"my run's\"");
+  CHECK(holds(run.err, R"(--resume --out 'my run'\''s')"));
+  CHECK(tare_in(folder, R"(train --resume --out 'my run'\''s' --validation-share 0 --steps 2)")
+            .status == 0);
+  check_bad_input(tare_in(folder, "export my* -o my*/checkpoint.safetensors"), "would replace");
+  check_bad_input(tare_in(folder, "trane"), "'trane' is not a command");
 }

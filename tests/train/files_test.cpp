@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "support/testing.hpp"
+#include "tools/model_file.hpp"
 
 namespace {
 
@@ -149,4 +150,63 @@ TEST_CASE("flips and crops move each image's pixels together, and differ between
   CHECK(places({.crop = 1}) ==
         Values{0, 0, 0, 0, 0, 1, 1, 1, 0, 0, 1, 1, 1, 0, 0, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0});
   CHECK_REFUSED(data.batches(1, {.crop = 5})[0], "crop of 5");
+}
+
+TEST_CASE("an image's header cannot claim more pixels than the file can hold") {
+  const Folder folder;
+  write_image(shade(9), folder / "a.jpg");
+  std::string jpeg = folder.read("a.jpg");
+  std::string spare = jpeg;
+  spare.insert(spare.find("\xff\xda"), "spare bytes");
+  CHECK(distance(read_image(folder.write("spare.jpg", spare)), shade(9)) <= 1);
+  jpeg.replace(jpeg.find("\xff\xc0") + 5, 4, "\x30\x01\x30\x02");
+  CHECK_REFUSED(read_image(folder.write("b.jpg", jpeg)), "b.jpg", "cannot hold 12290 x 12289");
+
+  write_image(shade(9, {1, 4100, 4100}), folder / "a.png");
+  CHECK(read_image(folder / "a.png").shape() == Shape{1, 4100, 4100});
+  CHECK_REFUSED(read_image(folder.write("b.png", folder.read("a.png").substr(0, 100))), "b.png",
+                "100 bytes cannot hold 4100 x 4100");
+}
+
+TEST_CASE("a PNG's compressed comments are not even looked at") {
+  const Folder folder;
+  write_image(shade(9), folder / "a.png");
+  for (const char* type : {"zTXt", "iTXt"}) {
+    std::string png = folder.read("a.png");
+    png.insert(8, std::string(4, '\0') + type + "sum?");  // libpng refuses one before the header
+    CHECK(distance(read_image(folder.write("b.png", png)), shade(9)) == 0);
+  }
+}
+
+TEST_CASE("a PNG whose data expands far past its pixels is refused") {
+  const Folder folder;
+  write_image(shade(0, {1, 8, 8}), folder / "small.png");
+  write_image(shade(0, {1, 1000, 1000}), folder / "large.png");
+  constexpr std::size_t header = 33;
+  const std::string png =
+      folder.read("small.png").substr(0, header) + folder.read("large.png").substr(header);
+  CHECK_REFUSED(read_image(folder.write("a.png", png)), "a.png", "far past its 8 x 8 pixels");
+  CHECK_REFUSED(read_image(folder.write("cut.png", png.substr(0, png.size() - 40))), "far past");
+}
+
+TEST_CASE("a preparation's label column is cut from arrays only if they have it") {
+  const Folder folder;
+  write_npy(counting({6, 3}).value(), folder / "a.npy");
+  std::string steps =
+      prepare_data(folder / "a.npy", {.label = "2", .read = quiet.read}).preparation.to_json();
+  steps.replace(steps.find("\"label\":\"2"), 10, "\"label\":\"9223372036854775807");
+  CHECK_REFUSED(Preparation{steps}.examples(folder / "a.npy"), "shape [2]", "have [3]");
+}
+
+TEST_CASE("a model far larger than its file is not built") {
+  const Folder folder;
+  const auto load = [&](Index inputs, Index classes) {
+    write_safetensors({{{"4.bias", zeros({classes}).value()}, {"z", zeros({inputs}).value()}},
+                       model_metadata({"mlp", "none", {inputs}, classes}, {{inputs}, classes})},
+                      folder / "model");
+    return load_model(folder / "model");
+  };
+  CHECK_REFUSED(load(60000, 2), "do not fit examples of shape [60000]");
+  CHECK_REFUSED(load(2, 60000), "do not fit");
+  CHECK_REFUSED(load(2, 2), "'1.weight'");
 }

@@ -206,3 +206,45 @@ TEST_CASE("a checkpoint holds several models and optimizers, and all else that a
                 "is Adam, not AdamW");
   CHECK_REFUSED(second.checkpoint.add("a", alone), "taken");
 }
+
+TEST_CASE("the validation loss is the mean over the labels that count, however they are batched") {
+  struct PartlyLabelled : Dataset {
+    Index size() const override { return 6; }
+    Index classes() const override { return 2; }
+    Batch get(std::span<const Index> rows) const override {
+      const Tensor chosen = tensor(rows);
+      return {index_select(counting({6, 2}), 0, chosen),
+              index_select(tensor({0, 1, -100, -100, -100, 0}), 0, chosen)};
+    }
+  } const partly;
+  const TensorDataset whole{counting({6, 2}), tensor({0, 1, 0, 1, 0, 1})};
+  Linear model{2, 2};
+  FitOptions options{.epochs = 1, .batch_size = 2, .validation = &partly};
+  const auto check_loss = [&](const CrossEntropyOptions& usual) {
+    const double found = fit(model, whole, options).history.back().validation.loss;
+    CHECK(found == Approx(cross_entropy(model(partly.inputs()), partly.labels(), usual).item()));
+  };
+  check_loss({});
+
+  const CrossEntropyOptions weighted{.weight = tensor({1.f, 5.f})};
+  options.loss = [&](const Tensor& y, const Tensor& labels) {
+    return cross_entropy(y, labels, weighted);
+  };
+  options.loss_weight = [](const Tensor& labels) {
+    return sum(labels == 0).item() + 5 * sum(labels == 1).item();
+  };
+  check_loss(weighted);
+}
+
+TEST_CASE("a data set that throws leaves the default generator as it was") {
+  struct Unreadable : Dataset {
+    Index size() const override { return 4; }
+    Index classes() const override { return 2; }
+    Batch get(std::span<const Index>) const override { throw Error{"a bad file"}; }
+  };
+  const Folder folder;
+  Linear model{2, 2};
+  manual_seed(7);
+  CHECK_REFUSED(fit(model, Unreadable{}, {.out = folder / "run"}), "a bad file");
+  CHECK(default_generator().seed() == 7);
+}

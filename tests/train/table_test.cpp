@@ -195,3 +195,47 @@ TEST_CASE("a table that cannot be split into shares, or a damaged preparation, i
     CHECK_REFUSED(Preparation{std::regex_replace(steps, std::regex{key}, "lost")}, "Preparation",
                   key);
 }
+
+TEST_CASE("a preparation's numbers and depth are checked") {
+  const std::string steps =
+      Loaded{"x,y\n1,0.5\n2,1.5\n3,4.5\n", {.label = "y"}}.data.preparation.to_json();
+  const auto with = [&](const char* from, const std::string& to) {
+    return Preparation{std::regex_replace(steps, std::regex{from}, to)};
+  };
+  CHECK_REFUSED(with("\"columns\":0", "\"columns\":1e300"), "1e+300", "not a whole number");
+  CHECK_REFUSED(with("\\[1\\]", "[-1e300]"), "not a whole number");
+  CHECK_REFUSED(with("\\[1\\]", std::string(9, '[') + std::string(9, ']')), "deeper than 8");
+  CHECK_REFUSED(with("\"scale\":[^}]*", "\"scale\":1e308").answers(tensor({{2.F}})), "output 2",
+                "past the range");
+  CHECK(with("\"targets.*", R"("targets":[{"mean":1e300,"scale":1e-300}]})")
+            .answers(tensor({{2.F}}))
+            .size() == 1);
+}
+
+TEST_CASE("a small table cannot stand for a vast one by ending its rows early") {
+  std::string text = "kind";
+  for (int column = 0; column < 8192; ++column) text += ",c" + std::to_string(column);
+  for (int row = 0; row < 8200; ++row) text += "\na";
+  CHECK_REFUSED(Loaded{text}, "by row 8194", "2^26 cells");
+}
+
+TEST_CASE("names that differ only in case are told apart, unless one comes twice") {
+  const std::string rows = "\n1,2,3,a\n2,3,4,a\n3,4,5,b\n";
+  CHECK(Loaded{"\xef\xbb\xbf\xef\xbb\xbfxy,Xy,XY,kind" + rows}.data.preparation.example() ==
+        Shape{3});
+  CHECK_REFUSED(Loaded{"xy,Xy,XY,kind" + rows}.examples("xy\n1\n"), "needs 3 columns", "only 'xy'");
+  CHECK_REFUSED(Loaded{"xy,Xy,Xy,kind" + rows}, "both named 'Xy'");
+}
+
+TEST_CASE("long cells are matched in any case and Unicode form, however many their accents") {
+  std::string composed;
+  std::string apart;
+  std::string accents = "x";
+  for (int i = 0; i < 3000; ++i) {
+    composed += "\u00c9";
+    apart += "e\u0301";
+    accents += "\u0301\u0316";
+  }
+  Loaded loaded{"x,kind\n1," + composed + "\n2," + apart + "\n3," + accents + "\n4," + accents};
+  CHECK(loaded.data.preparation.outputs() == 2);
+}

@@ -7,6 +7,7 @@
 #include "layers/walk.hpp"
 #include "lib/fail.hpp"
 #include "onnx/graph.hpp"
+#include "train/run_files.hpp"
 
 namespace tare {
 namespace {
@@ -107,7 +108,7 @@ std::map<std::string, Array> run_model(const fs::path& path,
 }
 
 std::string export_run(const fs::path& folder, const fs::path& path) {
-  LoadedModel loaded = load_model(model_file(folder), Layout::nchw);
+  LoadedModel loaded = load_model(RunFiles{folder}.model, Layout::nchw);
   loaded.model.to(DType::f32);  // runtimes have few operators in f64
   const Preparation& preparation = loaded.preparation;
   const Layer* model = &loaded.model;

@@ -1,8 +1,9 @@
 // Checking gradients against finite differences. docs/checking.md gives the method.
 //
 // Inputs and parameters are read as f64, or as f32 by a function that can do no other. NaN fails.
-// Parameters, running statistics and the default generator are left as they were. Every form throws
-// if there is nothing floating to check, or the order is not 1, 2 or 3.
+// Parameters, running statistics and the default generator are left as they were, but no other
+// thread may use them meanwhile. Every form throws if there is nothing floating to check, or the
+// order is not 1, 2 or 3.
 #pragma once
 
 #include <concepts>

@@ -54,7 +54,7 @@ class Parameter {
   /// Changes the dtype of the slot.
   void convert(DType dtype);
 
-  /// How often it has been refilled.
+  /// How often it has been refilled: a key for caching what is computed from it.
   std::uint64_t version() const;
 
   /// A new slot with the same value.

@@ -17,7 +17,7 @@ struct Identity {
   static Id of(const Parameter& parameter);
 
   /// Whether a running statistic is frozen. It is kept in the slot, so that copies agree.
-  static bool& is_held(const Parameter& buffer);
+  static bool& is_frozen(const Parameter& buffer);
 
   static void renew(Tensor& x) { x.id_ = fresh(); }
 

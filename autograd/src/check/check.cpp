@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "../trial.hpp"
 #include "autograd/checking.hpp"
 #include "autograd/trace.hpp"
 #include "diagnosis.hpp"
 #include "lib/fail.hpp"
-#include "trial.hpp"
 
 namespace tare {
 namespace {

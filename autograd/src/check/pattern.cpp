@@ -1,7 +1,6 @@
 // The usual ways in which a gradient is wrong, each tried on a sample of its elements.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "diagnosis.hpp"
 #include "lib/fail.hpp"

@@ -7,6 +7,7 @@
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
+#include "lib/storage.hpp"
 #include "lib/window.hpp"
 
 namespace tare {
@@ -93,7 +94,8 @@ Tensor transposed(std::string_view op, const Tensor& x, const Tensor& weight, co
   const raw::Window window{{w[2], w[3]}, options.stride, options.padding, options.dilation};
   raw::check_window(op, window);
   const raw::Sliding given = raw::slide(op, x.shape(), options.layout, {});
-  if (given.channels != w[0] || options.groups < 1 || w[0] % options.groups != 0) {
+  if (given.channels != w[0] || options.groups < 1 || w[0] % options.groups != 0 ||
+      w[1] > max_elements / options.groups) {
     fail("{}: weight {} in {} groups does not take {} channels (input {}, layout {})", op, w,
          options.groups, given.channels, x.shape(), options.layout);
   }
@@ -102,6 +104,8 @@ Tensor transposed(std::string_view op, const Tensor& x, const Tensor& weight, co
     if (extra < 0 || extra >= window.stride.*axis)
       fail("{}: output_padding {} must be from 0 to below the stride {}", op,
            options.output_padding, window.stride);
+    if (given.input.*axis > max_elements / window.stride.*axis)
+      fail("{}: stride {} makes over 2^40 places of input {}", op, window.stride, x.shape());
     const Index size = (given.input.*axis - 1) * window.stride.*axis +
                        window.dilation.*axis * (window.kernel.*axis - 1) + 1 -
                        2 * window.padding.*axis + extra;
@@ -122,7 +126,7 @@ template <class Op, class Options>
 Tensor on_sequences(std::string_view op, const Op& on_images, const Tensor& x, const Tensor& weight,
                     const Tensor& bias, const Options& options) {
   check_inputs(op, x, weight, 3);
-  const int height = options.layout == Layout::nchw ? 2 : 1;
+  const int height = raw::height_axis(options.layout);
   return squeeze(on_images(op, unsqueeze(x, height), unsqueeze(weight, 2), bias, options), height);
 }
 

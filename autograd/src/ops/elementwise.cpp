@@ -130,8 +130,9 @@ Tensor leaky_relu(const Tensor& x, double slope) {
 Tensor clamp(const Tensor& x, double low, double high) {
   if (!(low <= high)) fail("clamp: low {} is not at most high {}", low, high);
   if (x.dtype() == DType::i64) {
-    const Tensor raised = std::isinf(low) ? x : where(x < low, std::ceil(low), x);
-    return std::isinf(high) ? raised : where(raised > high, std::floor(high), raised);
+    constexpr double end = 0x1p63;  // of i64's range, past which a bound holds nothing back
+    const Tensor raised = low <= -end ? x : where(x < low, std::ceil(low), x);
+    return high >= end ? raised : where(raised > high, std::floor(high), raised);
   }
   const Constants bounds{.low = low, .high = high};
   const auto dx = [](const Backward& b) { return where(b.output() == b.input(0), b.dy(), 0); };

@@ -4,6 +4,7 @@
 
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
+#include "lib/raw.hpp"
 #include "lib/window.hpp"
 #include "remap.hpp"
 
@@ -50,7 +51,7 @@ Tensor max_pool(const raw::Sliding& pool, const Tensor& x) {
 // A mean over a rectangle is a mean down its columns, then along its row.
 Tensor avg_pool(const raw::Sliding& pool, const Tensor& x) {
   std::vector<raw::AxisMap> maps;
-  int axis = pool.layout == Layout::nchw ? 2 : 1;
+  int axis = raw::height_axis(pool.layout);
   for (const auto side : {&Size2d::height, &Size2d::width}) {
     raw::AxisMap& map = maps.emplace_back(axis++, pool.input.*side);
     const Index size = pool.window.kernel.*side;
@@ -67,7 +68,7 @@ Tensor on_sequences(std::string_view op, decltype(&max_pool) pooling, const Tens
                     const Pool1dOptions& options) {
   if (x.rank() != 3)
     fail("{}: the input must have 3 axes (input {}, layout {})", op, x.shape(), options.layout);
-  const int height = options.layout == Layout::nchw ? 2 : 1;
+  const int height = raw::height_axis(options.layout);
   const Tensor images = unsqueeze(x, height);
   const Pool2dOptions flat{
       options.layout, Size2d{1, options.stride == 0 ? size : options.stride}, {0, options.padding}};

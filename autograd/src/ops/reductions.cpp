@@ -136,11 +136,14 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options
 Tensor variance(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
   require_floating("variance", x.value());
   const Index sets = raw::reduced_shape("variance", x.shape(), axes, true).elements();
-  const Index divisor = sets == 0 ? 1 : std::max<Index>(x.size() / sets - options.correction, 0);
+  const Index count = sets == 0 ? 0 : x.size() / sets;
+  const double divisor =
+      sets == 0
+          ? 1
+          : std::max(static_cast<double>(count) - static_cast<double>(options.correction), 0.0);
   const Tensor wide = x.to(DType::f64);
   const Tensor centred = wide - mean(wide, axes, {.keepdim = true});
-  return (sum(square(centred), axes, {options.keepdim}) / static_cast<double>(divisor))
-      .to(x.dtype());
+  return (sum(square(centred), axes, {options.keepdim}) / divisor).to(x.dtype());
 }
 
 Tensor softmax(const Tensor& x, int axis) {

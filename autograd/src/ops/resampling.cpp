@@ -5,6 +5,7 @@
 #include "autograd/rules.hpp"
 #include "autograd/trace.hpp"
 #include "lib/fail.hpp"
+#include "lib/raw.hpp"
 #include "lib/window.hpp"
 #include "remap.hpp"
 
@@ -92,7 +93,7 @@ Tensor resize(const Tensor& x, Size2d size, const ResizeOptions& options) {
     fail("resize: sizes {} and {} are not from 1 to {}", given, size, longest_side);
   }
   if (is_nearest && options.align_corners) fail("resize: align_corners is for the bilinear mode");
-  const int height = options.layout == Layout::nchw ? 2 : 1;
+  const int height = raw::height_axis(options.layout);
   return record_remap("resize", x,
                       {resizing_map(height + 1, given.width, size.width, options),
                        resizing_map(height, given.height, size.height, options)},

@@ -57,6 +57,7 @@ class Module {
   Module& operator=(const Module&) = default;
 
  private:
+  friend class EvalMode;
   mutable bool training_ = true;  // `summary` borrows a const model in eval mode
 };
 

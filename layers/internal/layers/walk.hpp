@@ -9,6 +9,9 @@
 
 namespace tare {
 
+/// Such as "features.0". Either part may be empty.
+std::string joined_path(const std::string& outer, const std::string& inner);
+
 /// A module comes before those inside it; the root's path is empty.
 void for_each_module(Module& root,
                      const std::function<void(const std::string& path, Module&)>& body);
@@ -29,7 +32,7 @@ class EvalMode {
   ~EvalMode();
 
  private:
-  std::vector<std::pair<Module*, bool>> modes_;  // outer ones first
+  std::vector<Module*> training_;
 };
 
 /// Is told of each layer's result on this thread, while it lives.

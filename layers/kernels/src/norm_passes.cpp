@@ -1,6 +1,7 @@
 // The forward and backward pass of every mean and variance norm. Each takes a tile at a time:
 // sums for each channel, a merge of those into the coefficients of each set, then a loop to apply.
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "kernels/share.hpp"

@@ -59,7 +59,7 @@ Tensor window_sum(const Tensor& x, int axis, Index before, Index after) {
 Tensor definition(const kernels::Lrn& lrn, const Tensor& input) {
   const Tensor x = input.to(DType::f64);
   const Index before = lrn.convention == Convention::pytorch ? lrn.size / 2 : (lrn.size - 1) / 2;
-  const int height = lrn.layout == Layout::nchw ? 2 : 1;
+  const int height = raw::height_axis(lrn.layout);
   Tensor total = square(x);
   for (const Index axis : lrn.region == Region::within
                               ? Axes{height, height + 1}

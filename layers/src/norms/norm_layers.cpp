@@ -74,14 +74,14 @@ BatchNorm::BatchNorm(Index channels, const BatchNormLayerOptions& options)
 void BatchNorm::freeze(bool frozen) {
   if (frozen && !running_mean().defined())
     fail("BatchNorm: it has no running statistics to freeze");
-  if (running_mean().defined()) Identity::is_held(running_mean()) = frozen;
+  if (running_mean().defined()) Identity::is_frozen(running_mean()) = frozen;
   for (Parameter* parameter : {&weight, &bias}) {
     if (parameter->defined()) parameter->set_trainable(!frozen);
   }
 }
 
 bool BatchNorm::is_frozen() const {
-  return running_mean().defined() && Identity::is_held(running_mean());
+  return running_mean().defined() && Identity::is_frozen(running_mean());
 }
 
 Tensor BatchNorm::forward(const Tensor& x) const {

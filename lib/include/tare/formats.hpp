@@ -1,4 +1,4 @@
-// Arrays in files. docs/formats.md gives the limits.
+// Arrays in files. docs/limits.md gives the limits.
 #pragma once
 
 #include <filesystem>

@@ -18,6 +18,7 @@ class Shape {
  public:
   /// The most axes that an array can have.
   static constexpr int max_rank = 8;
+  /// What `push_back` leaves as the last size of a shape that was full.
   static constexpr Index too_many_axes = INT32_MIN;
 
   constexpr Shape() = default;

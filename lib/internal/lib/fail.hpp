@@ -14,8 +14,10 @@ namespace tare {
 /// Such as "f32 [8, 3]".
 std::string describe(const Array& array);
 
-/// The indices of an element, such as "[2, 0]"; nothing for a scalar's.
+/// The indices of an element, such as [2, 0].
 Shape indices_of(const Shape& shape, Index element);
+
+/// The same as text; nothing for a scalar's.
 std::string position_in(const Shape& shape, Index element);
 
 /// Lets fmt print a T as the text that `text_of` gives.
@@ -65,6 +67,8 @@ inline void require_floating(std::string_view op, const Array& x, std::string_vi
 inline void require_same_dtype(std::string_view op, const Array& a, const Array& b) {
   if (a.dtype() != b.dtype()) refuse_dtypes(op, a, b);
 }
+
+void require_from_zero(std::string_view op, std::string_view setting, double value);
 
 /// Throws unless an array can have that shape.
 void require_valid(std::string_view op, const Shape& shape);

@@ -26,11 +26,15 @@ const Table& compiled_loops() noexcept;
 template <class Table>
 const Table& loops_for(Isa isa) noexcept {
   switch (isa) {
-#ifdef TARE_HAS_AVX2
+#ifdef TARE_HAS_SSE2
     case Isa::sse2:
       return compiled_loops<Table, Isa::sse2>();
+#endif
+#ifdef TARE_HAS_AVX2
     case Isa::avx2:
       return compiled_loops<Table, Isa::avx2>();
+#endif
+#ifdef TARE_HAS_AVX512
     case Isa::avx512:
       return compiled_loops<Table, Isa::avx512>();
 #endif

@@ -64,6 +64,9 @@ constexpr int channel_axis(Layout layout, int rank) {
   return layout == Layout::nchw ? 1 : rank - 1;
 }
 
+/// The first axis of space.
+constexpr int height_axis(Layout layout) { return layout == Layout::nchw ? 2 : 1; }
+
 /// The order of axes that takes an array from one layout to the other.
 Axes layout_order(int rank, Layout from, Layout to);
 

@@ -37,7 +37,12 @@ std::string read_file(const fs::path& path) {
   const std::uintmax_t size = size_of_file(path);
   if (size > std::uintmax_t{1} << 31)
     fail("{}: it has {} bytes; the limit is 2 GiB", path.string(), size);
-  std::string bytes(size, '\0');
+  std::string bytes;
+  try {
+    bytes.resize(size);
+  } catch (const std::bad_alloc&) {
+    fail("{}: out of memory for its {} bytes", path.string(), size);
+  }
   if (!open_file(path).read(bytes.data(), std::ssize(bytes)))
     fail("{}: reading it failed", path.string());
   return bytes;

@@ -9,13 +9,13 @@
 
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
+#include "lib/reading.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {
 namespace {
 
 constexpr Index most_bytes = Index{1} << 33;
-constexpr Index best_deflate_ratio = 1032;
 
 class IdxFile {
  public:
@@ -92,7 +92,7 @@ class IdxFile {
         file_bytes_ * (gzdirect(file_.get()) != 0 ? 1 : best_deflate_ratio)) {
       fail("{}: the file is cut off in {}: it has only {} bytes", name_, what, file_bytes_);
     }
-    Array result = Array::uninitialized(shape, dtype_of<T>);
+    Array result = room_to_read(name_, shape, dtype_of<T>);
     auto* const bytes = static_cast<std::byte*>(result.writable_data());
     read_exactly(bytes, static_cast<std::size_t>(result.size() * width), what);
     if constexpr (sizeof(T) > 1) {

@@ -8,6 +8,7 @@
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
 #include "lib/raw.hpp"
+#include "lib/reading.hpp"
 #include "lib/storage.hpp"
 #include "lib/text.hpp"
 
@@ -90,26 +91,30 @@ void widen_integers(const std::string& name, std::byte* bytes, Index count, cons
   }
 }
 
-}  // namespace
+struct NpyHeader {
+  Stored type;
+  Shape shape;
+  bool is_fortran_order;
+};
 
-Array decode_npy(const std::string& name, std::uint64_t bytes, const ReadBytes& read) {
-  const auto take = [&](void* to, std::size_t count, std::string_view what) {
-    if (count > bytes) fail("{}: the file is cut off in {}", name, what);
+NpyHeader read_header(const std::string& name, std::uint64_t bytes, const ReadBytes& read) {
+  const auto take = [&](void* to, std::size_t count) {
+    if (count > bytes) fail("{}: the file is cut off in its header", name);
     read(to, count);
     bytes -= count;
   };
   std::string start(std::min<std::uint64_t>(bytes, 8), '\0');
-  take(start.data(), start.size(), "its header");
+  take(start.data(), start.size());
   if (!start.starts_with(magic) || start.size() < 8)
     fail("{}: not an npy file (it does not start with NUMPY)", name);
   if (start[6] < 1 || start[6] > 3)
     fail("{}: npy version {} is not 1, 2 or 3", name, int{start[6]});
   std::uint32_t length = 0;
-  take(&length, start[6] == 1 ? 2 : 4, "its header");
+  take(&length, start[6] == 1 ? 2 : 4);
   if (length > most_header_bytes)
     fail("{}: the header claims {} bytes; the limit is {}", name, length, most_header_bytes);
   std::string header(length, '\0');
-  take(header.data(), length, "its header");
+  take(header.data(), length);
 
   const Stored type = type_in(name, header);
   const Shape shape = shape_in(name, header);
@@ -121,16 +126,28 @@ Array decode_npy(const std::string& name, std::uint64_t bytes, const ReadBytes& 
     fail("{}: the file is cut off: shape {} takes {} bytes, but {} are left", name, shape,
          data_bytes, bytes);
   if (data_bytes < bytes) fail("{}: {} bytes follow the array", name, bytes - data_bytes);
+  return {type, shape, order.starts_with("True")};
+}
 
-  Array array = Array::uninitialized(shape, type.dtype == DType::boolean ? DType::u8 : type.dtype);
+}  // namespace
+
+std::uint64_t decoded_bytes(const std::string& name, std::uint64_t bytes, const ReadBytes& read) {
+  const NpyHeader header = read_header(name, bytes, read);
+  return static_cast<std::uint64_t>(header.shape.elements()) * size_of(header.type.dtype);
+}
+
+Array decode_npy(const std::string& name, std::uint64_t bytes, const ReadBytes& read) {
+  const auto [type, shape, is_fortran_order] = read_header(name, bytes, read);
+  const std::uint64_t data_bytes = static_cast<std::uint64_t>(shape.elements()) * type.width;
+  Array array = room_to_read(name, shape, type.dtype == DType::boolean ? DType::u8 : type.dtype);
   auto* const data = static_cast<std::byte*>(array.writable_data());
-  take(data, data_bytes, "its data");
+  read(data, data_bytes);
   for (std::uint64_t at = 0; type.is_big_endian && at < data_bytes; at += type.width)
     std::reverse(data + at, data + at + type.width);
   if (type.dtype == DType::i64 && (type.width < 8 || type.kind == 'u'))
     widen_integers(name, data, array.size(), type);
 
-  if (order.starts_with("True") && shape.rank() > 1) {
+  if (is_fortran_order && shape.rank() > 1) {
     Shape reversed;
     Axes back;
     for (int axis = shape.rank() - 1; axis >= 0; --axis) {

@@ -18,6 +18,9 @@ using ReadBytes = std::function<void(void* to, std::size_t count)>;
 /// `bytes` is the size of the whole; `name` starts the messages.
 Array decode_npy(const std::string& name, std::uint64_t bytes, const ReadBytes& read);
 
+/// The bytes that decode_npy's result would take, from the header alone.
+std::uint64_t decoded_bytes(const std::string& name, std::uint64_t bytes, const ReadBytes& read);
+
 /// What goes before the array's own bytes.
 std::string npy_header(const std::string& name, const Array& array);
 

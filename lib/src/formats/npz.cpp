@@ -6,13 +6,13 @@
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
 #include "lib/npz.hpp"
+#include "lib/reading.hpp"
 #include "npy.hpp"
 
 namespace tare {
 namespace {
 
 constexpr std::uint64_t most_bytes = std::uint64_t{1} << 33;
-constexpr std::uint64_t best_deflate_ratio = 1032;
 constexpr std::string_view suffix = ".npy";
 
 using Archive = std::unique_ptr<zip_t, void (*)(zip_t*)>;
@@ -28,22 +28,51 @@ Archive open_archive(const std::filesystem::path& path) {
   fail("{}: not an npz file, or one that is cut off ({})", path.string(), cause);
 }
 
-Array read_member(zip_t* archive, const zip_stat_t& member, const std::string& name) {
-  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file{
-      zip_fopen_index(archive, member.index, 0), zip_fclose};
-  if (!file) fail("{}: cannot be read: {}", name, zip_strerror(archive));
-  const auto read = [&](void* to, std::size_t count) {
-    const zip_int64_t got = zip_fread(file.get(), to, count);
-    if (got < 0) fail("{}: the data is damaged ({})", name, zip_file_strerror(file.get()));
-    return static_cast<std::size_t>(got);
-  };
-  Array array = decode_npy(name, member.size, [&](void* to, std::size_t count) {
-    if (count > 0 && read(to, count) != count) fail("{}: the data is cut off", name);
-  });
-  // Reading to the end is also what makes libzip verify the checksum.
-  if (char extra = 0; read(&extra, 1) != 0) fail("{}: there are bytes after the array", name);
-  return array;
+std::string key_of(const zip_stat_t& member) {
+  const std::string_view name = member.name;
+  return std::string{name.substr(0, name.size() - suffix.size())};
 }
+
+// One array of the archive, to be read once from its start.
+class Member {
+ public:
+  Member(const std::filesystem::path& path, zip_t* archive, const zip_stat_t& member)
+      : name_{fmt::format("{}: '{}'", path.string(), key_of(member))},
+        bytes_{member.size},
+        file_{zip_fopen_index(archive, member.index, 0), zip_fclose} {
+    if (!file_) fail("{}: cannot be read: {}", name_, zip_strerror(archive));
+  }
+
+  std::uint64_t held_bytes() try {
+    return decoded_bytes(name_, bytes_, exact_reader());
+  } catch (const NotNumbers&) {
+    return 0;
+  }
+
+  Array array() {
+    Array result = decode_npy(name_, bytes_, exact_reader());
+    // Reading to the end is also what makes libzip verify the checksum.
+    if (char extra = 0; read(&extra, 1) != 0) fail("{}: there are bytes after the array", name_);
+    return result;
+  }
+
+ private:
+  std::size_t read(void* to, std::size_t count) {
+    const zip_int64_t got = zip_fread(file_.get(), to, count);
+    if (got < 0) fail("{}: the data is damaged ({})", name_, zip_file_strerror(file_.get()));
+    return static_cast<std::size_t>(got);
+  }
+
+  ReadBytes exact_reader() {
+    return [this](void* to, std::size_t count) {
+      if (count > 0 && read(to, count) != count) fail("{}: the data is cut off", name_);
+    };
+  }
+
+  std::string name_;
+  std::uint64_t bytes_;
+  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_;
+};
 
 std::map<std::string, Array> read_all(const std::filesystem::path& path, bool is_lenient) {
   const std::uintmax_t file_bytes = size_of_file(path);
@@ -62,13 +91,19 @@ std::map<std::string, Array> read_all(const std::filesystem::path& path, bool is
   if (total > file_bytes * best_deflate_ratio)
     fail("{}: it claims to expand to {} bytes, but has only {}", path.string(), total, file_bytes);
 
+  std::uint64_t held = 0;
+  for (const zip_stat_t& member : members) {
+    held += Member{path, archive.get(), member}.held_bytes();
+    if (held > most_bytes)
+      fail("{}: with its integers as i64 it expands past the limit of 8 GiB", path.string());
+  }
+
   std::map<std::string, Array> arrays;
   for (const zip_stat_t& member : members) {
-    std::string key = member.name;
-    key.resize(key.size() - suffix.size());
+    const std::string key = key_of(member);
     if (arrays.contains(key)) fail("{}: it holds '{}' twice", path.string(), key);
     try {
-      arrays[key] = read_member(archive.get(), member, fmt::format("{}: '{}'", path.string(), key));
+      arrays[key] = Member{path, archive.get(), member}.array();
     } catch (const NotNumbers&) {
       if (!is_lenient) throw;
       arrays[key] = {};

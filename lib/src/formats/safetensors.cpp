@@ -6,6 +6,7 @@
 
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
+#include "lib/reading.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {
@@ -27,22 +28,6 @@ struct Entry {
   Index begin;
   Index end;
 };
-
-// Checked before parsing, where each level of nesting would cost memory.
-bool nests_too_deep(std::string_view text) {
-  int depth = 0;
-  bool quoted = false;
-  for (std::size_t i = 0; i < text.size() && depth <= deepest_header; ++i) {
-    if (text[i] == '\\') {
-      ++i;
-    } else if (text[i] == '"') {
-      quoted = !quoted;
-    } else if (!quoted) {
-      depth += int{text[i] == '[' || text[i] == '{'} - int{text[i] == ']' || text[i] == '}'};
-    }
-  }
-  return depth > deepest_header;
-}
 
 std::vector<Index> sizes_in(const json& entry, const char* key, const std::string& where) {
   const auto list = entry.find(key);
@@ -92,7 +77,8 @@ json read_header(const std::string& file, std::istream& in, std::uintmax_t file_
   }
   std::string text(length, '\0');
   in.read(text.data(), static_cast<std::streamsize>(length));
-  if (nests_too_deep(text)) fail("{}: the header nests deeper than {}", file, deepest_header);
+  if (nests_deeper(text, deepest_header))
+    fail("{}: the header nests deeper than {}", file, deepest_header);
   json header = json::parse(text, nullptr, false);
   if (!header.is_object()) fail("{}: the safetensors header is not valid JSON", file);
   return header;
@@ -137,7 +123,7 @@ Safetensors read_from(std::istream& in, std::uintmax_t file_bytes, const std::st
 
   for (const Entry& entry : entries) {
     const bool is_mask = entry.dtype == DType::boolean;  // any byte but 0 means true
-    Array array = Array::uninitialized(entry.shape, is_mask ? DType::u8 : entry.dtype);
+    Array array = room_to_read(file, entry.shape, is_mask ? DType::u8 : entry.dtype);
     if (!in.read(static_cast<char*>(array.writable_data()), entry.end - entry.begin)) {
       fail("{}: reading tensor '{}' failed", file, entry.name);
     }

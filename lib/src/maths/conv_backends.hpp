@@ -28,16 +28,17 @@ Array convolve_by_winograd(const Convolution& conv, ConvPass pass, const Array& 
                            const Array& second);
 
 bool suits_shallow(const Convolution& conv, ConvPass pass);
-Array convolve_shallow(const Convolution& conv, ConvPass pass, const Array& first,
-                       const Array& second);
+Array convolve_by_shallow_product(const Convolution& conv, ConvPass pass, const Array& first,
+                                  const Array& second);
 
 /// The sum of the f32 arrays that `body(begin, end, array)` fills, one for each thread's share of
 /// [0, count). `cost` is as for `parallel_for`.
 Array sum_of_shares(const Shape& shape, Index count, Index cost,
                     const std::function<void(Index, Index, float*)>& body);
 
-/// For f32, and for bf16 on a CPU with instructions for it.
 bool onednn_has_bf16_instructions();
+
+/// For f32, and for bf16 on a CPU with instructions for it.
 Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first,
                          const Array& second);
 

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <array>
 #include <list>
 #include <tare/runtime.hpp>
+#include <unordered_map>
 
 #include "conv_backends.hpp"
 #include "lib/fail.hpp"
@@ -161,6 +163,11 @@ bool onednn_has_bf16_instructions() {
 Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first,
                          const Array& second) {
   Array result = Array::uninitialized(result_shape(conv, pass), first.dtype());
+  if (!has_room_for_onednn()) {
+    result = {};
+    return convolve_by_im2col(conv, pass, first.to(DType::f32), second.to(DType::f32))
+        .to(first.dtype());
+  }
   try {
     thread_local Planner planner;
     execute(planner.plan_for(conv, pass, first.dtype()), planner.stream(),

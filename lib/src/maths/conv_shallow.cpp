@@ -78,8 +78,8 @@ bool suits_shallow(const Convolution& conv, ConvPass pass) {
          conv.weight_shape().elements(1) * conv.output.width <= 1 << 16;
 }
 
-Array convolve_shallow(const Convolution& conv, ConvPass pass, const Array& first,
-                       const Array& second) {
+Array convolve_by_shallow_product(const Convolution& conv, ConvPass pass, const Array& first,
+                                  const Array& second) {
   const auto& product = loops<ProductLoops>();
   const Index taps = conv.weight_shape().elements(1);
   const Index width = conv.output.width;

@@ -1,12 +1,15 @@
 #include "gemm.hpp"
 
 #define EIGEN_DONT_PARALLELIZE
+// A stack that cannot grow is a crash, whereas a full heap is an error.
+#define EIGEN_STACK_ALLOCATION_LIMIT 16384
 #include <Eigen/Core>
 
 #include "../simd/loops.hpp"
 #include "lib/fail.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
+#include "lib/pool.hpp"
 #include "transpose.hpp"
 
 #ifdef TARE_HAS_ONEDNN
@@ -76,7 +79,7 @@ void gemm(Index m, Index n, Index k, Factor<W> a, Factor<W> b, W* c, bool accumu
 #ifdef TARE_HAS_ONEDNN
   constexpr Index smallest_for_onednn = 4096;
   if constexpr (std::is_same_v<W, float>) {
-    if (m * n * k >= smallest_for_onednn) {
+    if (m * n * k >= smallest_for_onednn && has_room_for_onednn()) {
       const dnnl_status_t status = dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', m,
                                               n, k, 1, a.data, a.transposed ? m : k, b.data,
                                               b.transposed ? k : n, accumulate ? 1.F : 0.F, c, n);

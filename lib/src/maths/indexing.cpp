@@ -23,6 +23,7 @@ Array for_each_row(const Array& x, const AxisMap& map, const Row& row) {
   Shape shape = x.shape();
   shape[map.axis] = map.positions();
   Array result = Array::uninitialized(shape, x.dtype());
+  if (result.size() == 0) return result;
   T* const y = static_cast<T*>(result.writable_data());
   const Index inner = shape.elements(map.axis + 1);
   parallel_for(shape.elements(0, map.axis + 1), inner, [&](Index begin, Index end) {
@@ -40,6 +41,7 @@ Array for_each_row(const Array& x, const AxisMap& map, const Row& row) {
 // Calls `link(offset in the indices, offset in x)`, where x has `size` positions along `axis`.
 template <class Link>
 void for_each_index(const Array& indices, int axis, Index size, const Link& link) {
+  if (indices.size() == 0) return;
   const Index inner = indices.shape().elements(axis + 1);
   const Index block = indices.shape().elements(axis);
   const Index* const chosen = indices.span<Index>().data();

@@ -37,6 +37,7 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b)
   const Array left = spread(a);
   const Array right = spread(b);
   Array product = Array::uninitialized(with_matrix_axes(batch, m, n), dtype);
+  if (product.size() == 0) return product.to(a.dtype());
 
   const auto multiply = [&]<class W>(W) {
     W* const c = product.writable<W>().data();

@@ -99,21 +99,6 @@ Array place_of(Reduction extreme, const Array& rows) {
   return result;
 }
 
-Array softmax(const Array& x, bool logarithm) {
-  const Array wide = x.to(work_dtype(x.dtype()));
-  Array result = Array::uninitialized(x.shape(), wide.dtype());
-  const Index length = x.shape()[-1];
-  const auto run = [&]<class W>(void (*loop)(const W*, W*, Index, Index, bool)) {
-    W* const y = result.writable<W>().data();
-    parallel_for(x.size() / length, 4 * length, [&](Index begin, Index end) {
-      loop(wide.span<W>().data() + begin * length, y + begin * length, end - begin, length,
-           logarithm);
-    });
-  };
-  x.dtype() == DType::f64 ? run(loops<SoftmaxLoops>().wide) : run(loops<SoftmaxLoops>().narrow);
-  return result;
-}
-
 bool all_finite(const Array& x) {
   // Summed in f64, finite f32 values cannot overflow; f64 ones get a closer look if they do.
   std::atomic<bool> sums_are_finite = true;

@@ -1,4 +1,4 @@
-// ONNX files in and out. Link tare::onnx. docs/onnx.md lists the operators and the limits.
+// ONNX files in and out. Link tare::onnx. docs/onnx.md lists the operators.
 #pragma once
 
 #include <filesystem>

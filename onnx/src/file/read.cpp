@@ -85,13 +85,78 @@ fs::path inside_folder(const fs::path& model, const std::string& location) {
   return file;
 }
 
+std::uint64_t take_varint(std::string_view& bytes) {
+  std::uint64_t value = 0;
+  for (int shift = 0; !bytes.empty(); shift += 7) {
+    const auto byte = static_cast<std::uint8_t>(bytes[0]);
+    bytes.remove_prefix(1);
+    if (shift < 64) value |= std::uint64_t{byte & 0x7fU} << shift;
+    if (byte < 0x80) break;
+  }
+  return value;
+}
+
+// Counted in the bytes, since a parsed node takes a hundred times the room of the shortest one.
+// The way leads from a model to its graph, and then round: nodes, attributes, graphs. What is
+// damaged is left to the parser.
+void count_nodes(std::string_view bytes, int depth, Index& nodes) {
+  constexpr int round[] = {proto::AttributeProto::kGFieldNumber,
+                           proto::GraphProto::kNodeFieldNumber,
+                           proto::NodeProto::kAttributeFieldNumber};
+  constexpr int deepest = 100;  // as in the parser
+  enum Wire { varint = 0, eight_bytes = 1, sized = 2, four_bytes = 5 };
+  const int wanted = depth == 0 ? int{proto::ModelProto::kGraphFieldNumber} : round[depth % 3];
+  while (!bytes.empty() && depth <= deepest && nodes <= most_nodes) {
+    const auto tag = static_cast<std::uint32_t>(take_varint(bytes));
+    const auto wire = static_cast<int>(tag % 8);
+    if (wire == varint) take_varint(bytes);
+    const std::uint64_t size = wire == sized         ? take_varint(bytes)
+                               : wire == eight_bytes ? 8
+                               : wire == four_bytes  ? 4
+                                                     : 0;
+    if (tag == 0 || size > bytes.size()) return;
+    if (wire == sized && static_cast<int>(tag / 8) == wanted) {
+      nodes += depth % 3 == 1 ? 1 : 0;
+      count_nodes(bytes.substr(0, size), depth + 1, nodes);
+    }
+    bytes.remove_prefix(size);
+  }
+}
+
+// Summed before any is read: many tensors may name the same few bytes. One that is itself past a
+// limit counts for nothing, and is refused by name later.
+Index external_bytes_of(const TensorProto& tensor) try {
+  const ElementType* const type = find_element_type(tensor.data_type());
+  if (type == nullptr || tensor.data_location() != TensorProto::EXTERNAL) return 0;
+  return checked_shape(Integers{tensor.dims().begin(), tensor.dims().end()}).elements() *
+         type->bytes;
+} catch (const Error&) {
+  return 0;
+}
+
+Index external_bytes_of(const proto::GraphProto& graph) {
+  Index bytes = 0;
+  for (const TensorProto& tensor : graph.initializer()) bytes += external_bytes_of(tensor);
+  for (const proto::NodeProto& node : graph.node()) {
+    for (const proto::AttributeProto& attribute : node.attribute())
+      bytes += external_bytes_of(attribute.t()) + external_bytes_of(attribute.g());
+  }
+  return bytes;
+}
+
 class Reader {
  public:
   // With `keeps_data`, the message ends up holding all its tensors' values; without, none.
   Reader(const fs::path& path, bool keeps_data) : path_{path}, keeps_data_{keeps_data} {
     const std::string bytes = read_file(path);
+    Index nodes = 0;
+    count_nodes(bytes, 0, nodes);
+    if (nodes > most_nodes)
+      fail("{}: it has more than 2^20 nodes, which is the limit", path.string());
     if (bytes.size() > INT_MAX || !model.ParseFromString(bytes) || !model.has_graph())
       fail("{}: not an ONNX model, or one that is cut off or damaged", path.string());
+    if (external_bytes_of(model.graph()) > most_external_bytes)
+      fail("{}: its external data pass the limit of 16 GiB", path.string());
     try {
       graph = graph_of(*model.mutable_graph());
     } catch (const Error& error) {
@@ -143,8 +208,6 @@ class Reader {
       fail("its {} bytes at {} pass the end of {}, which has {}", needed, offset,
            printable(file.string()), size);
     }
-    if ((external_bytes_ += needed) > most_external_bytes)
-      fail("with it the external data pass the limit of 16 GiB");
     std::string& bytes = *tensor.mutable_raw_data();
     bytes.resize(static_cast<std::size_t>(needed));
     if (!open_file(file).seekg(offset).read(bytes.data(), needed))
@@ -190,7 +253,6 @@ class Reader {
   }
 
   Node node_of(proto::NodeProto& from) {
-    if (++nodes_ > most_nodes) fail("it has more than 2^20 nodes, which is the limit");
     Node node;
     node.op = is_own_domain(from.domain()) ? from.op_type() : from.domain() + '.' + from.op_type();
     node.name = from.name();
@@ -246,8 +308,6 @@ class Reader {
   fs::path path_;
   bool keeps_data_;
   std::set<std::string> unsupported_;
-  Index nodes_ = 0;
-  Index external_bytes_ = 0;
 };
 
 }  // namespace
@@ -263,7 +323,11 @@ Index type_of_dtype(DType dtype) {
       ->type;
 }
 
-Graph read_graph(const fs::path& path) { return Reader{path, false}.graph; }
+Graph read_graph(const fs::path& path) try {
+  return Reader{path, false}.graph;
+} catch (const std::bad_alloc&) {
+  fail("{}: out of memory while reading it", path.string());
+}
 
 std::string self_contained(const fs::path& path) {
   return bytes_of(Reader{path, true}.model, path);

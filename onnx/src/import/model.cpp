@@ -48,6 +48,7 @@ Tensor checked_input(const TensorInfo& info, const Tensor& x, const Precision& p
     fail("input {} is {}, but the model takes {}", quote(info.name), describe(x.value()),
          declaration_of(info));
   }
+  if (x.size() == 0) checked_shape(x.shape());  // operators multiply its other sizes
   return x.to(precision.of(info.dtype));
 }
 

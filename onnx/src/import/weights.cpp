@@ -212,7 +212,7 @@ class Assignment {
                                  BatchNormLayerOptions{.eps = call.number("epsilon", 1e-5),
                                                        .momentum = call.number("momentum", 0.9),
                                                        .convention = Convention::onnx});
-      Identity::is_held(own[2].parameter) = !step.follows_mode;
+      Identity::is_frozen(own[2].parameter) = !step.follows_mode;
       for (const NamedParameter& slot : own) slots_.erase(slot.name);
     }
     for (const std::string& name : order_) {

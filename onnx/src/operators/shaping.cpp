@@ -60,7 +60,9 @@ Tensor reshaped(const Call& call) {
   for (int axis = 0; axis < std::ssize(sizes) && !call.flag("allowzero"); ++axis) {
     if (sizes[axis] == 0) sizes[axis] = call[0].shape()[axis_among(axis, call[0].rank())];
   }
-  return call[0].reshape(sizes);
+  Tensor y = call[0].reshape(sizes);
+  if (y.size() == 0) checked_shape(y.shape());  // no element holds its other sizes down
+  return y;
 }
 
 Tensor flattened(const Call& call) {

@@ -1,7 +1,7 @@
 // What the command does with ONNX files. In a build without ONNX, each says what to install.
 #pragma once
 
-#include "tools/models.hpp"
+#include "tools/model_file.hpp"
 
 namespace tare {
 

@@ -64,6 +64,8 @@ int run_bench(const Bench& flags, bool json) {
           {"op", what.op},
           {"shape", std::vector<Index>{what.shape.begin(), what.shape.end()}},
           {"layout", layout},
+          {"dtype", name_of(what.dtype)},
+          {"threads", num_threads()},
           {"ms", ms},
           {"ratio", quantile(ratios, 0.5)},
           {"quartiles", {quantile(ratios, 0.25), quantile(ratios, 0.75)}}};

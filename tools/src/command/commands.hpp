@@ -8,7 +8,7 @@
 #include <tare/fit.hpp>
 #include <vector>
 
-#include "tools/models.hpp"
+#include "tools/model_file.hpp"
 
 namespace tare::command {
 
@@ -107,5 +107,8 @@ int eval(const Eval& flags);
 int check(const Check& flags, bool json);
 int run_bench(const Bench& flags, bool json);
 int list(bool json);
+
+/// The one that the command line names.
+int run_subcommand(int argc, char** argv);
 
 }  // namespace tare::command

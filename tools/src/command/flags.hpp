@@ -1,4 +1,4 @@
-// Kinds of flag that several commands have.
+// Reading the command line.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -49,6 +49,7 @@ void add_list(CLI::App& app, const std::string& flag, std::vector<std::string>& 
               const std::string& help);
 
 void add_threads(CLI::App& app);
+
 void add_train_flags(CLI::App& app, Train& flags);
 void add_predict_flags(CLI::App& app, Predict& flags);
 

@@ -7,16 +7,9 @@
 #include "lib/text.hpp"
 #include "tensor_files.hpp"
 #include "tools/onnx_models.hpp"
+#include "train/run_files.hpp"
 
 namespace tare::command {
-namespace {
-
-void require_other_file(const std::string& output, const std::filesystem::path& input) {
-  if (std::error_code error; std::filesystem::equivalent(output, input, error))
-    fail("{}: the output would replace a file that is read", output);
-}
-
-}  // namespace
 
 int run_onnx(const RunOnnx& flags, bool json) {
   require_other_file(flags.output, flags.model);
@@ -28,7 +21,9 @@ int run_onnx(const RunOnnx& flags, bool json) {
     for (const auto& [name, x] : read_tensors(flags.inputs)) inputs[name] = x.value();
   }
   const std::map<std::string, Array> outputs = run_model(flags.model, inputs);
-  write_safetensors({outputs}, flags.output);
+  Named written;
+  written.insert(outputs.begin(), outputs.end());
+  write_tensors(written, flags.output);
   for (const auto& [name, y] : outputs) {
     const nlohmann::ordered_json line{
         {"output", printable(name)},
@@ -40,8 +35,11 @@ int run_onnx(const RunOnnx& flags, bool json) {
 }
 
 int export_onnx(const ExportOnnx& flags) {
-  require_other_file(flags.output, model_file(flags.folder));
-  require_other_file(flags.output, graph_file(flags.folder));
+  const RunFiles run{flags.folder};
+  for (const auto& file : {run.model, run.checkpoint, run.metrics, run.report, run.graph}) {
+    if (std::error_code error; std::filesystem::equivalent(flags.output, file, error))
+      fail("{}: the output would replace a file of the run; name another", flags.output);
+  }
   const std::string about = export_run(flags.folder, flags.output);
   std::cerr << "saved " << printable(flags.output) << ": " << about;
   return 0;

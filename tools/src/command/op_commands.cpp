@@ -1,7 +1,6 @@
 // The commands that the op catalogue drives.
 #include <iostream>
 #include <nlohmann/json.hpp>
-#include <tare/formats.hpp>
 
 #include "commands.hpp"
 #include "lib/fail.hpp"
@@ -14,16 +13,9 @@ using Json = nlohmann::ordered_json;
 int eval(const Eval& flags) {
   const Op& op = find_op(flags.op);
   const Settings settings = op.settings(flags.settings);
-  std::error_code error;
-  if (std::filesystem::equivalent(flags.input, flags.output, error)) {
-    fail("{}: the outputs would replace the inputs; name another file", flags.output);
-  }
-  Safetensors results;
-  for (const auto& [name, value] : evaluate_op(op, read_tensors(flags.input), settings)) {
-    results.arrays[name] = value.value();
-  }
-  results.metadata = {{"op", flags.op}, {"attributes", nlohmann::json(settings.values()).dump()}};
-  write_safetensors(results, flags.output);
+  require_other_file(flags.output, flags.input);
+  write_tensors(evaluate_op(op, read_tensors(flags.input), settings), flags.output,
+                {{"op", flags.op}, {"attributes", nlohmann::json(settings.values()).dump()}});
   return 0;
 }
 

@@ -3,11 +3,12 @@
 
 #include "commands.hpp"
 #include "lib/text.hpp"
+#include "train/run_files.hpp"
 
 namespace tare::command {
 
 int predict(const Predict& flags, bool json) {
-  const LoadedModel loaded = load_model(model_file(flags.folder));
+  const LoadedModel loaded = load_model(RunFiles{flags.folder}.model);
   const Preparation& preparation = loaded.preparation;
   const TensorDataset examples = preparation.examples(flags.data, flags.read);
   const DataLegend legend = examples.legend();

@@ -69,6 +69,20 @@ Shape parse_shape(std::string_view flag, std::string text) {
   return shape;
 }
 
+void write_tensors(const Named& tensors, const std::filesystem::path& path,
+                   const std::map<std::string, std::string>& metadata) {
+  const bool is_npz = lowered(path.extension().string()) == ".npz";
+  std::map<std::string, Array> arrays;
+  for (const auto& [name, x] : tensors)
+    arrays[name] = is_npz && x.dtype() == DType::bf16 ? x.value().to(DType::f32) : x.value();
+  is_npz ? write_npz(arrays, path) : write_safetensors({arrays, metadata}, path);
+}
+
+void require_other_file(const std::filesystem::path& output, const std::filesystem::path& input) {
+  if (std::error_code error; std::filesystem::equivalent(output, input, error))
+    fail("{}: the output would replace a file that is read; name another", output.string());
+}
+
 Named read_tensors(const std::filesystem::path& path) {
   if (lowered(path.extension().string()) == ".npy")
     fail("{0}: an npy file has no names; give an npz file, or to compare --raw NAME={0}",

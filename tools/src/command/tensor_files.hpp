@@ -11,6 +11,13 @@ namespace tare::command {
 /// npz if its name ends so, else safetensors.
 Named read_tensors(const std::filesystem::path& path);
 
+/// Likewise. NumPy has no bf16, so there it goes as f32; nor has it metadata.
+void write_tensors(const Named& tensors, const std::filesystem::path& path,
+                   const std::map<std::string, std::string>& metadata = {});
+
+/// Throws if writing `output` would replace `input`.
+void require_other_file(const std::filesystem::path& output, const std::filesystem::path& input);
+
 /// Those of the file and of the raw dumps, in the shapes and dtypes that the flags give.
 Named gather_tensors(const Op& op, const Compare& flags);
 

@@ -1,7 +1,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
+#include <cstring>
 #include <iostream>
 #include <tare/tare.hpp>
 
@@ -13,6 +15,7 @@
 #include "progress.hpp"
 #include "tools/onnx_models.hpp"
 #include "train/ranks.hpp"
+#include "train/run_files.hpp"
 
 namespace tare::command {
 namespace {
@@ -37,6 +40,16 @@ std::string line_of(const EpochMetrics& metrics) {
   return line + fmt::format("  {:.3g} ms/step", metrics.ms_per_step);
 }
 
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::strchr("_-./", c) != nullptr;
+  };
+  if (std::all_of(text.begin(), text.end(), is_plain)) return text;
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? R"('\'')" : std::string(1, c);
+  return word + "'";
+}
+
 void tell_end(const FitResult& result, const FitOptions& options, bool did_nothing) {
   if (result.end == FitEnd::out_of_patience)
     std::cerr << fmt::format(
@@ -45,14 +58,16 @@ void tell_end(const FitResult& result, const FitOptions& options, bool did_nothi
   if (options.out.empty() || result.history.empty()) return;
   if (did_nothing)
     std::cerr << fmt::format(
-        "the run is already at step {}; more --epochs or --steps take it further\n",
-        result.history.back().step);
-  std::cerr << printable(fmt::format("saved {0}; see {1}", model_file(options.out).string(),
-                                     (options.out / "report.html").string()))
+        "the run is already at step {}; {} it further\n", result.history.back().step,
+        result.end == FitEnd::out_of_patience ? "a larger --patience takes"
+                                              : "more --epochs or --steps take");
+  const RunFiles files{options.out};
+  std::cerr << printable(
+                   fmt::format("saved {0}; see {1}", files.model.string(), files.report.string()))
             << '\n';
   if (result.end == FitEnd::interrupted || result.end == FitEnd::stopped)
-    std::cerr << printable(
-                     fmt::format("to go on: tare train --resume --out {}", options.out.string()))
+    std::cerr << printable(fmt::format("to go on: tare train --resume --out {}",
+                                       shell_word(options.out.string())))
               << '\n';
 }
 
@@ -64,12 +79,11 @@ struct OnnxSource {
 
 OnnxSource onnx_source(const std::string& model, const FitOptions& options) {
   if (options.out.empty()) return {model};
-  const std::filesystem::path kept = graph_file(options.out);
+  const RunFiles files{options.out};
+  const std::filesystem::path& kept = files.graph;
   std::error_code error;
   const bool is_there = std::filesystem::exists(kept, error);
-  if (is_there && options.resume &&
-      std::filesystem::exists(options.out / "checkpoint.safetensors", error))
-    return {kept};
+  if (is_there && options.resume && std::filesystem::exists(files.checkpoint, error)) return {kept};
   std::string bytes = self_contained_model(model);
   if (is_there && !options.overwrite && !std::filesystem::equivalent(model, kept, error) &&
       read_file(kept) != bytes)
@@ -132,9 +146,13 @@ int train(const Train& flags, bool json) {
     if (++steps == 1 && profile && metrics.step < metrics.last_step)
       profile->by_name.clear();  // it warms up
     if (!progress) {
-      saved_flags = flags.saved;          // not before, since resuming loads the old ones
-      if (!source.bytes_to_keep.empty())  // the folder is held by now
-        replace_file(graph_file(options.out), std::exchange(source.bytes_to_keep, {}));
+      saved_flags = flags.saved;            // not before, since resuming loads the old ones
+      if (!source.bytes_to_keep.empty()) {  // the folder is held by now
+        const RunFiles files{options.out};
+        // An older run's weights must never lie beside this graph.
+        if (std::error_code error; options.overwrite) std::filesystem::remove(files.model, error);
+        replace_file(files.graph, std::exchange(source.bytes_to_keep, {}));
+      }
       if (options.resume)
         preamble += metrics.step > 1
                         ? fmt::format("resuming after step {}\n", metrics.step - 1)

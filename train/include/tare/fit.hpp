@@ -112,6 +112,10 @@ struct FitOptions {
   Checkpoint also_saved{};  ///< Further parts, such as a callback's own state.
   std::map<std::string, std::string> metadata{};  ///< For model.safetensors.
   std::string title{};                            ///< Of the report.
+
+  /// What `loss` divides by, if that is not the number of rows: with class weights, the sum of the
+  /// labels' weights. Ranks, and the batches of an evaluation, are weighed by it.
+  std::function<double(const Tensor& targets)> loss_weight{};
 };
 
 /// Why a run ended. After `stopped` (by `steps` or a callback) and `interrupted` it can resume.

@@ -1,5 +1,4 @@
 #include <atomic>
-#include <cmath>
 #include <tare/mpi.hpp>
 
 #include "lib/fail.hpp"
@@ -9,11 +8,6 @@ namespace tare {
 namespace {
 
 std::atomic<bool> one_lives;
-
-void require_weight(std::string_view op, double weight) {
-  if (!(weight >= 0) || std::isinf(weight))
-    fail("DataParallel::{}: the weight must be finite and 0 or more, not {}", op, weight);
-}
 
 }  // namespace
 
@@ -55,7 +49,7 @@ Batches DataParallel::share(const Batches& batches) const { return state_->ranks
 
 Gradients DataParallel::gradient(Tape& tape, const Tensor& loss, const Parameters& parameters,
                                  double weight, const GradientOptions& options) const {
-  require_weight("gradient", weight);
+  require_from_zero("DataParallel::gradient", "the weight", weight);
   if (loss.size() != 1)
     fail("DataParallel::gradient: the loss must have one element, but is {}",
          describe(loss.value()));
@@ -64,7 +58,7 @@ Gradients DataParallel::gradient(Tape& tape, const Tensor& loss, const Parameter
 }
 
 double DataParallel::mean(double value, double weight) const {
-  require_weight("mean", weight);
+  require_from_zero("DataParallel::mean", "the weight", weight);
   return state_->ranks->mean("DataParallel::mean", value, weight).value;
 }
 

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <list>
 #include <tare/runtime.hpp>
 #include <thread>
 
@@ -22,6 +23,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::int64_t longest_message = 1 << 28;  // MPI counts elements in an int
 constexpr std::int64_t any_size = -1;
 constexpr auto longest_wait_after_failing = 10s;
+constexpr auto longest_wait_while_unwinding = 2s;
 
 // False if `patience` ran out. A long wait sleeps, and leaves the core to a rank that has work.
 bool wait_for(MPI_Request& request, Clock::duration patience) {
@@ -128,22 +130,40 @@ void MpiRanks::leave(bool is_unwinding) {
   // The exception's handler is yet to print its message, and then the exit ends the job. A program
   // that started MPI itself would wait in its MPI_Finalize instead.
   if (is_unwinding && started_mpi_) return;
-  if (!one_has_left_) roll_call({Answer::leaving, "", 0});
+  if (!one_has_left_) {
+    // The others may be in a call of the program's own, which only that handler can end.
+    const auto patience = is_unwinding ? longest_wait_while_unwinding : Clock::duration::max();
+    const std::vector<Answer> answers = gather({Answer::leaving, "", 0}, patience);
+    if (answers.empty()) return;
+    note_failure(answers, "");
+  }
   MPI_Comm_free(&world_);
   if (started_mpi_) MPI_Finalize();
 }
 
-MpiRanks::Answer MpiRanks::roll_call(const Answer& own, std::string message) {
-  std::vector<Answer> answers(count);
+std::vector<MpiRanks::Answer> MpiRanks::gather(const Answer& own, Clock::duration patience) {
+  std::vector<Answer> answers(count, own);
   MPI_Request request = MPI_REQUEST_NULL;
-  MPI_Iallgather(&own, sizeof own, MPI_BYTE, answers.data(), sizeof own, MPI_BYTE, world_,
-                 &request);
-  if (!wait_for(request, own.state == Answer::failed ? longest_wait_after_failing
-                                                     : Clock::duration::max())) {
+  MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, answers.data(), sizeof own, MPI_BYTE, world_, &request);
+  if (wait_for(request, patience)) return answers;
+  // A collective cannot be cancelled, so MPI may write here until the process ends.
+  static std::list<std::vector<Answer>> abandoned;
+  abandoned.push_back(std::move(answers));
+  return {};
+}
+
+MpiRanks::Answer MpiRanks::roll_call(const Answer& own, std::string message) {
+  const std::vector<Answer> answers = gather(
+      own, own.state == Answer::failed ? longest_wait_after_failing : Clock::duration::max());
+  if (answers.empty()) {
     fmt::print(stderr, "tare: rank {}: {}\n", rank, printable(message));
     MPI_Abort(world_, 2);
   }
+  note_failure(answers, std::move(message));
+  return answers[0];
+}
 
+void MpiRanks::note_failure(const std::vector<Answer>& answers, std::string message) {
   const auto first_that = [&](const auto& holds) {
     return static_cast<int>(std::find_if(answers.begin(), answers.end(), holds) - answers.begin());
   };
@@ -164,7 +184,6 @@ MpiRanks::Answer MpiRanks::roll_call(const Answer& own, std::string message) {
     failure_ = fmt::format("the ranks are out of step: rank 0 is in {}, but rank {} in {}",
                            answers[0].text(), astray, answers[astray].text());
   }
-  return answers[0];
 }
 
 MpiRanks::Answer MpiRanks::meet(const Answer& own) {

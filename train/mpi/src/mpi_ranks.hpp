@@ -2,7 +2,9 @@
 
 #include <mpi.h>
 
+#include <chrono>
 #include <optional>
+#include <vector>
 
 #include "train/ranks.hpp"
 
@@ -27,7 +29,13 @@ class MpiRanks : public Ranks {
  private:
   struct Answer;
 
-  /// Returns rank 0's answer, and sets `failure_` unless all the ranks are at one with it.
+  /// Every rank's answer, or none if `patience` ran out.
+  std::vector<Answer> gather(const Answer& own, std::chrono::steady_clock::duration patience);
+
+  /// Sets `failure_` unless all the ranks are at one with rank 0. `message` is this rank's.
+  void note_failure(const std::vector<Answer>& answers, std::string message);
+
+  /// Both of those. Returns rank 0's answer.
   Answer roll_call(const Answer& own, std::string message = {});
 
   /// The same, but it throws that failure.

@@ -216,8 +216,8 @@ Examples array_examples(const std::string& path, const Recipe& recipe, const Rea
     x = unsqueeze(x, 0).value();  // one example alone
   x = as_inputs(path, x);
   const std::optional<Index> label = parse_integer(recipe.label);
-  if (recipe.source == Recipe::Source::arrays && label && x.rank() == 2 &&
-      example_of(x) == Shape{recipe.example.elements() + 1})
+  if (recipe.source == Recipe::Source::arrays && label && x.rank() == 2 && *label >= 0 &&
+      *label < x.shape()[1] && example_of(x) == Shape{recipe.example.elements() + 1})
     x = cut_column(x, *label).first;
   if (example_of(x) != recipe.example) return {x};
   if (recipe.features.empty() && recipe.source != Recipe::Source::plain &&

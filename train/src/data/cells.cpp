@@ -43,15 +43,34 @@ bool take_digits(std::string_view& text, char decimal, std::string& digits) {
   }
 }
 
+// utf8proc sorts a run of accents in quadratic time, so it gets a long text in pieces. Nothing
+// combines with a later ASCII character; where there is none, the cut is between any two.
+std::string case_folded(std::string_view text) {
+  constexpr std::size_t longest = 512;
+  std::string result;
+  while (!text.empty()) {
+    std::size_t cut = std::min(longest, text.size());
+    if (cut < text.size()) {
+      while (cut > 0 && (text[cut] & 0x80) != 0) --cut;
+      if (cut == 0) cut = longest;
+      while (cut < text.size() && (text[cut] & 0xc0) == 0x80) ++cut;
+    }
+    const std::string piece{text.substr(0, cut)};
+    const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> plain{
+        utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(piece.c_str())),
+        std::free};
+    result += plain ? reinterpret_cast<const char*>(plain.get()) : piece.c_str();
+    text.remove_prefix(cut);
+  }
+  return result;
+}
+
 }  // namespace
 
 std::string folded(std::string_view cell) {
   std::string text = lowered(cell);
-  if (std::any_of(text.begin(), text.end(), [](char c) { return (c & 0x80) != 0; })) {
-    const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> plain{
-        utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(text.c_str())), std::free};
-    if (plain) text = reinterpret_cast<const char*>(plain.get());
-  }
+  if (std::any_of(text.begin(), text.end(), [](char c) { return (c & 0x80) != 0; }))
+    text = case_folded(text);
   std::replace_if(
       text.begin(), text.end(), [](char c) { return c == '\t' || c == '\n'; }, ' ');
   text.erase(

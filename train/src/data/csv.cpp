@@ -60,10 +60,12 @@ std::string read_text(const std::filesystem::path& path, const std::string& enco
           "windows-1252",
           path.string(), std::count(text.begin(), text.end(), '\n') + 1, encoding);
     }
+    if (text.size() > std::size_t{1} << 31)
+      fail("{}: it is past the limit of 2 GiB as UTF-8", path.string());
   }
-  if (text.size() > std::size_t{1} << 31)
-    fail("{}: it is past the limit of 2 GiB as UTF-8", path.string());
-  while (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  std::string_view rest = text;
+  while (rest.starts_with(byte_order_mark)) rest.remove_prefix(byte_order_mark.size());
+  text.erase(0, text.size() - rest.size());
   return text;
 }
 

@@ -6,6 +6,7 @@
 
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
+#include "lib/reading.hpp"
 #include "lib/storage.hpp"
 #include "lib/text.hpp"
 #include "sources.hpp"
@@ -43,7 +44,7 @@ Array room_for_inputs(const std::string& name, const Shape& shape, DType dtype) 
       shape.elements() * static_cast<Index>(size_of(dtype)) > most_data_bytes)
     fail("{}: its inputs would be {} {}, which is empty or past the limit of 8 GiB", name, dtype,
          shape);
-  return Array::uninitialized(shape, dtype);
+  return room_to_read(name, shape, dtype);
 }
 
 PreparedData prepare_data(const std::string& source, const DataOptions& options) {
@@ -51,6 +52,8 @@ PreparedData prepare_data(const std::string& source, const DataOptions& options)
   if (kind != Source::table && (!options.ignore.empty() || !options.text.empty() ||
                                 (kind != Source::arrays && !options.label.empty())))
     fail("{}: it is not a table, so it has no columns to name", source);
+  if (!(options.test_share > 0 && options.test_share < 1))
+    fail("{}: the test share {} is not between 0 and 1", source, options.test_share);
   if (kind != Source::images && options.image_size)
     fail("{}: only a folder of images is resized", source);
   if (kind == Source::plain && options.task == Task::regress)
@@ -124,8 +127,10 @@ std::vector<std::string> Preparation::answers(const Tensor& given) const {
       // Down to a millionth of the target's spread, however far from zero it lies.
       const Scaling& scaling = targets.scalings[i];
       const double value = scaling.mean + scaling.scale * row[i];
-      const int digits = std::min(
-          7 + static_cast<int>(std::log10(std::max(std::abs(value) / scaling.scale, 1.0))), 17);
+      if (!std::isfinite(value))
+        fail("answers: the output {} is past the range of f64 in the label's units", row[i]);
+      const int digits =
+          7 + static_cast<int>(std::log10(std::clamp(std::abs(value) / scaling.scale, 1.0, 1e10)));
       text += fmt::format("{}{:.{}g}", i > 0 ? "," : "", value, digits);
     }
   }

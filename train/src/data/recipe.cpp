@@ -5,7 +5,9 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "cells.hpp"
 #include "lib/fail.hpp"
+#include "lib/reading.hpp"
 #include "lib/text.hpp"
 
 namespace tare {
@@ -33,16 +35,28 @@ Scaling scaling_in(const json& entry) {
   return scaling;
 }
 
+// The JSON library would cast any number.
+Index count_in(const json& value) {
+  if (!value.is_number_unsigned() || value.get<std::uint64_t>() > std::numeric_limits<Index>::max())
+    fail("Preparation: a size is {}, not a whole number", abridged(value.dump()));
+  return value;
+}
+
+Shape shape_in(const json& list) {
+  std::vector<Index> sizes;
+  for (const json& size : list.get_ref<const json::array_t&>()) sizes.push_back(count_in(size));
+  return sizes;
+}
+
 Recipe recipe_in(const json& all) {
   Recipe recipe{.source = named<Recipe::Source>(all.at("source"), source_names),
-                .example = all.at("example").get<std::vector<Index>>(),
-
+                .example = shape_in(all.at("example")),
                 .label = all.at("label"),
                 .has_pixels = all.at("pixels"),
                 .separator = all.at("separator").get<std::string>()[0],
                 .decimal = all.at("decimal").get<std::string>()[0],
                 .dates = named<DateOrder>(all.at("dates"), order_names),
-                .columns = all.at("columns")};
+                .columns = count_in(all.at("columns"))};
   all.at("classes").get_to(recipe.targets.classes);
   all.at("answers_are_numbers").get_to(recipe.targets.are_numbers);
   for (const json& target : all.at("targets"))
@@ -119,12 +133,9 @@ std::string Recipe::to_json() const {
 }
 
 Recipe Recipe::from_json(const std::string& text) {
-  const auto shallow = [](int depth, json::parse_event_t, json&) {
-    if (depth > 8) fail("Preparation: its JSON nests deeper than 8");
-    return true;
-  };
+  if (nests_deeper(text, 8)) fail("Preparation: its JSON nests deeper than 8");
   try {
-    return recipe_in(json::parse(text, shallow));
+    return recipe_in(json::parse(text));
   } catch (const json::exception& error) {
     fail("Preparation: not what to_json gave ({})", error.what());
   }

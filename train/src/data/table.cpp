@@ -15,6 +15,7 @@ namespace tare {
 namespace {
 
 constexpr Index most_columns = 65536;
+constexpr Index most_cells_left_out = Index{1} << 26;
 constexpr Index rows_searched = 200;  // for the header
 constexpr int longest_footer = 20;
 constexpr std::size_t sample_bytes = 4 << 20;
@@ -127,7 +128,9 @@ Table::Table(const std::string& path, const std::vector<std::string>& wanted,
   for (Index i = 0; i < records_->length(header); ++i) {
     columns.push_back(options.header ? std::string{records_->cell(header, i)}
                                      : std::to_string(i + 1));
-    places_.emplace(name_key(columns.back()), columns.size() - 1);
+    const Index place = std::ssize(columns) - 1;
+    places_.emplace(name_key(columns.back()), place);
+    if (!exact_places_.emplace(columns.back(), place).second) exact_places_[columns.back()] = -1;
   }
   choose_rows(options.header ? header : -1, options);
   drop_footer(options);
@@ -137,6 +140,9 @@ Table::Table(const std::string& path, const std::vector<std::string>& wanted,
 void Table::choose_rows(Index header, const ReadOptions& options) {
   const Records& records = *records_;
   const Index width = std::ssize(columns);
+  Index named = width;
+  while (named > 0 && columns[named - 1].empty()) --named;
+  Index left_out = 0;  // they cost as much time and memory as others, and no room in the file
   std::vector<Index> short_rows;
   for (Index record = header + 1; record < records.size(); ++record) {
     const Index cells = filled(records, record);
@@ -156,6 +162,10 @@ void Table::choose_rows(Index header, const ReadOptions& options) {
     }
     if (records.length(record) < width && cells > 1 && !columns[records.length(record)].empty())
       short_rows.push_back(record + 1);
+    left_out += std::max<Index>(named - records.length(record), 0);
+    if (left_out > most_cells_left_out)
+      fail("{}: by row {}, rows that end early lack more than 2^26 cells, the limit", name,
+           record + 1);
     rows_.push_back(record);
   }
   if (!short_rows.empty())
@@ -215,8 +225,9 @@ std::optional<Index> Table::find(std::string_view column) const {
   const auto [first, last] = places_.equal_range(name_key(column));
   if (first == last) return std::nullopt;
   if (std::next(first) == last) return first->second;
-  const auto is_exact = [&](const auto& place) { return columns[place.second] == column; };
-  if (std::count_if(first, last, is_exact) == 1) return std::find_if(first, last, is_exact)->second;
+  if (const auto exact = exact_places_.find(column);
+      exact != exact_places_.end() && exact->second >= 0)
+    return exact->second;
   fail("{}: columns {} and {} are both named '{}'", name, first->second + 1,
        std::next(first)->second + 1, column);
 }

@@ -44,7 +44,8 @@ class Table {
 
   std::unique_ptr<const Records> records_;
   std::vector<Index> rows_;
-  std::multimap<std::string, Index> places_;
+  std::multimap<std::string, Index> places_;                // by the name in one case
+  std::map<std::string, Index, std::less<>> exact_places_;  // -1 for a name that comes twice
 };
 
 }  // namespace tare

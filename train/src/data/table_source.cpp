@@ -306,6 +306,9 @@ Examples table_examples(const std::string& path, const Recipe& recipe, const Rea
   if (!absent.empty())
     fail("{}: the model needs the column{} {}, but it has {}", path, absent.size() > 1 ? "s" : "",
          fmt::join(absent, ", "), table->column_list());
+  if (used.size() > table->columns.size())
+    fail("{}: the model needs {} columns, but it has only {}", path, used.size(),
+         table->column_list());
   if (table->rows() == 0) fail("{}: there are no rows under the header", path);
   if (const Index gaps =
           table->row_number(table->rows() - 1) - table->row_number(0) + 1 - table->rows();

@@ -17,8 +17,6 @@ constexpr std::size_t most_classes_guessed = 20;
 Rows choose_rows(const std::string& name, const std::vector<Index>& labels, Index own_test,
                  const DataOptions& options) {
   const Index count = std::ssize(labels);
-  if (!(options.test_share > 0 && options.test_share < 1))
-    fail("{}: the test share {} is not between 0 and 1", name, options.test_share);
   if (count - own_test < (own_test > 0 ? 2 : 3))
     fail("{}: {} examples are too few to train and test on", name, count);
   std::vector<bool> is_test(count);

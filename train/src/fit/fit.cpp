@@ -5,11 +5,13 @@
 #include <tare/tape.hpp>
 
 #include "autograd/profile.hpp"
+#include "identity.hpp"
 #include "interruption.hpp"
 #include "judging.hpp"
 #include "layers/walk.hpp"
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
+#include "lib/rewind.hpp"
 #include "lib/storage.hpp"
 #include "progress.hpp"
 #include "report.hpp"
@@ -40,7 +42,7 @@ void check(const Dataset& data, const FitOptions& options) {
 // Whether a batch norm would get one value for each channel from one example.
 bool needs_two_rows(Layer& model, const Dataset& data, const FitOptions& options) {
   const NoRecord pause;
-  const Generator before = default_generator();
+  const Rewind rewind;
   std::vector<const Module*> norms;
   for_each_module(model, [&](const std::string&, const Module& module) {
     const auto* const norm = dynamic_cast<const BatchNorm*>(&module);
@@ -55,28 +57,7 @@ bool needs_two_rows(Layer& model, const Dataset& data, const FitOptions& options
   }};
   const EvalMode mode{model};
   model(data.batches(2, {.layout = options.layout, .dtype = options.dtype})[0].inputs);
-  default_generator() = before;
   return found;
-}
-
-// FNV-1a over some rows from all through the data.
-Index fingerprint(const Dataset& data) {
-  constexpr Index most_rows = 256;
-  const Generator before = default_generator();
-  default_generator() = Generator{};
-  std::uint64_t hash = 0xcbf29ce484222325;
-  const Index count = std::min(data.size(), most_rows);
-  for (Index i = 0; i < count; ++i) {
-    const Index row = i * data.size() / count;
-    const Batch batch = data.get({&row, 1});
-    for (const Array& x : {batch.inputs.value(), batch.labels.value()}) {
-      for (const std::uint8_t byte :
-           std::span{static_cast<const std::uint8_t*>(x.data()), x.bytes()})
-        hash = (hash ^ byte) * 0x100000001b3;
-    }
-  }
-  default_generator() = before;
-  return static_cast<Index>(hash);
 }
 
 class Run {
@@ -99,11 +80,7 @@ class Run {
     if (options.out.empty() && ranks_.count == 1) return;
     if (!options.out.empty() && ranks_.rank == 0) folder_.emplace(options);
     if (!options.out.empty()) interruption_.emplace();
-    identity_ = {{"examples", scalar(train.size()).value()},
-                 {"batch_size", scalar(options.batch_size).value()}};
-    // A user's own data set may give other values on every call.
-    if (const Index hash = fingerprint(train); hash == fingerprint(train))
-      identity_["fingerprint"] = scalar(hash).value();
+    identity_ = identity_of(train, options.batch_size);
     if (folder_ && folder_->resumes) resume();
     if (ranks_.count > 1) follow_rank_0();
   }
@@ -288,13 +265,10 @@ class Run {
         .add("fit", progress)
         .add("data", identity)
         .load(folder_->checkpoint, {.only_these = true});
-    for (const char* name : {"examples", "batch_size", "fingerprint"}) {
-      if (!identity.contains(name) || !identity_.contains(name)) continue;
-      if (identity[name].to_vector<Index>() == identity_[name].to_vector<Index>()) continue;
-      if (name == std::string_view{"fingerprint"})
-        fail("{}: the run began on other data than these", source);
-      fail("{}: the run began with {} {}, not {}", source, name, identity[name].item(),
-           identity_[name].item());
+    if (const std::optional<std::string> name = first_difference(identity, identity_)) {
+      if (name == "fingerprint") fail("{}: the run began on other data than these", source);
+      fail("{}: the run began with {} {}, not {}", source, *name, identity[*name].item(),
+           identity_[*name].item());
     }
     progress_ = RunProgress::unpack(progress, batches_, source);
     checkpoint_with(progress, identity).load(folder_->checkpoint);
@@ -302,15 +276,25 @@ class Run {
 
   // Only rank 0 has read the checkpoint, so the ranks need no folder in common.
   void follow_rank_0() {
+    const auto size_of_set = [](const Dataset* data) { return data != nullptr ? data->size() : 0; };
+    const StateDict own_settings{
+        {"learning rate", scalar(own_optimizer_ ? options_.learning_rate : 0).value()},
+        {"number of steps", tensor({scheduled_steps_, last_step_}).value()},
+        {"patience", scalar(options_.patience).value()},
+        {"flip or crop", tensor({Index{options_.flip}, options_.crop}).value()},
+        {"validation or test set", tensor({size_of_set(validation_), size_of_set(test_)}).value()}};
+    StateDict settings = own_settings;
     StateDict progress = progress_.pack();
     StateDict identity = identity_;
+    Index saves = folder_ ? 1 : 0;
     ranks_.broadcast(checkpoint_with(progress, identity));
-    for (const auto& [name, value] : identity_) {
-      if (!identity.contains(name) || identity[name].to_vector<Index>() == value.to_vector<Index>())
-        continue;
+    ranks_.broadcast(Checkpoint{}.add("settings", settings).add("saves", saves));
+    if (const auto name = first_difference(identity, identity_))
       fail("fit: its {} not the same as rank 0's",
            name == "batch_size" ? "batch size is" : "data are");
-    }
+    if (const auto name = first_difference(settings, own_settings))
+      fail("fit: its {} is not the same as rank 0's", *name);
+    if (saves != 0 && !interruption_) interruption_.emplace();
     progress_ = RunProgress::unpack(progress, batches_, "rank 0's state");
   }
 

@@ -1,6 +1,8 @@
 #include "interruption.hpp"
 
 #include <atomic>
+#include <csignal>
+#include <mutex>
 
 namespace tare {
 namespace {
@@ -8,18 +10,27 @@ namespace {
 constexpr int signals[] = {SIGINT, SIGTERM};
 std::atomic<bool> was_signalled;
 
+// Runs on several threads share one handler.
+std::mutex mutex;
+int users = 0;
+struct sigaction before[2];
+
 }  // namespace
 
 Interruption::Interruption() {
+  const std::lock_guard lock{mutex};
+  if (users++ > 0) return;
   was_signalled = false;
   struct sigaction noting {};
   noting.sa_handler = [](int) { was_signalled = true; };
   noting.sa_flags = SA_RESETHAND | SA_RESTART;
-  for (int i = 0; i < 2; ++i) sigaction(signals[i], &noting, &before_[i]);
+  for (int i = 0; i < 2; ++i) sigaction(signals[i], &noting, &before[i]);
 }
 
 Interruption::~Interruption() {
-  for (int i = 0; i < 2; ++i) sigaction(signals[i], &before_[i], nullptr);
+  const std::lock_guard lock{mutex};
+  if (--users > 0) return;
+  for (int i = 0; i < 2; ++i) sigaction(signals[i], &before[i], nullptr);
 }
 
 bool Interruption::has_come() const { return was_signalled; }

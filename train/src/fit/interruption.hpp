@@ -1,7 +1,5 @@
 #pragma once
 
-#include <csignal>
-
 namespace tare {
 
 /// While it lives, a first SIGINT or SIGTERM is only noted, and a second ends the program as usual.
@@ -13,9 +11,6 @@ class Interruption {
   ~Interruption();
 
   bool has_come() const;
-
- private:
-  struct sigaction before_[2]{};
 };
 
 }  // namespace tare

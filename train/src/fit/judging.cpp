@@ -8,6 +8,8 @@
 #include <tare/tape.hpp>
 
 #include "layers/walk.hpp"
+#include "lib/fail.hpp"
+#include "lib/rewind.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {
@@ -58,6 +60,11 @@ Tensor loss_of(const FitOptions& options, const Tensor& outputs, const Tensor& t
 }
 
 double loss_weight(const FitOptions& options, const Batch& batch) {
+  if (options.loss_weight) {
+    const double weight = options.loss_weight(batch.labels);
+    require_from_zero("fit", "what loss_weight gives", weight);
+    return weight;
+  }
   if (options.loss || is_floating(batch.labels.dtype()))
     return static_cast<double>(batch.inputs.shape()[0]);
   const std::vector<Index> labels = batch.labels.to_vector<Index>();
@@ -68,12 +75,12 @@ double loss_weight(const FitOptions& options, const Batch& batch) {
 Judgement judge(Layer& model, const Dataset& data, const FitOptions& options, Ranks& ranks) {
   const NoRecord pause;
   const EvalMode mode{model};
-  const Generator before = default_generator();
+  const Rewind rewind;
   const DataLegend legend = data.legend();
   Judgement judgement;
   std::vector<Answer>& answers = judgement.answers;
-  std::array<double, 5> sums{};
-  auto& [loss, squares, batches_of_values, right, answered] = sums;
+  std::array<double, 6> sums{};
+  auto& [loss, weights, squares, batches_of_values, right, answered] = sums;
 
   // A batch is no larger than a rank's share in training, for which it has the memory.
   const Index batch_size = divide_up(options.batch_size, ranks.count);
@@ -82,7 +89,9 @@ Judgement judge(Layer& model, const Dataset& data, const FitOptions& options, Ra
   for (Index i = ranks.rank; i < batches.size(); i += ranks.count) {
     const auto [inputs, targets] = batches[i];
     const Tensor outputs = model(inputs);
-    loss += static_cast<double>(inputs.shape()[0]) * loss_of(options, outputs, targets).item();
+    const double weight = loss_weight(options, {inputs, targets});
+    if (weight > 0) loss += weight * loss_of(options, outputs, targets).item();
+    weights += weight;
     if (!is_floating(targets.dtype()) && targets.rank() == 1 && outputs.rank() == 2 &&
         outputs.shape()[1] > 1) {
       add_classes(outputs, targets, i * batch_size, answers);
@@ -91,15 +100,15 @@ Judgement judge(Layer& model, const Dataset& data, const FitOptions& options, Ra
       ++batches_of_values;
     }
   }
-  default_generator() = before;
   for (const Answer& answer : answers) right += answer.given == answer.truth ? 1 : 0;
   answered = static_cast<double>(answers.size());
   ranks.sum("the sum of scores", sums);
 
-  const auto rows = static_cast<double>(data.size());
-  judgement.scores.loss = loss / rows;
+  if (weights == 0)
+    fail("fit: none of the {} examples to judge on counts in the loss", data.size());
+  judgement.scores.loss = loss / weights;
   if (batches_of_values > 0) {
-    judgement.scores.rmse = std::sqrt(squares / rows);
+    judgement.scores.rmse = std::sqrt(squares / static_cast<double>(data.size()));
   } else if (answered > 0) {
     judgement.scores.accuracy = right / answered;
   }

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <set>
 #include <tare/arithmetic.hpp>
 #include <tare/image.hpp>
 #include <tare/plot.hpp>

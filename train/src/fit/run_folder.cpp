@@ -14,11 +14,7 @@ namespace tare {
 
 namespace fs = std::filesystem;
 
-RunFolder::RunFolder(const FitOptions& options)
-    : model{options.out / "model.safetensors"},
-      checkpoint{options.out / "checkpoint.safetensors"},
-      metrics{options.out / "metrics.jsonl"},
-      report{options.out / "report.html"} {
+RunFolder::RunFolder(const FitOptions& options) : RunFiles{options.out} {
   make_folder(options.out);
   if (DIR* const folder = opendir(options.out.c_str())) {
     lock_ = {folder, closedir};

@@ -3,10 +3,12 @@
 #include <filesystem>
 #include <tare/fit.hpp>
 
+#include "train/run_files.hpp"
+
 namespace tare {
 
 /// The folder of a run, held against other processes while this lives.
-class RunFolder {
+class RunFolder : public RunFiles {
  public:
   /// Throws if it cannot be written, is in use, or holds a run that was not to be resumed or
   /// replaced.
@@ -14,10 +16,6 @@ class RunFolder {
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
 
-  std::filesystem::path model;
-  std::filesystem::path checkpoint;
-  std::filesystem::path metrics;
-  std::filesystem::path report;
   bool resumes = false;
 
  private:

@@ -17,7 +17,6 @@ Trial::Trial(bool widens) : outer_{std::exchange(innermost, this)}, widens_{wide
 
 Trial::~Trial() {
   for (auto undo = undo_.rbegin(); undo != undo_.rend(); ++undo) (*undo)();
-  if (!same_state(default_generator(), generator_)) default_generator() = generator_;
   innermost = outer_;
 }
 

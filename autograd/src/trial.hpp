@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "autograd/identity.hpp"
+#include "lib/rewind.hpp"
 
 namespace tare {
 
 /// A scope in which a function is evaluated for a gradient check. At its end, every refill of a
-/// parameter and every draw from the default generator on this thread is undone.
+/// parameter on this thread and every draw from the default generator is undone.
 class Trial {
  public:
   /// With `widens`, parameters read as f64.
@@ -39,7 +40,7 @@ class Trial {
  private:
   Trial* outer_;
   bool widens_;
-  Generator generator_ = default_generator();
+  Rewind rewind_;
   std::vector<std::function<void()>> undo_;
   std::unordered_map<Id, Tensor> substitutes_;
   std::list<std::pair<Generator, Generator>> stand_ins_;  // as first seen, and as drawn from

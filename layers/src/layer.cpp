@@ -1,0 +1,77 @@
+// Calling a layer, so that errors and traces know its path.
+#include <optional>
+#include <tare/module.hpp>
+
+#include "autograd/trace.hpp"
+#include "layers/walk.hpp"
+#include "lib/fail.hpp"
+
+namespace tare {
+namespace {
+
+// An error on its way out through the layers. Each adds the path from itself to the last one.
+struct LayerError : Error {
+  LayerError(const std::string& what, const std::string& where, const Module* from)
+      : Error{where.empty() ? what : fmt::format("{}, in layer {}", what, where)},
+        cause{what},
+        path{where},
+        layer{from} {}
+
+  std::string cause;
+  std::string path;
+  const Module* layer;
+};
+
+std::string path_within(const Module& outer, const Module* inner) {
+  std::string path;
+  for_each_module(for_reading(outer), [&](const std::string& at, Module& module) {
+    if (&module == inner) path = at;
+  });
+  return path;
+}
+
+// Tells the tapes that want to know which layer is running.
+class Running {
+ public:
+  explicit Running(const Layer& layer)
+      : outer_{innermost},
+        place_{{joined_path(Place::here().layer,
+                            outer_ != nullptr ? path_within(*outer_, &layer) : ""),
+                Place::here().rule_of}} {
+    if (outer_ == nullptr) {
+      Parameters named;
+      for_each_slot(for_reading(layer), [&](const std::string& path, Parameter& parameter) {
+        named.push_back({path, parameter});
+      });
+      name_parameters(named);
+    }
+    innermost = &layer;  // last, since all before it may throw
+  }
+  Running(const Running&) = delete;
+  Running& operator=(const Running&) = delete;
+  ~Running() { innermost = outer_; }
+
+ private:
+  static inline thread_local const Layer* innermost = nullptr;
+  const Layer* outer_;
+  AtPlace place_;
+};
+
+}  // namespace
+
+Tensor Layer::operator()(const Tensor& x) const {
+  std::optional<Running> running;
+  if (Place::is_wanted()) running.emplace(*this);
+  try {
+    Tensor y = forward(x);
+    if (LayerObserver::current != nullptr) LayerObserver::current->tell(*this, y);
+    return y;
+  } catch (const LayerError& error) {
+    throw LayerError{error.cause, joined_path(path_within(*this, error.layer), error.path), this};
+  } catch (const Error& error) {
+    if (typeid(error) != typeid(Error)) throw;  // a user's own kind stays what it is
+    throw LayerError{error.what(), "", this};
+  }
+}
+
+}  // namespace tare

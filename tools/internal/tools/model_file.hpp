@@ -1,0 +1,27 @@
+// The file in which `tare train` keeps a model.
+#pragma once
+
+#include <filesystem>
+#include <tare/data_files.hpp>
+
+#include "tools/models.hpp"
+
+namespace tare {
+
+/// Whether the examples are taken as they are, and the classes are their own numbers.
+bool is_plain(const Preparation& preparation);
+
+/// What a model's file holds beside the weights.
+std::map<std::string, std::string> model_metadata(const ModelSpec& spec,
+                                                  const Preparation& preparation);
+
+struct LoadedModel {
+  Sequential model;
+  DType dtype;
+  Preparation preparation;
+};
+
+/// In eval mode. Throws unless `tare train` wrote it.
+LoadedModel load_model(const std::filesystem::path& path, Layout layout = default_layout);
+
+}  // namespace tare

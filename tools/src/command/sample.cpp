@@ -1,0 +1,76 @@
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "lib/fail.hpp"
+#include "lib/file.hpp"
+#include "lib/text.hpp"
+#include "tensor_files.hpp"
+#include "tools/samples.hpp"
+
+namespace tare::command {
+
+namespace fs = std::filesystem;
+
+int sample(const SampleFlags& flags, bool json) {
+  constexpr Index most_elements_in_header = 1 << 16;
+  const Op& op = find_op(flags.op);
+  TestInputs samples = make_samples(op, {flags.settings, flags.shape, flags.dtype, flags.seed});
+  const fs::path output = flags.output.value_or(flags.op + "_samples");
+  const std::string ending = lowered(output.extension().string());
+  const bool is_one_case = ending == ".npz" || ending == ".safetensors";
+  if (flags.only || is_one_case) {
+    std::string names;
+    for (const TestInput& each : samples.cases) names += (names.empty() ? "" : ", ") + each.name;
+    std::erase_if(samples.cases, [&](const TestInput& each) {
+      return each.name != lowered(flags.only.value_or("ordinary"));
+    });
+    if (samples.cases.empty())
+      fail("--case: {} has no '{}'; it has {}", op.name, *flags.only, names);
+  }
+  const bool fits_header = !samples.cases[0].has_own_shape &&
+                           samples.cases[0].tensors("dy").size() <= most_elements_in_header;
+  if (ending == ".h" && !fits_header)
+    fail("{}: a header takes cases of up to {} elements", output.string(), most_elements_in_header);
+
+  std::vector<std::pair<fs::path, const TestInput*>> files;  // the header has no one case
+  if (is_one_case || ending == ".h") {
+    files.emplace_back(output, is_one_case ? samples.cases.data() : nullptr);
+  } else {
+    for (const TestInput& each : samples.cases) {
+      for (const char* format : {".npz", ".safetensors"})
+        files.emplace_back(output / (each.name + format), &each);
+    }
+    if (fits_header) files.emplace_back(output / (flags.op + ".h"), nullptr);
+    make_folder(output);
+  }
+  for (const auto& [path, each] : files) {
+    if (std::error_code error; !flags.overwrite && fs::exists(path, error))
+      fail("{}: it is already there; name another -o, or add --overwrite", path.string());
+  }
+
+  std::string set;
+  for (const std::string& word : samples.words) set += " --set " + word;
+  for (const auto& [path, each] : files) {
+    each != nullptr ? write_tensors(each->tensors, path)
+                    : replace_file(path, c_header(op, samples, flags.dtype));
+    const std::string purpose =
+        each != nullptr ? each->purpose : "the cases in C, with expected values and tolerances";
+    if (json) {
+      std::cout << nlohmann::ordered_json{{"file", printable(path.string())},
+                                          {"purpose", purpose},
+                                          {"attributes", op.settings(samples.words).values()}}
+                << '\n';
+    } else if (is_one_case || path.extension() != ".safetensors") {
+      std::cout << fmt::format("{:<40} {}\n", printable(path.string()), purpose);
+    }
+  }
+  if (!json && ending != ".h") {
+    std::cout << fmt::format(
+        "{}Add your kernel's y and gradients, then: tare compare {} FILE{}{}\n",
+        is_one_case ? "" : "Each case is there as .safetensors too.\n", op.name, printable(set),
+        flags.dtype == DType::bf16 ? " --dtype bf16" : "");
+  }
+  return 0;
+}
+
+}  // namespace tare::command

@@ -1,0 +1,194 @@
+// The subcommands, with their flags.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <tare/tare.hpp>
+
+#include "flags.hpp"
+#include "lib/fail.hpp"
+#include "tensor_files.hpp"
+#include "tools/bench.hpp"
+#include "train/ranks.hpp"
+
+namespace tare::command {
+namespace {
+
+constexpr const char* output_flag = "-o,--output,--out";
+
+void add_settings(CLI::App& app, std::vector<std::string>& words) {
+  add_list(app, "--set", words, "An attribute, as KEY=VALUE");
+}
+
+void add_shape(CLI::App& app, std::optional<Shape>& shape) {
+  app.add_option_function<std::string>(
+      "--shape", [&shape](const std::string& text) { shape = parse_shape("--shape", text); },
+      "Of a norm's x, such as 2,6,4,4");
+}
+
+void add_compare_flags(CLI::App& app, Compare& flags) {
+  app.add_option("OP", flags.op, "One that 'tare list' shows")->required();
+  app.add_option("FILE", flags.file, "Its inputs and outputs by name, as safetensors or npz");
+  add_settings(app, flags.settings);
+  app.add_option("--tolerance", flags.tolerance,
+                 "The share of its size by which an element may be off");
+  add_list(app, "--raw", flags.raw, "One tensor as NAME=FILE: a raw dump, or an npy file");
+  add_list(app, "--shape", flags.shapes,
+           "Of the dumps of x and dy, such as 2,6,4,4; or NAME=SHAPE");
+  add_list(app, "--dtype", flags.dtypes,
+           "Of the dumps, or of the values that a file holds in a wider one; or NAME=DTYPE");
+}
+
+void add_sample_flags(CLI::App& app, SampleFlags& flags) {
+  app.add_option("OP", flags.op, "One that 'tare list' shows")->required();
+  app.add_option(output_flag, flags.output,
+                 "A folder, by default OP_samples; or one .npz, .safetensors or .h file");
+  add_settings(app, flags.settings);
+  add_shape(app, flags.shape);
+  add_choice(app, "--dtype", flags.dtype, {DType::f32, DType::f64, DType::f16, DType::bf16},
+             "Of x and dy");
+  app.add_option("--case", flags.only, "Only this one, such as large_mean");
+  app.add_option("--seed", flags.seed, "For the values")->transform(whole_number(0));
+  app.add_flag("--overwrite", flags.overwrite, "Replace files that are already there");
+}
+
+void add_trace_flags(CLI::App& app, TraceFlags& flags) {
+  app.allow_extras();  // an expression may start with a minus
+  app.footer(
+      "Give an expression and a value for each name: tare trace \"tanh(x*w + b)\" x=2 w=-3 b=1");
+  app.add_option("--op", flags.op, "Trace this op instead: a norm as its definition, and fused");
+  add_settings(app, flags.settings);
+  add_shape(app, flags.shape);
+  app.add_option("--svg", flags.svg, "Draw the tape in this file, with Graphviz");
+  app.add_option("--html", flags.html, "Write a page that steps through both passes");
+  app.add_option("--dot", flags.dot, "Write the graph in Graphviz's language");
+}
+
+void add_bench_flags(CLI::App& app, Bench& flags) {
+  app.add_option("OP", flags.ops, "By default, all")->check(CLI::IsMember(bench::ops));
+  add_shape(app, flags.shape);
+  add_choice(app, "--dtype", flags.dtype, {DType::f32, DType::f64, DType::f16, DType::bf16},
+             "Of x and dy");
+  add_threads(app);
+}
+
+std::vector<std::string> words_left(const CLI::App& app) {
+  std::vector<std::string> words = app.remaining();
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  for (auto word = words.begin(); word != dashes; ++word) {
+    if (word->starts_with("--")) throw Error{app.get_name() + ": there is no flag " + *word};
+  }
+  if (dashes != words.end()) words.erase(dashes);
+  return words;
+}
+
+}  // namespace
+
+int run_subcommand(int argc, char** argv) {
+  CLI::App app{"Trains small neural networks, and runs and checks tare's ops.", "tare"};
+  app.set_version_flag("--version", version);
+  app.require_subcommand(0, 1);
+  bool json = false;
+
+  Train train_flags;
+  CLI::App* const train_command =
+      app.add_subcommand("train", "Train a model to classify or regress");
+  add_train_flags(*train_command, train_flags);
+
+  Predict predict_flags;
+  CLI::App* const predict_command =
+      app.add_subcommand("predict", "Print a trained model's answer for each example");
+  add_predict_flags(*predict_command, predict_flags);
+
+  RunOnnx run_flags;
+  CLI::App* const run_command = app.add_subcommand("run", "Run an ONNX model on tensors in a file");
+  run_command->add_option("MODEL", run_flags.model, "An ONNX file")->required();
+  run_command
+      ->add_option("INPUTS", run_flags.inputs, "Safetensors or npz, by name; or one npy file")
+      ->required();
+  run_command->add_option(output_flag, run_flags.output, "The safetensors or npz file to write")
+      ->required();
+
+  ExportOnnx export_flags;
+  CLI::App* const export_command = app.add_subcommand("export", "Write a trained model as ONNX");
+  export_command->add_option("DIR", export_flags.folder, "The --out folder of a run")->required();
+  export_command->add_option(output_flag, export_flags.output, "The ONNX file to write")
+      ->required();
+
+  Eval eval_flags;
+  CLI::App* const eval_command = app.add_subcommand(
+      "eval", "Run one op on a safetensors or npz file; given dy, its gradients too");
+  eval_command->add_option("OP", eval_flags.op, "One that 'tare list' shows")->required();
+  eval_command->add_option("IN", eval_flags.input, "The inputs, by name")->required();
+  eval_command->add_option(output_flag, eval_flags.output, "The safetensors or npz file to write")
+      ->required();
+  add_settings(*eval_command, eval_flags.settings);
+
+  Compare compare_flags;
+  CLI::App* const compare_command =
+      app.add_subcommand("compare", "Judge your own kernel by its inputs and outputs");
+  add_compare_flags(*compare_command, compare_flags);
+
+  SampleFlags sample_flags;
+  CLI::App* const sample_command =
+      app.add_subcommand("sample", "Write inputs worth testing a kernel on");
+  add_sample_flags(*sample_command, sample_flags);
+
+  TraceFlags trace_flags;
+  CLI::App* const trace_command =
+      app.add_subcommand("trace", "Show the forward and backward pass, step by step");
+  add_trace_flags(*trace_command, trace_flags);
+
+  Check check_flags;
+  CLI::App* const check_command =
+      app.add_subcommand("check", "Check ops' gradients against finite differences");
+  check_command->add_option("OP", check_flags.ops, "By default, all");
+  check_command->add_option("--order", check_flags.order, "Check derivatives 1 to this")
+      ->transform(whole_number(1, 3))
+      ->capture_default_str();
+
+  Bench bench_flags;
+  CLI::App* const bench_command =
+      app.add_subcommand("bench", "Time the norms against the speed of memory");
+  add_bench_flags(*bench_command, bench_flags);
+
+  CLI::App* const list_command =
+      app.add_subcommand("list", "List the differentiable ops and their attributes");
+  for (CLI::App* command : {run_command, eval_command, compare_command, check_command})
+    add_threads(*command);
+  std::vector<std::string> names;
+  for (CLI::App* command : app.get_subcommands({})) {
+    names.push_back(command->get_name());
+    command->add_flag("--json", json, "Print JSON Lines and nothing else on standard output");
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return Ranks::current().rank == 0 ? app.exit(help) : 0;
+  } catch (const CLI::ExtrasError&) {
+    if (!app.get_subcommands().empty() || argv[1][0] == '-') throw;
+    fail("'{}' is not a command; there are {}, and --help says more", argv[1],
+         fmt::join(names, ", "));
+  }
+  instruction_set();  // refuses a bad TARE_ISA before any work
+  if (*train_command) {
+    complete_train_flags(*train_command, train_flags);
+    return train(train_flags, json);
+  }
+  if (*predict_command) return predict(predict_flags, json);
+  if (*run_command) return run_onnx(run_flags, json);
+  if (*export_command) return export_onnx(export_flags);
+  if (*eval_command) return eval(eval_flags);
+  if (*check_command) return check(check_flags, json);
+  if (*bench_command) return run_bench(bench_flags, json);
+  if (*list_command) return list(json);
+  if (*compare_command) return compare(compare_flags, json);
+  if (*sample_command) return sample(sample_flags, json);
+  if (*trace_command) {
+    trace_flags.words = words_left(*trace_command);
+    return trace(trace_flags, json);
+  }
+  fail("name a command: {}; --help says more", fmt::join(names, ", "));
+}
+
+}  // namespace tare::command

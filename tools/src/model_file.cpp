@@ -1,0 +1,92 @@
+#include "tools/model_file.hpp"
+
+#include <algorithm>
+
+#include "layers/walk.hpp"
+#include "lib/fail.hpp"
+#include "tools/onnx_models.hpp"
+#include "tools/settings.hpp"
+#include "train/run_files.hpp"
+
+namespace tare {
+
+bool is_plain(const Preparation& preparation) {
+  return !preparation.is_regression() &&
+         preparation.to_json() ==
+             Preparation{preparation.example(), preparation.outputs()}.to_json();
+}
+
+// Format 2 adds the preparation. Where the weights say as much, format 1 is written.
+std::map<std::string, std::string> model_metadata(const ModelSpec& spec,
+                                                  const Preparation& preparation) {
+  std::map<std::string, std::string> metadata{{"tare.format", "1"},
+                                              {"tare.model", spec.model},
+                                              {"tare.norm", spec.norm},
+                                              {"tare.example", to_string(spec.example)}};
+  if (!is_plain(preparation) || spec.model == onnx_model) {
+    metadata["tare.format"] = "2";
+    metadata["tare.preparation"] = preparation.to_json();
+  }
+  return metadata;
+}
+
+LoadedModel load_model(const std::filesystem::path& path, Layout layout) {
+  const Safetensors file = read_safetensors(path);
+  const auto note = [&](const std::string& key, const std::vector<std::string>& known) {
+    const auto found = file.metadata.find(key);
+    if (found == file.metadata.end())
+      fail("{}: not written by tare train: its metadata has no '{}'", path.string(), key);
+    if (!known.empty() && std::find(known.begin(), known.end(), found->second) == known.end()) {
+      fail("{}: this version of tare does not know {} '{}'", path.string(), key, found->second);
+    }
+    return found->second;
+  };
+  const bool is_prepared = note("tare.format", {"1", "2"}) == "2";
+  const AttributeSpec shape{"example"};
+  const Shape example =
+      Settings{path.string(), {&shape, 1}, {"example=" + note("tare.example", {})}}.sizes(
+          "example");
+  require_valid(path.string(), example);
+  const auto preparation_for = [&](Index classes) {
+    try {
+      return is_prepared ? Preparation{note("tare.preparation", {})}
+                         : Preparation{example, classes};
+    } catch (const Error& error) {
+      fail("{}: {}", path.string(), error.what());
+    }
+  };
+  const auto restored = [&](Sequential model, DType dtype, const Preparation& preparation) {
+    model.to(dtype);
+    restore_state(model, file.arrays, path.string());
+    model.eval();
+    return LoadedModel{std::move(model), dtype, preparation};
+  };
+  if (note("tare.model", {}) == onnx_model) {
+    const Preparation preparation = preparation_for(0);
+    const auto is_f64 = [](const auto& entry) { return entry.second.dtype() == DType::f64; };
+    return restored(
+        import_model(RunFiles{path.parent_path()}.graph,
+                     {onnx_model, "none", example, preparation.outputs()}, layout),
+        std::any_of(file.arrays.begin(), file.arrays.end(), is_f64) ? DType::f64 : DType::f32,
+        preparation);
+  }
+
+  ModelSpec spec{note("tare.model", model_names), note("tare.norm", norm_names), example};
+  const std::string last_name = spec.model == "cnn" ? "11.bias" : "4.bias";
+  const auto last = file.arrays.find(last_name);
+  if (last == file.arrays.end())
+    fail("{}: does not fit the model: '{}' is missing", path.string(), last_name);
+  require_floating(path.string(), last->second, last_name);
+  spec.classes = last->second.size();
+
+  // The file's own size bounds what a damaged shape could make the model allocate.
+  Index weights = 0;
+  for (const auto& [name, array] : file.arrays) weights += array.size();
+  const Index inputs = std::max(example[0], example.elements(spec.model == "cnn" ? 1 : 0));
+  if (inputs > weights || hidden_units * (inputs + spec.classes) > weights + (1 << 18))
+    fail("{}: its weights do not fit examples of shape {}", path.string(), example);
+  const Preparation preparation = preparation_for(spec.classes);
+  return restored(build_model(spec, layout), last->second.dtype(), preparation);
+}
+
+}  // namespace tare

@@ -1,0 +1,51 @@
+#include "identity.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "lib/rewind.hpp"
+
+namespace tare {
+namespace {
+
+// FNV-1a over some rows from all through the data.
+Index fingerprint(const Dataset& data) {
+  constexpr Index most_rows = 256;
+  const Rewind rewind;
+  default_generator() = Generator{};
+  std::uint64_t hash = 0xcbf29ce484222325;
+  const Index count = std::min(data.size(), most_rows);
+  for (Index i = 0; i < count; ++i) {
+    const Index row = i * data.size() / count;
+    const Batch batch = data.get({&row, 1});
+    for (const Array& x : {batch.inputs.value(), batch.labels.value()}) {
+      for (const std::uint8_t byte :
+           std::span{static_cast<const std::uint8_t*>(x.data()), x.bytes()})
+        hash = (hash ^ byte) * 0x100000001b3;
+    }
+  }
+  return static_cast<Index>(hash);
+}
+
+}  // namespace
+
+StateDict identity_of(const Dataset& data, Index batch_size) {
+  StateDict identity{{"examples", scalar(data.size()).value()},
+                     {"batch_size", scalar(batch_size).value()}};
+  if (const Index hash = fingerprint(data); hash == fingerprint(data))
+    identity["fingerprint"] = scalar(hash).value();
+  return identity;
+}
+
+std::optional<std::string> first_difference(const StateDict& a, const StateDict& b) {
+  for (const auto& [name, value] : a) {
+    const auto other = b.find(name);
+    if (other == b.end()) continue;
+    if (value.bytes() != other->second.bytes() ||
+        std::memcmp(value.data(), other->second.data(), value.bytes()) != 0)
+      return name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tare

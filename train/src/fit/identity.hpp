@@ -1,0 +1,16 @@
+// Telling whether a checkpoint, or another rank, belongs to the same run.
+#pragma once
+
+#include <optional>
+#include <tare/dataset.hpp>
+#include <tare/module.hpp>
+
+namespace tare {
+
+/// "examples", "batch_size" and, unless the data differ from call to call, "fingerprint".
+StateDict identity_of(const Dataset& data, Index batch_size);
+
+/// The first name that both hold, with different values.
+std::optional<std::string> first_difference(const StateDict& a, const StateDict& b);
+
+}  // namespace tare
