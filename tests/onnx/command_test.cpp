@@ -6,7 +6,11 @@ namespace {
 
 // Whether the exported model chooses the classes that `tare predict` does.
 void check_export_agrees(const Folder& folder) {
-  REQUIRE(tare_in(folder, "export run -o out.onnx").status == 0);
+  const Result exported = tare_in(folder, "export run -o out.onnx --json");
+  REQUIRE(exported.status == 0);
+  CHECK(exported.lines().at(0) == json{{"file", "out.onnx"},
+                                       {"opset", onnx::read_graph(folder / "out.onnx").opset},
+                                       {"needs_preparation", false}});
   Values predicted;
   for (const json& line : tare_in(folder, "predict run --json --data .").lines())
     predicted.push_back(line["prediction"]);
@@ -57,7 +61,9 @@ TEST_CASE("an export says so when its inputs must be prepared") {
   REQUIRE(
       tare_in(folder, "train --data data.npz --label y --model mlp --out run --steps 2").status ==
       0);
-  CHECK(holds(tare_in(folder, "export run -o out.onnx").err, "tare.preparation"));
+  const Result exported = tare_in(folder, "export run -o out.onnx --json");
+  CHECK(holds(exported.err, "tare.preparation"));
+  CHECK(exported.lines().at(0)["needs_preparation"] == true);
   CHECK(Preparation{onnx::read_graph(folder / "out.onnx").metadata.at("tare.preparation")}
             .is_regression());
 }

@@ -108,6 +108,14 @@ TEST_CASE("eval writes outputs, statistics and gradients, and ignores old output
   check_bad_input(tare_in(folder, "eval batch_norm in -o ./in"), "would replace");
 }
 
+TEST_CASE("eval lists its outputs in the dtypes that the file holds") {
+  const Folder folder;
+  write_safetensors({{{"x", zeros({2, 3}).to(DType::bf16).value()}}}, folder / "x");
+  CHECK(tare_in(folder, "eval relu x -o y").out == "y: bf16 [2, 3]\n");
+  CHECK(tare_in(folder, "eval relu x -o y.npz --json").out ==
+        "{\"output\":\"y\",\"dtype\":\"f32\",\"shape\":[2,3]}\n");
+}
+
 TEST_CASE("list and check print a line of JSON for each op and order") {
   const Folder folder;
   const std::vector<json> ops = tare_in(folder, "list --json").lines();

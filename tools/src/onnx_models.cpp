@@ -107,7 +107,7 @@ std::map<std::string, Array> run_model(const fs::path& path,
   return outputs;
 }
 
-std::string export_run(const fs::path& folder, const fs::path& path) {
+ExportedRun export_run(const fs::path& folder, const fs::path& path) {
   LoadedModel loaded = load_model(RunFiles{folder}.model, Layout::nchw);
   loaded.model.to(DType::f32);  // runtimes have few operators in f64
   const Preparation& preparation = loaded.preparation;
@@ -134,7 +134,7 @@ std::string export_run(const fs::path& folder, const fs::path& path) {
         "it is the network alone: its metadata 'tare.preparation' say how the data became its "
         "inputs, and what its outputs stand for\n";
   }
-  return lines;
+  return {result.opset, !is_plain(preparation), lines};
 }
 
 }  // namespace tare

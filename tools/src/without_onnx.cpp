@@ -23,6 +23,6 @@ std::map<std::string, Array> run_model(const fs::path& path,
                                        const std::map<std::string, Array>& /*inputs*/) {
   refuse(path);
 }
-std::string export_run(const fs::path& /*folder*/, const fs::path& path) { refuse(path); }
+ExportedRun export_run(const fs::path& /*folder*/, const fs::path& path) { refuse(path); }
 
 }  // namespace tare

@@ -17,7 +17,13 @@ std::string self_contained_model(const std::filesystem::path& path);
 std::map<std::string, Array> run_model(const std::filesystem::path& path,
                                        const std::map<std::string, Array>& inputs);
 
-/// Writes the model of a run, and returns some lines about the file.
-std::string export_run(const std::filesystem::path& folder, const std::filesystem::path& path);
+struct ExportedRun {
+  int opset = 0;
+  bool needs_preparation = false;  ///< The file is the network alone.
+  std::string about;               ///< Some lines for a person.
+};
+
+/// Writes the model of a run.
+ExportedRun export_run(const std::filesystem::path& folder, const std::filesystem::path& path);
 
 }  // namespace tare

@@ -21,27 +21,24 @@ int run_onnx(const RunOnnx& flags, bool json) {
     for (const auto& [name, x] : read_tensors(flags.inputs)) inputs[name] = x.value();
   }
   const std::map<std::string, Array> outputs = run_model(flags.model, inputs);
-  Named written;
-  written.insert(outputs.begin(), outputs.end());
-  write_tensors(written, flags.output);
-  for (const auto& [name, y] : outputs) {
-    const nlohmann::ordered_json line{
-        {"output", printable(name)},
-        {"dtype", name_of(y.dtype())},
-        {"shape", std::vector<Index>{y.shape().begin(), y.shape().end()}}};
-    std::cout << (json ? line.dump() : printable(name) + ": " + describe(y)) << '\n';
-  }
+  print_outputs(write_tensors({outputs.begin(), outputs.end()}, flags.output), json);
   return 0;
 }
 
-int export_onnx(const ExportOnnx& flags) {
+int export_onnx(const ExportOnnx& flags, bool json) {
   const RunFiles run{flags.folder};
   for (const auto& file : {run.model, run.checkpoint, run.metrics, run.report, run.graph}) {
     if (std::error_code error; std::filesystem::equivalent(flags.output, file, error))
       fail("{}: the output would replace a file of the run; name another", flags.output);
   }
-  const std::string about = export_run(flags.folder, flags.output);
-  std::cerr << "saved " << printable(flags.output) << ": " << about;
+  const ExportedRun exported = export_run(flags.folder, flags.output);
+  std::cerr << "saved " << printable(flags.output) << ": " << exported.about;
+  if (json) {
+    std::cout << nlohmann::ordered_json{{"file", printable(flags.output)},
+                                        {"opset", exported.opset},
+                                        {"needs_preparation", exported.needs_preparation}}
+              << '\n';
+  }
   return 0;
 }
 

@@ -10,12 +10,14 @@ namespace tare::command {
 
 using Json = nlohmann::ordered_json;
 
-int eval(const Eval& flags) {
+int eval(const Eval& flags, bool json) {
   const Op& op = find_op(flags.op);
   const Settings settings = op.settings(flags.settings);
   require_other_file(flags.output, flags.input);
-  write_tensors(evaluate_op(op, read_tensors(flags.input), settings), flags.output,
-                {{"op", flags.op}, {"attributes", nlohmann::json(settings.values()).dump()}});
+  const auto written =
+      write_tensors(evaluate_op(op, read_tensors(flags.input), settings), flags.output,
+                    {{"op", flags.op}, {"attributes", nlohmann::json(settings.values()).dump()}});
+  print_outputs(written, json);
   return 0;
 }
 

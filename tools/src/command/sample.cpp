@@ -51,8 +51,11 @@ int sample(const SampleFlags& flags, bool json) {
   std::string set;
   for (const std::string& word : samples.words) set += " --set " + word;
   for (const auto& [path, each] : files) {
-    each != nullptr ? write_tensors(each->tensors, path)
-                    : replace_file(path, c_header(op, samples, flags.dtype));
+    if (each != nullptr) {
+      write_tensors(each->tensors, path);
+    } else {
+      replace_file(path, c_header(op, samples, flags.dtype));
+    }
     const std::string purpose =
         each != nullptr ? each->purpose : "the cases in C, with expected values and tolerances";
     if (json) {

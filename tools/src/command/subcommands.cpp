@@ -177,8 +177,8 @@ int run_subcommand(int argc, char** argv) {
   }
   if (*predict_command) return predict(predict_flags, json);
   if (*run_command) return run_onnx(run_flags, json);
-  if (*export_command) return export_onnx(export_flags);
-  if (*eval_command) return eval(eval_flags);
+  if (*export_command) return export_onnx(export_flags, json);
+  if (*eval_command) return eval(eval_flags, json);
   if (*check_command) return check(check_flags, json);
   if (*bench_command) return run_bench(bench_flags, json);
   if (*list_command) return list(json);

@@ -1,6 +1,8 @@
 #include "tensor_files.hpp"
 
 #include <algorithm>
+#include <iostream>
+#include <nlohmann/json.hpp>
 #include <tare/formats.hpp>
 #include <tare/logic.hpp>
 #include <tare/reductions.hpp>
@@ -69,13 +71,24 @@ Shape parse_shape(std::string_view flag, std::string text) {
   return shape;
 }
 
-void write_tensors(const Named& tensors, const std::filesystem::path& path,
-                   const std::map<std::string, std::string>& metadata) {
+std::map<std::string, Array> write_tensors(const Named& tensors, const std::filesystem::path& path,
+                                           const std::map<std::string, std::string>& metadata) {
   const bool is_npz = lowered(path.extension().string()) == ".npz";
   std::map<std::string, Array> arrays;
   for (const auto& [name, x] : tensors)
     arrays[name] = is_npz && x.dtype() == DType::bf16 ? x.value().to(DType::f32) : x.value();
   is_npz ? write_npz(arrays, path) : write_safetensors({arrays, metadata}, path);
+  return arrays;
+}
+
+void print_outputs(const std::map<std::string, Array>& outputs, bool json) {
+  for (const auto& [name, y] : outputs) {
+    const nlohmann::ordered_json line{
+        {"output", printable(name)},
+        {"dtype", name_of(y.dtype())},
+        {"shape", std::vector<Index>{y.shape().begin(), y.shape().end()}}};
+    std::cout << (json ? line.dump() : printable(name) + ": " + describe(y)) << '\n';
+  }
 }
 
 void require_other_file(const std::filesystem::path& output, const std::filesystem::path& input) {

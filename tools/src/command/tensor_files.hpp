@@ -11,9 +11,13 @@ namespace tare::command {
 /// npz if its name ends so, else safetensors.
 Named read_tensors(const std::filesystem::path& path);
 
-/// Likewise. NumPy has no bf16, so there it goes as f32; nor has it metadata.
-void write_tensors(const Named& tensors, const std::filesystem::path& path,
-                   const std::map<std::string, std::string>& metadata = {});
+/// Likewise, and returns them as stored: NumPy has no bf16, so there it goes as f32; nor has it
+/// metadata.
+std::map<std::string, Array> write_tensors(const Named& tensors, const std::filesystem::path& path,
+                                           const std::map<std::string, std::string>& metadata = {});
+
+/// A line for each, with its name, dtype and shape.
+void print_outputs(const std::map<std::string, Array>& outputs, bool json);
 
 /// Throws if writing `output` would replace `input`.
 void require_other_file(const std::filesystem::path& output, const std::filesystem::path& input);
