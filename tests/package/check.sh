@@ -42,6 +42,13 @@ tar -xf "$build"/packages/tare-*.tar.gz -C "$work/prefix" --strip-components=1
 "$work/prefix/bin/tare" --version
 "$root/tests/package/complete.sh" "$work/prefix/bin/tare"
 
+echo "the links of the installed manual"
+grep -rEo --include='*.md' '\]\([A-Za-z0-9_./-]+[)#]' "$work/prefix/share/doc" |
+  while IFS='(' read -r page link; do
+    page=${page%:]}
+    [[ -e ${page%/*}/${link%?} ]] || { echo "$page links to ${link%?}, which is not there" && exit 1; }
+  done
+
 consume installed tare::tare "$(printf '%s;' "$readme" "$@")" -DCMAKE_PREFIX_PATH="$work/prefix"
 link_by_pkg_config tare "$readme"
 for part in "kernels $root/tests/layers/bare_kernels.cpp" "onnx $build/tests/docs/doc_onnx_1.cpp" \
