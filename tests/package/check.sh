@@ -1,17 +1,17 @@
 #!/usr/bin/env bash
-# Usage: check.sh [--shared] [PROGRAM.cpp]...
-# Builds and runs the manual's programs, and those given, outside the checkout. With --shared it
-# checks only the installed tree, of the preset of that name.
+# Usage: check.sh [--shared | --fetched] [PROGRAM.cpp]...
+# Builds and runs the manual's programs, and those given, outside the checkout: on the installed
+# tree, on that of the preset `shared`, or on a tare that the project fetches and builds itself.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp "$root/tests/package/CMakeLists.txt" "$work"
-preset=default build=$root/build
-if [[ ${1:-} == --shared ]]; then
-  preset=shared build=$root/build-shared
-  shift
-fi
+preset=default build=$root/build way=installed
+case ${1:-} in
+  --shared) preset=shared build=$root/build-shared && shift ;;
+  --fetched) way=fetched && shift ;;
+esac
 readme=$build/tests/docs/doc_README_1.cpp
 
 # Usage: consume WAY TARGET PROGRAMS [CMAKE_FLAG]...
@@ -37,6 +37,12 @@ link_by_pkg_config() {
 }
 
 "$root/dev" package --preset $preset 2>"$work/log" || { cat "$work/log" && exit 1; }
+if [[ $way == fetched ]]; then # this also covers a build without oneDNN, OpenMP or SIMD
+  consume fetched tare::tare "$(printf '%s;' "$readme" "$@")" \
+    -DTARE_ONEDNN=OFF -DTARE_OPENMP=OFF -DTARE_SIMD=OFF -DTARE_WERROR=ON
+  exit
+fi
+
 mkdir "$work/prefix"
 tar -xf "$build"/packages/tare-*.tar.gz -C "$work/prefix" --strip-components=1
 "$work/prefix/bin/tare" --version
@@ -59,11 +65,7 @@ for part in "kernels $root/tests/layers/bare_kernels.cpp" "onnx $build/tests/doc
 done
 [[ $preset == default ]] || exit 0
 
-# These two also cover the builds with the least: no oneDNN, OpenMP or SIMD; and xsimd alone.
-# With the main build's flags, ccache has some of the files already.
-werror=$(sed -n 's/^TARE_WERROR:BOOL=//p' "$root/build/CMakeCache.txt")
-consume fetched tare::tare "$(printf '%s;' "$readme" "$@")" \
-  -DTARE_ONEDNN=OFF -DTARE_OPENMP=OFF -DTARE_SIMD=OFF -DTARE_WERROR="$werror"
+# The build with the least: the kernels, on xsimd alone.
 consume added tare::kernels "$root/tests/layers/bare_kernels.cpp" \
   -DTARE_KERNELS_ONLY=ON -DTARE_SIMD=OFF -DCMAKE_CXX_FLAGS=-fno-exceptions \
   -DCMAKE_DISABLE_FIND_PACKAGE_{xtensor,Eigen3,fmt,nlohmann_json,ZLIB}=ON
