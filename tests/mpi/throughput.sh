@@ -7,7 +7,15 @@ tare=$1
 train=(train --data fashion-mnist --model cnn --threads 1 --steps 150 --json)
 mpirun=(mpirun -n 2 --allow-run-as-root --mca pml ob1 --mca btl_tcp_if_include lo --mca btl)
 
-ms_per_step() { "$@" 2>/dev/null | sed 's/.*"ms_per_step":\([0-9.]*\).*/\1/'; }
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+
+# Progress and errors share a stream, so it is shown only if the run fails.
+ms_per_step() {
+  "$@" 2>"$log" | sed 's/.*"ms_per_step":\([0-9.]*\).*/\1/' && return
+  cat "$log" >&2
+  return 1
+}
 
 echo "one rank (ms), shared memory (ms, ratio), TCP (ms, ratio)"
 for ((round = 0; round < ${2:-5}; ++round)); do
