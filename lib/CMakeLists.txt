@@ -9,12 +9,14 @@ tare_add_library(lib USES base SOURCES
   src/array.cpp src/checks.cpp src/generator.cpp src/pool.cpp src/print.cpp src/runtime.cpp
   src/shape.cpp src/text.cpp
   src/formats/file.cpp src/formats/idx.cpp src/formats/npy.cpp src/formats/npz.cpp
-  src/formats/safetensors.cpp
+  src/formats/replace_file.cpp src/formats/safetensors.cpp
+  src/threads/contention.cpp src/threads/cores.cpp src/threads/team.cpp
   src/maths/cast.cpp src/maths/conv.cpp src/maths/conv_im2col.cpp src/maths/elementwise.cpp
   src/maths/conv_shallow.cpp src/maths/conv_winograd.cpp
   src/maths/gemm.cpp src/maths/indexing.cpp src/maths/logic.cpp
   src/maths/matmul.cpp src/maths/pooling.cpp src/maths/rearrange.cpp
   src/maths/reduce.cpp src/maths/softmax.cpp src/maths/strided.cpp src/maths/window.cpp)
+tare_unite(tare_lib src/threads)
 tare_add_simd_sources(tare_lib src/simd/elementwise_loops.cpp src/simd/pooling_loops.cpp
                       src/simd/reduce_loops.cpp src/simd/softmax_loops.cpp
                       src/simd/product_loops.cpp src/simd/winograd_loops.cpp)
@@ -25,7 +27,7 @@ if(TARE_HAS_OPENMP)
   target_link_libraries(tare_lib PRIVATE OpenMP::OpenMP_CXX)
 endif()
 if(TARE_HAS_ONEDNN)
-  target_sources(tare_lib PRIVATE src/maths/conv_onednn.cpp)
+  target_sources(tare_lib PRIVATE src/maths/conv_onednn.cpp src/maths/onednn_guard.cpp)
   target_link_libraries(tare_lib PRIVATE DNNL::dnnl)
   target_compile_definitions(tare_lib PRIVATE TARE_HAS_ONEDNN)
 endif()

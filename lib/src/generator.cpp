@@ -6,10 +6,15 @@
 
 #include "lib/fail.hpp"
 #include "lib/parallel.hpp"
+#include "lib/rewind.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {
 namespace {
+
+// This thread's default generator while it is inside a Rewind.
+thread_local int rewinds = 0;
+thread_local Generator stand_in;
 
 // The 128 random bits at one position of a seed's stream (Salmon et al. 2011).
 std::array<std::uint64_t, 2> philox(std::uint64_t seed, std::uint64_t position) {
@@ -98,7 +103,17 @@ std::vector<Index> Generator::permutation(Index count) {
 
 Generator& default_generator() {
   static Generator generator;
-  return generator;
+  return rewinds > 0 ? stand_in : generator;
+}
+
+Rewind::Rewind() {
+  stand_in = before_;
+  ++rewinds;
+}
+
+Rewind::~Rewind() {
+  stand_in = before_;
+  --rewinds;
 }
 
 void manual_seed(std::uint64_t seed) { default_generator() = Generator{seed}; }

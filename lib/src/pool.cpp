@@ -7,11 +7,8 @@
 #include <vector>
 
 #include "lib/fail.hpp"
+#include "lib/lifetime.hpp"
 #include "lib/text.hpp"
-
-#ifdef _OPENMP
-#include <omp.h>
-#endif
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -66,7 +63,7 @@ void release(Block block) {
 #endif
 }
 
-bool memory_is_capped() {
+bool has_memory_limit() {
 #ifdef __linux__
   for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
     rlimit limit{};
@@ -74,15 +71,6 @@ bool memory_is_capped() {
   }
 #endif
   return false;
-}
-
-// Unlike num_threads(), the same inside a parallel loop, where every thread may call oneDNN.
-int team_size() {
-#ifdef _OPENMP
-  return omp_get_max_threads();
-#else
-  return 1;
-#endif
 }
 
 // Eight sizes to each doubling, so that near sizes share blocks and little is wasted.
@@ -147,7 +135,7 @@ class Pool {
     }
   }
 
-  std::mutex mutex_;
+  std::mutex& mutex_ = fork_safe_mutex<Pool>();
   std::vector<Block> kept_;  // oldest first
   PoolUsage usage_;
   std::size_t peak_ = 0;
@@ -199,10 +187,12 @@ std::shared_ptr<void> allocate_buffer(std::size_t bytes) {
   return {block.data, [block](void*) { pool().give_back(block); }};
 }
 
-bool has_room_for_onednn() {
-  static const bool is_capped = memory_is_capped();
-  if (!is_capped) return true;
-  const auto bytes = static_cast<std::size_t>(64 + 16 * team_size()) << 20;
+bool memory_is_capped() {
+  static const bool is_capped = has_memory_limit();
+  return is_capped;
+}
+
+bool has_room_for(std::size_t bytes) {
   const Block probe{acquire(bytes), bytes};
   if (probe.data != nullptr) release(probe);
   return probe.data != nullptr;

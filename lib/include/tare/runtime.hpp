@@ -5,8 +5,9 @@
 
 namespace tare {
 
-/// How many threads ops called from this thread may use. It starts as OMP_NUM_THREADS, or else the
-/// number of cores; without OpenMP it is 1.
+/// How many threads ops called from this thread use. It starts as OMP_NUM_THREADS, or else the
+/// number of cores, within a container's CPU quota; OMP_THREAD_LIMIT caps it. It is 1 without
+/// OpenMP, inside a parallel region, and in the child of a process that had threads when it forked.
 int num_threads();
 
 /// Sets that limit, for the calling thread alone. Throws unless `count` is 1 to 1024.

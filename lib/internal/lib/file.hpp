@@ -20,11 +20,8 @@ std::ifstream open_file(const std::filesystem::path& path);
 /// All its bytes. Throws if there are more than 2 GiB.
 std::string read_file(const std::filesystem::path& path);
 
-/// Removes what `replace_file` left in a folder when its process was killed. No other process may
-/// be writing there.
-void remove_stale_temporaries(const std::filesystem::path& folder);
-
-/// Writes the pieces to a temporary file beside `path`, syncs it and renames it.
+/// Writes the pieces to a temporary file beside `path`, syncs it and renames it. A file that was
+/// there keeps its permissions. It also removes the temporary files that killed processes left.
 void replace_file(const std::filesystem::path& path, std::span<const std::string_view> pieces);
 inline void replace_file(const std::filesystem::path& path, std::string_view bytes) {
   replace_file(path, std::span{&bytes, 1});

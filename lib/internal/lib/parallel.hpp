@@ -6,6 +6,26 @@
 
 namespace tare {
 
+/// While it lives, each OpenMP region that this thread opens has exactly `num_threads()` threads.
+/// oneDNN needs that: it plans for the number that OpenMP promises, and is wrong on any other.
+class Team {
+ public:
+  Team();
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
+
+  int size() const { return size_; }
+
+  /// `num_threads()`, or inside a parallel region the size of that.
+  static int largest();
+
+ private:
+  int size_ = 1;
+  [[maybe_unused]] int count_ = 1;  // OpenMP's settings as they were
+  [[maybe_unused]] int dynamic_ = 0;
+};
+
 /// Runs `task(argument, i)` for each i below `count`, on as many threads. If tasks throw, one of
 /// the exceptions is passed on when all have ended.
 void run_tasks(int count, void (*task)(void*, int), void* argument);

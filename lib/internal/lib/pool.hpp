@@ -9,9 +9,11 @@ namespace tare {
 /// A 64-byte aligned buffer that goes back to the pool with its last owner.
 std::shared_ptr<void> allocate_buffer(std::size_t bytes);
 
-/// To be asked before oneDNN is called, which crashes if it cannot allocate. False where a cap on
-/// the address space leaves no room for its code and for each thread's buffers.
-bool has_room_for_onednn();
+/// Whether the address space had a cap when this was first asked.
+bool memory_is_capped();
+
+/// Whether so many bytes could be allocated now.
+bool has_room_for(std::size_t bytes);
 
 /// Bytes in large buffers.
 struct PoolUsage {

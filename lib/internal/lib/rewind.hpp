@@ -4,16 +4,14 @@
 
 namespace tare {
 
-/// Undoes, at the end of a scope, the draws from the default generator.
+/// For a scope, `default_generator()` on this thread is a copy. So this thread's draws are undone
+/// at the end, and those of other threads are not.
 class Rewind {
  public:
-  Rewind() = default;
+  Rewind();
   Rewind(const Rewind&) = delete;
   Rewind& operator=(const Rewind&) = delete;
-  ~Rewind() {
-    Generator& now = default_generator();
-    if (now.seed() != before_.seed() || now.position() != before_.position()) now = before_;
-  }
+  ~Rewind();
 
  private:
   Generator before_ = default_generator();

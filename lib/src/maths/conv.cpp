@@ -30,10 +30,7 @@ std::pair<Backend, DType> choose(const Convolution& conv, ConvPass pass, DType d
   if (dtype == DType::f64) return {convolve_by_im2col, dtype};
   Backend general = convolve_by_im2col;
 #ifdef TARE_HAS_ONEDNN
-  constexpr double fewest_products_for_onednn = 20000;
-  if (static_cast<double>(conv.output_shape().elements()) *
-          static_cast<double>(conv.weight_shape().elements(1)) >=
-      fewest_products_for_onednn) {
+  if (suits_onednn(conv, pass)) {
     general = convolve_by_onednn;
     if (dtype == DType::bf16 && onednn_has_bf16_instructions()) return {general, dtype};
   }

@@ -36,6 +36,7 @@ Array convolve_by_shallow_product(const Convolution& conv, ConvPass pass, const 
 Array sum_of_shares(const Shape& shape, Index count, Index cost,
                     const std::function<void(Index, Index, float*)>& body);
 
+bool suits_onednn(const Convolution& conv, ConvPass pass);
 bool onednn_has_bf16_instructions();
 
 /// For f32, and for bf16 on a CPU with instructions for it.

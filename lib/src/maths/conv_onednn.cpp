@@ -1,13 +1,15 @@
 #include <algorithm>
 #include <array>
 #include <list>
-#include <tare/runtime.hpp>
 #include <unordered_map>
 
 #include "conv_backends.hpp"
 #include "lib/fail.hpp"
+#include "lib/lifetime.hpp"
+#include "lib/parallel.hpp"
 #include "lib/pool.hpp"
 #include "onednn.hpp"
+#include "onednn_guard.hpp"
 
 namespace tare::raw {
 namespace {
@@ -35,8 +37,7 @@ struct Plan {
 // Primitives may not move between threads, so each thread has its own.
 class Planner {
  public:
-  Plan& plan_for(const Convolution& conv, ConvPass pass, DType dtype) {
-    const int threads = num_threads();
+  Plan& plan_for(const Convolution& conv, ConvPass pass, DType dtype, int threads) {
     const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const Plan& plan) {
       return plan.conv == conv && plan.pass == pass && plan.dtype == dtype &&
              plan.threads == threads;
@@ -154,6 +155,20 @@ void execute(Plan& plan, dnnl::stream& stream, const std::array<const void*, 3>&
 
 }  // namespace
 
+// For a strided 1 x 1 kernel it gathers the input into a buffer that is too small where there are
+// fewer channels than a vector holds (https://github.com/uxlfoundation/oneDNN/issues/6035).
+bool suits_onednn(const Convolution& conv, ConvPass pass) {
+  constexpr Index widest_vector = 16;
+  constexpr double fewest_products = 20000;
+  const Window& window = conv.window;
+  if (pass == ConvPass::weight_gradient && window.kernel == Size2d{1, 1} &&
+      window.stride != Size2d{1, 1} && conv.channels / conv.groups < widest_vector)
+    return false;
+  return static_cast<double>(conv.output_shape().elements()) *
+             static_cast<double>(conv.weight_shape().elements(1)) >=
+         fewest_products;
+}
+
 bool onednn_has_bf16_instructions() {
   // An instruction set's code has the bits of all those that it includes.
   constexpr auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
@@ -163,14 +178,15 @@ bool onednn_has_bf16_instructions() {
 Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first,
                          const Array& second) {
   Array result = Array::uninitialized(result_shape(conv, pass), first.dtype());
-  if (!has_room_for_onednn()) {
+  if (!may_call_onednn()) {
     result = {};
     return convolve_by_im2col(conv, pass, first.to(DType::f32), second.to(DType::f32))
         .to(first.dtype());
   }
   try {
-    thread_local Planner planner;
-    execute(planner.plan_for(conv, pass, first.dtype()), planner.stream(),
+    const Team team;
+    auto& planner = per_thread<Planner>();
+    execute(planner.plan_for(conv, pass, first.dtype(), team.size()), planner.stream(),
             {first.data(), second.data(), result.writable_data()});
   } catch (const dnnl::error& error) {
     if (error.status == dnnl_unimplemented && first.dtype() == DType::bf16)

@@ -9,7 +9,7 @@
 #include "lib/fail.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
-#include "lib/pool.hpp"
+#include "onednn_guard.hpp"
 #include "transpose.hpp"
 
 #ifdef TARE_HAS_ONEDNN
@@ -79,7 +79,8 @@ void gemm(Index m, Index n, Index k, Factor<W> a, Factor<W> b, W* c, bool accumu
 #ifdef TARE_HAS_ONEDNN
   constexpr Index smallest_for_onednn = 4096;
   if constexpr (std::is_same_v<W, float>) {
-    if (m * n * k >= smallest_for_onednn && has_room_for_onednn()) {
+    if (m * n * k >= smallest_for_onednn && may_call_onednn()) {
+      const Team team;
       const dnnl_status_t status = dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', m,
                                               n, k, 1, a.data, a.transposed ? m : k, b.data,
                                               b.transposed ? k : n, accumulate ? 1.F : 0.F, c, n);

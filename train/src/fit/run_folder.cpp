@@ -35,7 +35,19 @@ RunFolder::RunFolder(const FitOptions& options) : RunFiles{options.out} {
                              : "file of that name",
          file == &checkpoint ? "--resume or " : "");
   }
-  remove_stale_temporaries(options.out);
+}
+
+void RunFolder::write_metrics(std::span<const EpochMetrics> history) {
+  std::string lines;
+  for (const EpochMetrics& each : history) lines += to_json(each) + '\n';
+  replace_file(metrics, lines);
+  has_metrics_ = true;
+}
+
+void RunFolder::append_metrics(std::span<const EpochMetrics> history) {
+  if (!has_metrics_) return write_metrics(history);
+  if (!(std::ofstream{metrics, std::ios::app} << to_json(history.back()) + '\n' << std::flush))
+    fail("{}: cannot be written: {}", metrics.string(), std::generic_category().message(errno));
 }
 
 }  // namespace tare

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <tare/fit.hpp>
 
 #include "train/run_files.hpp"
@@ -16,9 +17,16 @@ class RunFolder : public RunFiles {
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
 
+  /// Writes metrics.jsonl anew.
+  void write_metrics(std::span<const EpochMetrics> history);
+
+  /// Adds the last epoch's line to it; the first call of a process writes them all.
+  void append_metrics(std::span<const EpochMetrics> history);
+
   bool resumes = false;
 
  private:
+  bool has_metrics_ = false;
   std::shared_ptr<void> lock_;
 };
 
