@@ -1,5 +1,5 @@
 tare_add_library(autograd USES lib SOURCES
-  src/attributes.cpp src/backward.cpp src/derivatives.cpp src/gradients.cpp
+  src/attributes.cpp src/backward.cpp src/derivatives.cpp src/gaps.cpp src/gradients.cpp
   src/mixed_precision.cpp src/random.cpp
   src/parameter.cpp src/record.cpp src/tape.cpp src/tensor.cpp src/trace.cpp
   src/detect_nan.cpp src/profile.cpp

@@ -4,10 +4,12 @@
 #include <tare/arithmetic.hpp>
 #include <tare/mixed_precision.hpp>
 #include <tare/reductions.hpp>
+#include <unordered_map>
 #include <utility>
 
 #include "lib/fail.hpp"
 #include "recording.hpp"
+#include "trial.hpp"
 
 namespace tare {
 namespace {
@@ -54,6 +56,33 @@ PerNode<bool> results_of(const Recording& tape, PerNode<bool> needed) {
     for (Node node = entry.first_output; node < end_of_outputs(entry); ++node) needed[node] = true;
   }
   return needed;
+}
+
+std::string name_of(std::span<const Target> targets, std::size_t i) {
+  const Target& target = targets[i];
+  return fmt::format("{} ({} {})",
+                     target.name.empty() ? fmt::format("input {}", i) : std::string{target.name},
+                     target.dtype, target.shape);
+}
+
+// Throws if one of the gaps lies between a target and y. The checker must see the wrong result.
+void refuse_gaps(const Recording& tape, std::vector<Gap> gaps, std::span<const Target> targets) {
+  std::erase_if(gaps, [&](const Gap& gap) { return !gap.is_missed_by(tape); });
+  if (gaps.empty() || Trial::current() != nullptr) return;
+  std::unordered_map<Id, std::size_t> asked;
+  for (std::size_t i = 0; i < targets.size(); ++i) asked.emplace(targets[i].id, i);
+  PerNode<bool> is_target{tape.nodes};
+  for (const Target& target : targets)
+    is_target[tape.find(target.id)] = tape.find(target.id) != no_node;
+  PerNode<bool> needed = results_of(tape, is_target);
+  for (const Gap& gap : gaps) {
+    if (asked.contains(gap.source)) gap.refuse(name_of(targets, asked[gap.source]));
+    if (!needed[tape.find(gap.source)]) continue;
+    PerNode<bool> behind = sources_of(tape, tape.find(gap.source));
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      if (behind[tape.find(targets[i].id)]) gap.refuse(name_of(targets, i));
+    }
+  }
 }
 
 void begin_traced_pass(Trace& trace, const Tensor& y, const Tensor& dy) {
@@ -116,7 +145,7 @@ class Walk {
   ~Walk() {
     tape_.walking = false;
     if (tape_.options.reusable) return;
-    tape_.ended = true;
+    tape_.end();
     tape_.entries.clear();
   }
 
@@ -194,6 +223,7 @@ Tensors Operation::gradients(const Tensors& dy, const std::vector<bool>& needs) 
   const LiveTapes& live = LiveTapes::here();
   std::optional<AtPlace> in_rule;
   if (live.any_observing()) in_rule.emplace(Place{place ? place->layer : "", name});
+  RuleWatch watch{*this, dy, !options.definition && live.any_recording()};
   Tensors result;
   if (options.definition) {
     const NoRecord pause;
@@ -213,33 +243,38 @@ Tensors Operation::gradients(const Tensors& dy, const std::vector<bool>& needs) 
     }
   }
   if (options.definition && live.any_recording()) record_kernel(*this, backward, result);
+  watch.mark(result);
   if (in_rule) trace_origin(live, name, result);
   return result;
 }
 
-Tensors Recording::gradient(const Tensor& y, const Tensor& dy, const std::vector<Target>& targets,
+Tensors Recording::gradient(const Tensor& y, const Tensor& dy, std::span<Target> targets,
                             const GradientOptions& asked) {
   if (ended) fail("gradient: this tape is spent; make it with {{.reusable = true}} to ask again");
   if (walking) fail("gradient: a backward rule called it on the tape that is running the rule");
 
+  refuse_gaps(*this, gaps_behind(y), targets);
   const Node output = node_of(Identity::of(y));
   PerNode<bool> reached = sources_of(*this, output);
   PerNode<bool> is_target{nodes};
   for (std::size_t i = 0; i < targets.size(); ++i) {
-    const Target& target = targets[i];
-    const auto name = [&] {
-      return fmt::format(
-          "{} ({} {})", target.name.empty() ? fmt::format("input {}", i) : std::string{target.name},
-          target.dtype, target.shape);
-    };
-    if (!follows(target.id)) {
-      fail("gradient: this tape does not watch {}; use the tensor that watch() returns", name());
+    if (!follows(targets[i].id)) {
+      fail("gradient: this tape does not watch {}; use the tensor that watch() returns",
+           name_of(targets, i));
     }
-    const Node node = find(target.id);
-    if (!reached[node] && !asked.allow_unused) {
-      fail("gradient: y does not depend on {}; {{.allow_unused = true}} gives zeros", name());
+    const Node node = find(targets[i].id);
+    is_target[node] = targets[i].is_used = reached[node];
+    if (reached[node] || asked.allow_unused) continue;
+    if (output == no_node) {
+      fail(
+          "gradient: y is a constant to this tape, so it does not depend on {}; make the tape "
+          "before the forward pass, and compute y outside NoRecord and stop_gradient",
+          name_of(targets, i));
     }
-    is_target[node] = reached[node];
+    fail(
+        "gradient: y does not depend on {} through any op of this tape; make the tape before that "
+        "is used or, if y does not use it, pass {{.allow_unused = true}} for zeros",
+        name_of(targets, i));
   }
 
   const Walk walk{*this};
@@ -264,6 +299,8 @@ Tensors Recording::gradient(const Tensor& y, const Tensor& dy, const std::vector
     const Tensor& found = gradients[find(target.id)];
     result.push_back(found.defined() ? found : zeros(target.shape, target.dtype));
   }
+  pass_on_gaps(*this, result, y, dy);
+  if (RuleWatch* const around = LiveTapes::here().rule) around->note_derived(result);
   return result;
 }
 

@@ -7,39 +7,62 @@
 namespace tare {
 
 void Gradients::add(const NamedParameter& named, const Tensor& gradient) {
+  add(named, gradient, true);
+}
+
+void Gradients::add_unused(const NamedParameter& named) {
+  if (contains(named.parameter)) return;
+  add(named, zeros(named.parameter.shape(), named.parameter.tensor().dtype()), false);
+}
+
+void Gradients::add(const NamedParameter& named, const Tensor& gradient, bool is_used) {
   const Parameter& parameter = named.parameter;
   if (!gradient.defined() || gradient.shape() != parameter.shape() ||
       gradient.dtype() != parameter.tensor().dtype()) {
     fail("Gradients: {} is no gradient for '{}', which is {}", describe(gradient.value()),
          named.name, describe(parameter.value()));
   }
-  const auto [place, is_new] = places_.try_emplace(Identity::of(parameter), entries_.size());
+  const auto [found, is_new] =
+      by_parameter_.try_emplace(Identity::of(parameter), Position{size(), is_used});
   if (is_new) {
+    by_name_hash_.emplace(std::hash<std::string_view>{}(named.name), size());
     entries_.push_back({named.name, parameter, gradient});
-  } else {
-    entries_[place->second].gradient += gradient;
+  } else if (is_used) {
+    entries_[found->second.entry].gradient += gradient;
+    found->second.is_used = true;
   }
 }
 
 bool Gradients::contains(const Parameter& parameter) const {
-  return parameter.defined() && places_.contains(Identity::of(parameter));
+  return parameter.defined() && by_parameter_.contains(Identity::of(parameter));
+}
+
+bool Gradients::is_used(const Parameter& parameter) const {
+  return contains(parameter) && by_parameter_.at(Identity::of(parameter)).is_used;
 }
 
 const Tensor& Gradients::operator[](const Parameter& parameter) const {
   if (!contains(parameter))
     fail("Gradients: there is none for that {} parameter", describe(parameter.value()));
-  return entries_[places_.at(Identity::of(parameter))].gradient;
+  return entries_[by_parameter_.at(Identity::of(parameter)).entry].gradient;
 }
 
 const Tensor& Gradients::operator[](std::string_view name) const {
-  for (const Entry& entry : entries_) {
-    if (entry.name == name) return entry.gradient;
+  const Tensor* gradient = nullptr;
+  const auto [first, last] = by_name_hash_.equal_range(std::hash<std::string_view>{}(name));
+  for (auto found = first; found != last; ++found) {
+    if (entries_[found->second].name != name) continue;
+    if (gradient != nullptr)
+      fail("Gradients: several parameters are named '{}'; index by the Parameter itself", name);
+    gradient = &entries_[found->second].gradient;
   }
-  fail("Gradients: none of the {} is named '{}'", size(), name);
+  if (gradient == nullptr) fail("Gradients: none of the {} is named '{}'", size(), name);
+  return *gradient;
 }
 
 Gradients& Gradients::operator+=(const Gradients& other) {
-  for (const Entry& entry : other) add({entry.name, entry.parameter}, entry.gradient);
+  for (const auto& [name, parameter, gradient] : other)
+    add({name, parameter}, gradient, other.is_used(parameter));
   return *this;
 }
 

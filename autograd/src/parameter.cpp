@@ -1,6 +1,8 @@
 #include <tare/parameter.hpp>
 
 #include "autograd/identity.hpp"
+#include "autograd/parameter_observer.hpp"
+#include "gaps.hpp"
 #include "lib/fail.hpp"
 #include "trial.hpp"
 
@@ -13,11 +15,17 @@ struct Parameter::Slot {
   bool is_frozen = false;
   std::uint64_t version = 0;
   Id id = Identity::fresh() | parameter_bit;
+  std::shared_ptr<Lineage> lineage = std::make_shared<Lineage>();  // of the present value
+  std::vector<Id> replaced{};
 };
 
 Id Identity::of(const Parameter& parameter) { return parameter.slot().id; }
 
 bool& Identity::is_frozen(const Parameter& buffer) { return buffer.slot().is_frozen; }
+
+std::vector<Id>& Identity::replaced_by(const Parameter& parameter) {
+  return parameter.slot().replaced;
+}
 
 Parameter::Parameter(const Tensor& value) : slot_{std::make_shared<Slot>(Slot{value.value()})} {
   require_floating("Parameter", value.value(), "the value");
@@ -50,6 +58,10 @@ void Parameter::set_trainable(bool trainable) {
 Tensor Parameter::tensor() const {
   if (!slot_) return {};
   Tensor x = Identity::with(slot_->value, slot_->trainable ? slot_->id : 0);
+  if (slot_->trainable) {
+    if (ParameterObserver::current != nullptr) ParameterObserver::current->tell(*this);
+    Identity::set_lineage(x, slot_->lineage);
+  }
   return Trial::current() != nullptr ? Trial::current()->read(slot_->id, x) : x;
 }
 
@@ -59,6 +71,8 @@ void Parameter::update(const std::function<void(Array&)>& change) {
     trial->on_exit([slot = slot_, before = held] { *slot = before; });
     held.version = Identity::fresh()
                    << 32;  // no user's cache may take one trial's value for another's
+  } else if (held.lineage.use_count() > 1) {
+    std::exchange(held.lineage, std::make_shared<Lineage>())->is_refilled = true;
   }
   ++held.version;
   change(held.value);

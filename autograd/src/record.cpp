@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lib/fail.hpp"
+#include "lib/lifetime.hpp"
 #include "recording.hpp"
 
 namespace tare {
@@ -48,17 +49,9 @@ void add_entries(const LiveTapes& live, std::string_view name, std::span<Tensor>
   }
 }
 
-// `rule` is null for an op that has no gradient.
-void append(std::string_view name, std::span<Tensor> outputs, Inputs given, Rule* rule,
-            RecordOptions& options) {
-  for (const Tensor& y : outputs) require_defined(name, y.value(), "an output");
-  const LiveTapes& live = LiveTapes::here();
-  if (live.profile != nullptr && live.any_recording()) Profile::charge(name);
-  if (!live.any_observing()) {
-    if (rule != nullptr) add_entries(live, name, outputs, given, *rule, options);
-    return;
-  }
-
+// What `add_entries` does, while a tape traces or looks for NaN.
+void add_observed(const LiveTapes& live, std::string_view name, std::span<Tensor> outputs,
+                  Inputs given, Rule* rule, RecordOptions& options) {
   const Tensors inputs{given.begin(), given.end()};
   for (const auto& tape : live.all) {
     if (!live.is_recording(*tape)) continue;
@@ -73,6 +66,21 @@ void append(std::string_view name, std::span<Tensor> outputs, Inputs given, Rule
   for (const auto& tape : live.all) {
     if (live.is_recording(*tape) && tape->trace) trace_op(*tape, name, outputs, inputs, attributes);
   }
+}
+
+// `rule` is null for an op that has no gradient.
+void append(std::string_view name, std::span<Tensor> outputs, Inputs inputs, Rule* rule,
+            RecordOptions& options) {
+  for (const Tensor& y : outputs) require_defined(name, y.value(), "an output");
+  const LiveTapes& live = LiveTapes::here();
+  if (live.profile != nullptr && live.any_recording()) Profile::charge(name);
+  if (live.any_observing()) {
+    add_observed(live, name, outputs, inputs, rule, options);
+  } else if (rule != nullptr) {
+    add_entries(live, name, outputs, inputs, *rule, options);
+  }
+  if (rule != nullptr) pass_on_gaps(live, outputs, inputs);
+  if (live.rule != nullptr) live.rule->note_op(outputs, inputs);
 }
 
 const Port& port_at(const Operation& operation, std::span<const Port> ports, std::string_view kind,
@@ -91,6 +99,7 @@ const Tensor& saved_at(const Operation& operation, std::span<const Port> ports,
     fail("{}: the backward rule reads {} {}, which the op's .saves left out", operation.name, kind,
          i);
   }
+  if (RuleWatch* const watch = LiveTapes::here().rule) watch->note_read(port.saved);
   return port.saved;
 }
 
@@ -101,10 +110,7 @@ Id Identity::fresh() {
   return last.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
-LiveTapes& LiveTapes::here() {
-  thread_local LiveTapes tapes;
-  return tapes;
-}
+LiveTapes& LiveTapes::here() { return per_thread<LiveTapes>(); }
 
 bool LiveTapes::any_recording() const {
   return std::any_of(all.begin(), all.end(),

@@ -9,15 +9,22 @@
 
 #include "autograd/profile.hpp"
 #include "autograd/trace.hpp"
+#include "gaps.hpp"
 #include "short_list.hpp"
 
 namespace tare {
 
-/// An input or output of an op. `saved` is empty unless the op asked to keep it.
+/// An input or output of an op. `saved` is empty unless the op asked to keep it; it keeps its
+/// identity even if it came from a parameter that is refilled.
 struct Port {
   Port(const Tensor& x, bool save)
-      : saved{save ? x : Tensor{}}, shape{x.shape()}, dtype{x.dtype()}, defined{x.defined()} {}
+      : id{Identity::of(x)},
+        saved{save ? Identity::with(x.value(), id) : Tensor{}},
+        shape{x.shape()},
+        dtype{x.dtype()},
+        defined{x.defined()} {}
 
+  Id id;
   Tensor saved;
   Shape shape;
   DType dtype;
@@ -62,11 +69,13 @@ struct Target {
   Shape shape;
   DType dtype;
   std::string_view name;  ///< Empty for a tensor in a list.
+  bool is_used = false;   ///< Set by the backward pass.
 };
 
 struct Recording {
   TapeOptions options;
-  Id began = Identity::fresh();
+  Id thread = 0;
+  Id began = announce_tape();
   std::atomic<bool> ended = false;
   bool walking = false;  ///< No tape records its own backward pass.
 
@@ -81,6 +90,10 @@ struct Recording {
   /// Whether it looks at every op, and not only at those on what it follows.
   bool is_observing() const { return options.trace || options.detect_nan; }
 
+  void end() {
+    if (!ended.exchange(true)) withdraw_tape(began);
+  }
+
   Node find(Id id) const;
   bool follows(Id id) const { return (id & parameter_bit) != 0 || find(id) != no_node; }
 
@@ -89,14 +102,16 @@ struct Recording {
   Node add_tensor(Id id);
   std::span<const Node> add_edges(std::span<const Tensor> inputs);
 
-  Tensors gradient(const Tensor& y, const Tensor& dy, const std::vector<Target>& targets,
+  Tensors gradient(const Tensor& y, const Tensor& dy, std::span<Target> targets,
                    const GradientOptions& options);
 };
 
 /// This thread's tapes.
 struct LiveTapes {
   std::vector<std::shared_ptr<Recording>> all;
+  Id thread = Identity::fresh();
   Profile* profile = nullptr;
+  RuleWatch* rule = nullptr;
   Id paused_before = 0;  ///< NoRecord pauses those that began before it.
 
   static LiveTapes& here();

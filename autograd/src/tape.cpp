@@ -33,6 +33,7 @@ Target target_of(const Tensor& x, std::string_view name = {}) {
 
 Tape::Tape(const TapeOptions& options) : recording_{std::make_shared<Recording>()} {
   recording_->options = options;
+  recording_->thread = LiveTapes::here().thread;
   if (options.trace) recording_->trace = std::make_unique<Trace>();
   auto& tapes = LiveTapes::here().all;
   std::erase_if(tapes, [](const auto& tape) -> bool { return tape->ended; });
@@ -41,7 +42,7 @@ Tape::Tape(const TapeOptions& options) : recording_{std::make_shared<Recording>(
 
 // The thread's list drops it later, so that a tape may end on any thread and in any order.
 Tape::~Tape() {
-  recording_->ended = true;
+  recording_->end();
   recording_->entries = std::vector<Entry>{};
   recording_->edges = decltype(recording_->edges){};
   recording_->tensors = decltype(recording_->tensors){};
@@ -55,7 +56,7 @@ Tensor Tape::watch(const Tensor& x) {
   // A new identity, so that only uses of the result count; tapes that follow x see the link.
   const auto rule = [](const Backward& b) { return Tensors{b.dy()}; };
   Tensor watched = record("watch", x.value(), {x}, rule, {.saves = Saves::nothing});
-  if (Identity::of(watched) == 0) watched = Identity::with(x.value(), Identity::fresh());
+  if (Identity::of(watched) == 0) Identity::renew(watched);
   if (!recording_->follows(Identity::of(watched))) recording_->add_tensor(Identity::of(watched));
   if (Trace* const trace = recording_->trace.get())
     trace->values[trace->slot_of(watched)].is_followed = true;
@@ -79,7 +80,8 @@ void Tape::set_name(const Tensor& x, std::string_view name) {
 
 Tensor Tape::gradient(const Tensor& y, const Tensor& x, const Tensor& dy,
                       const GradientOptions& options) {
-  return recording_->gradient(y, checked(dy, y), {target_of(x, "x")}, options)[0];
+  Target target = target_of(x, "x");
+  return recording_->gradient(y, checked(dy, y), {&target, 1}, options)[0];
 }
 
 Tensors Tape::gradient(const Tensor& y, const Tensors& x, const Tensor& dy,
@@ -101,11 +103,15 @@ Gradients Tape::gradient(const Tensor& y, const Parameters& x, const Tensor& dy,
   }
   const Tensors values = recording_->gradient(y, checked(dy, y), targets, options);
   Gradients gradients;
-  auto value = values.begin();
+  std::size_t i = 0;
   for (const NamedParameter& named : x) {
     if (!named.parameter.trainable()) continue;
-    if (!gradients.contains(named.parameter)) gradients.add(named, *value);
-    ++value;
+    if (!targets[i].is_used) {
+      gradients.add_unused(named);
+    } else if (!gradients.contains(named.parameter)) {
+      gradients.add(named, values[i]);
+    }
+    ++i;
   }
   return gradients;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lib/fail.hpp"
+#include "lib/lifetime.hpp"
 #include "recording.hpp"
 
 namespace tare {
@@ -49,10 +50,7 @@ Trace from_entries(const Recording& tape) {
 
 }  // namespace
 
-Place& Place::here() {
-  thread_local Place place;
-  return place;
-}
+Place& Place::here() { return per_thread<Place>(); }
 
 bool Place::is_wanted() { return LiveTapes::here().any_observing(); }
 
@@ -154,7 +152,7 @@ void trace_op(Recording& tape, std::string_view name, std::span<Tensor> outputs,
   TracedStep step{.op = std::string{name}, .attributes = attributes, .place = Place::here()};
   for (const Tensor& x : inputs) step.inputs.push_back(trace.slot_of(x));
   for (Tensor& y : outputs) {
-    if (Identity::of(y) == 0) y = Identity::with(y.value(), Identity::fresh());
+    if (Identity::of(y) == 0) Identity::renew(y);
     step.outputs.push_back(trace.add(y, number));
     if (!tape.follows(Identity::of(y))) continue;
     trace.values.back().is_followed = true;

@@ -22,9 +22,15 @@ class Gradients {
   /// Adds to that parameter's gradient, or starts it. Throws unless shape and dtype are its own.
   void add(const NamedParameter& named, const Tensor& gradient);
 
+  /// Gives a parameter that the loss does not depend on a gradient of zeros, unless it has one.
+  void add_unused(const NamedParameter& named);
+
   bool contains(const Parameter& parameter) const;
 
-  /// Throws if there is none for that parameter or name.
+  /// False if it has no gradient, or only the zeros of `allow_unused` in every summand.
+  bool is_used(const Parameter& parameter) const;
+
+  /// Throws if there is none for that parameter or name, or if two parameters have the name.
   const Tensor& operator[](const Parameter& parameter) const;
   const Tensor& operator[](std::string_view name) const;
 
@@ -43,8 +49,16 @@ class Gradients {
   friend Gradients operator/(Gradients a, double divisor) { return a *= 1 / divisor; }
 
  private:
+  struct Position {
+    std::size_t entry;
+    bool is_used;
+  };
+
+  void add(const NamedParameter& named, const Tensor& gradient, bool is_used);
+
   std::vector<Entry> entries_;
-  std::unordered_map<std::uint64_t, std::size_t> places_;
+  std::unordered_map<std::uint64_t, Position> by_parameter_;
+  std::unordered_multimap<std::size_t, std::size_t> by_name_hash_;
 };
 
 }  // namespace tare

@@ -30,7 +30,7 @@ class Parameter {
   /// Freezes or thaws it. Throws on an attempt to train a buffer.
   void set_trainable(bool trainable);
 
-  /// The present value, for use in ops. Later refills do not change it.
+  /// The present value, for use in ops. A later refill does not change it, and makes it a constant.
   Tensor tensor() const;
   operator Tensor() const { return tensor(); }
 

@@ -26,7 +26,8 @@ struct TapeOptions {
 
 /// How `Tape::gradient` behaves.
 struct GradientOptions {
-  /// Give zeros for an input that y does not depend on, instead of throwing.
+  /// Give zeros for an input that y does not depend on, instead of throwing. Optimizers skip such a
+  /// parameter.
   bool allow_unused = false;
 };
 
@@ -54,7 +55,8 @@ class Tape {
 
   /// The gradient of a one-element y with respect to x: a tensor, a list, or parameters, of which
   /// frozen ones are left out. Unless the tape is reusable, this ends it and a second call throws.
-  /// Throws if y does not depend on one of them.
+  /// Throws if y does not depend on one of them, or depends on it through a step that this tape
+  /// could not record: an op on another thread, its own backward pass, or a raw backward rule.
   Tensor gradient(const Tensor& y, const Tensor& x, const GradientOptions& options = {});
   Tensors gradient(const Tensor& y, const Tensors& x, const GradientOptions& options = {});
   Tensors gradient(const Tensor& y, std::initializer_list<Tensor> x,
@@ -83,6 +85,7 @@ class Tape {
 };
 
 /// Pauses this thread's live tapes for a scope. A tape made inside the scope records as usual.
+/// What the scope computes is a constant to the tapes of other threads too.
 class NoRecord {
  public:
   NoRecord();

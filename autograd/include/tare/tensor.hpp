@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
+#include <memory>
 #include <tare/array.hpp>
 #include <utility>
 #include <vector>
@@ -55,6 +56,7 @@ class Tensor {
 
   Array value_;
   std::uint64_t id_ = 0;
+  std::shared_ptr<const struct Lineage> lineage_;
 };
 
 /// A list of tensors.

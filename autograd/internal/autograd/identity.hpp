@@ -1,23 +1,31 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <tare/parameter.hpp>
+#include <vector>
 
 namespace tare {
 
 /// How tapes tell tensors apart. 0 is a constant's id. The others are never reused, and rise with
-/// time; a trainable parameter's tensors all carry the id of its slot, with `parameter_bit` set.
+/// time; a trainable parameter's tensors carry the id of its slot, with `parameter_bit` set, until
+/// it is refilled.
 using Id = std::uint64_t;
 
 inline constexpr Id parameter_bit = Id{1} << 63;
 
 struct Identity {
   static Id fresh();
-  static Id of(const Tensor& x) { return x.id_; }
+  static Id of(const Tensor& x) {
+    return (x.id_ & parameter_bit) != 0 && is_refilled(x) ? 0 : x.id_;
+  }
   static Id of(const Parameter& parameter);
 
   /// Whether a running statistic is frozen. It is kept in the slot, so that copies agree.
   static bool& is_frozen(const Parameter& buffer);
+
+  /// The ids of the parameters whose place it took in a model.
+  static std::vector<Id>& replaced_by(const Parameter& parameter);
 
   static void renew(Tensor& x) { x.id_ = fresh(); }
 
@@ -26,6 +34,14 @@ struct Identity {
     x.id_ = id;
     return x;
   }
+
+  static const std::shared_ptr<const Lineage>& lineage(const Tensor& x) { return x.lineage_; }
+  static void set_lineage(Tensor& x, std::shared_ptr<const Lineage> lineage) {
+    x.lineage_ = std::move(lineage);
+  }
+
+ private:
+  static bool is_refilled(const Tensor& x);
 };
 
 }  // namespace tare

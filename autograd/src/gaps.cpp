@@ -1,0 +1,255 @@
+#include "gaps.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <tuple>
+#include <unordered_set>
+
+#include "lib/fail.hpp"
+#include "lib/lifetime.hpp"
+#include "recording.hpp"
+
+namespace tare {
+namespace {
+
+using SharedLineage = std::shared_ptr<const Lineage>;
+
+constexpr Id never = std::numeric_limits<Id>::max();
+constexpr int deepest_lineage = 128;  // a deeper one is flattened, so that none grows with a loop
+
+// Of the live tapes of all threads.
+std::atomic<std::ptrdiff_t> tape_count = 0;
+std::atomic<Id> oldest_tape = never;
+
+void change_beginnings(const std::function<void(std::vector<Id>&)>& change) {
+  const std::lock_guard lock{fork_safe_mutex<Gap>()};
+  static auto* const beginnings = new std::vector<Id>;  // in rising order
+  change(*beginnings);
+  tape_count.store(std::ssize(*beginnings), std::memory_order_relaxed);
+  oldest_tape.store(beginnings->empty() ? never : beginnings->front(), std::memory_order_relaxed);
+}
+
+// What happened before every live tape began is a constant to all of them.
+bool is_current(Id time) { return time > oldest_tape.load(std::memory_order_relaxed); }
+
+std::vector<Gap> current_gaps(const Lineage& root) {
+  std::vector<Gap> gaps;
+  std::unordered_set<const Lineage*> seen;
+  for (std::vector<const Lineage*> open{&root}; !open.empty();) {
+    const Lineage* const lineage = open.back();
+    open.pop_back();
+    if (!is_current(lineage->latest) || !seen.insert(lineage).second) continue;
+    std::copy_if(lineage->gaps.begin(), lineage->gaps.end(), std::back_inserter(gaps),
+                 [](const Gap& gap) { return is_current(gap.time); });
+    for (const SharedLineage& parent : lineage->parents) open.push_back(parent.get());
+  }
+  std::sort(gaps.begin(), gaps.end(), [](const Gap& a, const Gap& b) {
+    return std::tie(a.source, a.owner, b.time) < std::tie(b.source, b.owner, a.time);
+  });
+  const auto repeats = [](const Gap& a, const Gap& b) {
+    return a.source == b.source && a.owner == b.owner;
+  };
+  gaps.erase(std::unique(gaps.begin(), gaps.end(), repeats), gaps.end());
+  return gaps;
+}
+
+// Collects gaps, and the lineages of other tensors, into one.
+class Merger {
+ public:
+  void add(Gap gap) {
+    merged_.latest = std::max(merged_.latest, gap.time);
+    merged_.gaps.push_back(std::move(gap));
+  }
+
+  void inherit(const Tensor& x) {
+    const SharedLineage& parent = Identity::lineage(x);
+    if (!parent || !is_current(parent->latest)) return;
+    if (!merged_.parents.empty() && merged_.parents.back() == parent) return;
+    merged_.parents.push_back(parent);
+    merged_.depth = std::max(merged_.depth, parent->depth + 1);
+    merged_.latest = std::max(merged_.latest, parent->latest);
+  }
+
+  void give_to(std::span<Tensor> outputs) {
+    if (merged_.latest == 0) return;
+    if (merged_.depth > deepest_lineage)
+      merged_ = {.gaps = current_gaps(merged_), .latest = merged_.latest};
+    const SharedLineage lineage = merged_.gaps.empty() && merged_.parents.size() == 1
+                                      ? merged_.parents[0]
+                                      : std::make_shared<const Lineage>(std::move(merged_));
+    for (Tensor& y : outputs) {
+      if (y.defined() && is_floating(y.dtype())) Identity::set_lineage(y, lineage);
+    }
+  }
+
+ private:
+  Lineage merged_;
+};
+
+bool holds(const std::vector<Id>& ids, Id id) {
+  return std::find(ids.rbegin(), ids.rend(), id) != ids.rend();
+}
+
+}  // namespace
+
+bool Identity::is_refilled(const Tensor& x) { return x.lineage_ && x.lineage_->is_refilled; }
+
+bool Gap::is_missed_by(const Recording& tape) const {
+  return cause == other_thread ? owner != tape.thread && time > tape.began : owner == tape.began;
+}
+
+void Gap::refuse(std::string_view target) const {
+  if (cause == other_thread) {
+    fail(
+        "gradient: y uses a tensor that another thread computed from {}, and a tape records only "
+        "its own thread; give each thread a tape and add their Gradients, or make that tensor a "
+        "constant with NoRecord there, or with stop_gradient",
+        target);
+  }
+  if (cause == own_gradient) {
+    fail(
+        "gradient: y uses a gradient that this tape computed from {}, and no tape records its own "
+        "backward pass; take that gradient with a second tape, or make it a constant with "
+        "stop_gradient",
+        target);
+  }
+  fail(
+      "gradient: the derivative for {} passes through the backward rule of {}, which computes "
+      "outside Tensor ops; give the op a .definition, or write the rule in ops on b.dy() and "
+      "b.input(), with Tensor{{}} for a gradient of zero",
+      target, op);
+}
+
+std::vector<Gap> gaps_behind(const Tensor& x) {
+  const SharedLineage& lineage = Identity::lineage(x);
+  return lineage ? current_gaps(*lineage) : std::vector<Gap>{};
+}
+
+Id announce_tape() {
+  Id began = 0;
+  change_beginnings([&](std::vector<Id>& all) { began = all.emplace_back(Identity::fresh()); });
+  return began;
+}
+
+void withdraw_tape(Id began) {
+  change_beginnings([&](std::vector<Id>& all) { std::erase(all, began); });
+}
+
+void pass_on_gaps(const LiveTapes& live, std::span<Tensor> outputs,
+                  std::span<const Tensor> inputs) {
+  const std::ptrdiff_t tapes = tape_count.load(std::memory_order_relaxed);
+  if (tapes == 0 || outputs.empty()) return;
+  const bool is_paused = live.paused_before != 0;
+  if (is_paused && Identity::of(outputs[0]) == 0) return;
+
+  std::ptrdiff_t own_tapes = 0;
+  bool is_walking = false;  // then the whole pass gets the gaps behind its y
+  for (const auto& tape : live.all) {
+    own_tapes += tape->ended ? 0 : 1;
+    is_walking = is_walking || tape->walking;
+  }
+  const bool is_gap = tapes > own_tapes && !is_paused && !is_walking;
+  const auto is_own = [&](Id id) {
+    return (id & parameter_bit) == 0 &&
+           std::any_of(live.all.begin(), live.all.end(),
+                       [&](const auto& tape) { return !tape->ended && tape->follows(id); });
+  };
+  Merger merger;
+  for (const Tensor& x : inputs) {
+    merger.inherit(x);
+    const Id id = is_gap ? Identity::of(x) : 0;
+    if (id != 0 && !is_own(id)) merger.add({Gap::other_thread, id, live.thread});
+  }
+  merger.give_to(outputs);
+}
+
+void pass_on_gaps(const Recording& tape, std::span<Tensor> gradients, const Tensor& y,
+                  const Tensor& dy) {
+  if (tape.began < LiveTapes::here().paused_before) return;
+  Merger of_pass;
+  for (const Tensor* x : {&y, &dy}) {
+    of_pass.inherit(*x);
+    if (tape.options.reusable && tape.follows(Identity::of(*x)))
+      of_pass.add({Gap::own_gradient, Identity::of(*x), tape.began});
+  }
+  for (Tensor& gradient : gradients) {
+    Merger merger = of_pass;
+    merger.inherit(gradient);
+    merger.give_to({&gradient, 1});
+  }
+}
+
+RuleWatch::RuleWatch(const Operation& operation, const Tensors& dy, bool is_wanted)
+    : operation_{operation},
+      dy_{dy},
+      outer_{std::exchange(LiveTapes::here().rule, is_wanted ? this : nullptr)},
+      is_wanted_{is_wanted} {
+  if (is_wanted) note_derived(dy);
+}
+
+RuleWatch::~RuleWatch() { LiveTapes::here().rule = outer_; }
+
+void RuleWatch::note_read(const Tensor& saved) { read_.push_back(Identity::of(saved)); }
+
+void RuleWatch::note_derived(std::span<const Tensor> tensors) {
+  for (const Tensor& x : tensors)
+    Identity::of(x) != 0 ? derived_.push_back(Identity::of(x))
+                         : derived_constants_.push_back(x.value());
+}
+
+void RuleWatch::note_op(std::span<const Tensor> outputs, std::span<const Tensor> inputs) {
+  bool is_from_dy = false;
+  for (const Tensor& x : inputs) {
+    if (!x.defined() || !is_floating(x.dtype())) continue;
+    const bool is_input_from_dy = is_derived(x);
+    is_from_dy = is_from_dy || is_input_from_dy;
+    if (Identity::of(x) != 0) {
+      given_to_ops_.push_back(Identity::of(x));
+    } else if (!is_input_from_dy && !is_saved(x)) {
+      uses_constant_ = true;
+    }
+  }
+  if (is_from_dy) note_derived(outputs);
+}
+
+bool RuleWatch::is_derived(const Tensor& x) const {
+  if (Identity::of(x) != 0) return holds(derived_, Identity::of(x));
+  return std::any_of(derived_constants_.rbegin(), derived_constants_.rend(),
+                     [&](const Array& held) { return held.data() == x.value().data(); });
+}
+
+bool RuleWatch::is_saved(const Tensor& x) const {
+  return std::any_of(operation_.inputs.begin(), operation_.inputs.end(), [&](const Port& port) {
+    return port.saved.value().data() == x.value().data();
+  });
+}
+
+// A gradient that ops did not compute from dy may depend on anything. One that they did may still
+// hide a saved tensor that the rule asked for and gave to no op, if a constant went into it.
+void RuleWatch::mark(Tensors& gradients) const {
+  if (!is_wanted_) return;
+  const LiveTapes& live = LiveTapes::here();
+  for (Tensor& gradient : gradients) {
+    if (!gradient.defined() || gradient.size() == 0) continue;
+    std::vector<Id> hidden;
+    if (!is_derived(gradient)) {
+      for (const Tensor& dy : dy_) hidden.push_back(Identity::of(dy));
+      for (const Port& input : operation_.inputs) hidden.push_back(input.id);
+    } else if (uses_constant_) {
+      std::copy_if(read_.begin(), read_.end(), std::back_inserter(hidden),
+                   [&](Id id) { return !holds(given_to_ops_, id); });
+    }
+    if (hidden.empty()) continue;
+    Merger merger;
+    merger.inherit(gradient);
+    for (const auto& tape : live.all) {
+      for (const Id id : hidden) {
+        if (live.is_recording(*tape) && tape->follows(id))
+          merger.add({Gap::raw_rule, id, tape->began, operation_.name});
+      }
+    }
+    merger.give_to({&gradient, 1});
+  }
+}
+
+}  // namespace tare

@@ -1,0 +1,98 @@
+// Steps of a computation that a tape could not record. A tensor carries those that lie behind it,
+// so that `gradient` throws where it would otherwise lose a term.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <string>
+#include <tare/record.hpp>
+#include <vector>
+
+#include "autograd/identity.hpp"
+
+namespace tare {
+
+struct LiveTapes;
+struct Operation;
+struct Recording;
+
+/// An unrecorded step from the tensor or parameter `source`.
+struct Gap {
+  enum Cause {
+    other_thread,  ///< Missed by the tapes of every thread but `owner`.
+    own_gradient,  ///< The backward pass of the tape that began at `owner`.
+    raw_rule,      ///< The rule of `op`, which that tape could not follow.
+  };
+
+  Cause cause;
+  Id source;
+  Id owner;
+  std::string op{};
+  Id time = Identity::fresh();
+
+  bool is_missed_by(const Recording& tape) const;
+
+  /// Throws, with the remedy. The gap hides a part of the gradient of `target`.
+  [[noreturn]] void refuse(std::string_view target) const;
+};
+
+/// What a tensor carries beside its id; most carry nothing.
+struct Lineage {
+  bool is_refilled = false;  ///< For a tensor that was taken from a parameter.
+
+  std::vector<Gap> gaps{};
+  std::vector<std::shared_ptr<const Lineage>> parents{};
+  int depth = 0;
+  Id latest = 0;  ///< The time of the newest gap, here or in a parent.
+};
+
+/// All the gaps behind x.
+std::vector<Gap> gaps_behind(const Tensor& x);
+
+/// Every thread must know of a tape while it lives. `announce` returns the time of its beginning.
+Id announce_tape();
+void withdraw_tape(Id began);
+
+/// Gives an op's outputs the gaps behind its inputs, and the one that it is to other threads'
+/// tapes.
+void pass_on_gaps(const LiveTapes& live, std::span<Tensor> outputs, std::span<const Tensor> inputs);
+
+/// The same for a whole backward pass, which is a gap to its own tape.
+void pass_on_gaps(const Recording& tape, std::span<Tensor> gradients, const Tensor& y,
+                  const Tensor& dy);
+
+/// Follows one call of a backward rule, to find what it computed outside Tensor ops. It does
+/// nothing unless it `is_wanted`.
+class RuleWatch {
+ public:
+  RuleWatch(const Operation& operation, const Tensors& dy, bool is_wanted);
+  RuleWatch(const RuleWatch&) = delete;
+  RuleWatch& operator=(const RuleWatch&) = delete;
+  ~RuleWatch();
+
+  void note_read(const Tensor& saved);
+  void note_op(std::span<const Tensor> outputs, std::span<const Tensor> inputs);
+
+  /// They were computed from dy.
+  void note_derived(std::span<const Tensor> tensors);
+
+  /// Gives the rule's results their gaps.
+  void mark(Tensors& gradients) const;
+
+ private:
+  bool is_derived(const Tensor& x) const;
+  bool is_saved(const Tensor& x) const;
+
+  const Operation& operation_;
+  const Tensors& dy_;
+  RuleWatch* outer_;
+  bool is_wanted_;
+  std::vector<Id> derived_;
+  std::vector<Array> derived_constants_;  // held, so that no other array gets their addresses
+  std::vector<Id> read_;
+  std::vector<Id> given_to_ops_;
+  bool uses_constant_ = false;
+};
+
+}  // namespace tare
