@@ -25,6 +25,10 @@ void clip_grad_value(Gradients& gradients, double limit) {
   if (!(limit >= 0)) fail("clip_grad_value: the limit must be 0 or more, not {}", limit);
   Gradients clipped;
   for (const auto& [name, parameter, gradient] : gradients) {
+    if (!gradients.is_used(parameter)) {
+      clipped.add_unused({name, parameter});
+      continue;
+    }
     clipped.add({name, parameter},
                 where(abs(gradient) == INFINITY, gradient, clamp(gradient, -limit, limit)));
   }

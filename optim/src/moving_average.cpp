@@ -10,15 +10,16 @@ MovingAverage::MovingAverage(const Parameters& parameters, double decay)
     : parameters_{parameters}, decay_{decay} {
   if (!(decay >= 0 && decay <= 1)) fail("MovingAverage: the decay {} is not from 0 to 1", decay);
   for (const auto& [name, parameter] : parameters) {
-    require_floating("MovingAverage", parameter.value(), name);
-    averages_.emplace_back(parameter.value().to(work_dtype(parameter.dtype())));
+    const DType dtype = parameter.dtype();
+    averages_.emplace_back(parameter.value().to(is_floating(dtype) ? work_dtype(dtype) : dtype));
   }
 }
 
 void MovingAverage::update() {
   for (std::size_t i = 0; i < averages_.size(); ++i) {
     Tensor& average = averages_[i];
-    average += (1 - decay_) * (parameters_[i].parameter.value().to(average.dtype()) - average);
+    const Tensor now = parameters_[i].parameter.value().to(average.dtype());
+    average = is_floating(now.dtype()) ? average + (1 - decay_) * (now - average) : now;
   }
 }
 

@@ -1,6 +1,7 @@
 #include <cmath>
+#include <tare/logic.hpp>
 #include <tare/optimizers.hpp>
-#include <unordered_map>
+#include <tare/tape.hpp>
 
 #include "autograd/identity.hpp"
 #include "lib/fail.hpp"
@@ -30,12 +31,12 @@ void run(void (*loop)(const Step&, const UpdateBuffers&), const Step& step, Arra
     whole.moments[i] = moments[i].writable_data();
   }
   parallel_for(whole.count, 2, [&](Index begin, Index end) {
-    loop(step, {dtype,
-                end - begin,
-                advance(whole.weight, begin, dtype),
-                advance(whole.gradient, begin, dtype),
-                {advance(whole.moments[0], begin, work_dtype(dtype)),
-                 advance(whole.moments[1], begin, work_dtype(dtype))}});
+    loop(step,
+         {dtype,
+          end - begin,
+          advance(whole.weight, begin, dtype),
+          advance(whole.gradient, begin, dtype),
+          {advance(whole.moments[0], begin, dtype), advance(whole.moments[1], begin, dtype)}});
   });
 }
 
@@ -51,11 +52,9 @@ Optimizer::Optimizer(const char* name, const Parameters& parameters, double lear
 void Optimizer::set_group(const Parameters& parameters, const GroupOptions& options) {
   require_from_zero(name_, "learning_rate_scale", options.learning_rate_scale.value_or(1));
   require_from_zero(name_, "weight_decay", options.weight_decay.value_or(weight_decay_));
-  std::unordered_map<Id, std::size_t> places;
-  for (const Member& member : members_)
-    places.emplace(Identity::of(member.named.parameter), places.size());
   for (const NamedParameter& named : parameters) {
-    const auto [place, is_new] = places.try_emplace(Identity::of(named.parameter), members_.size());
+    const auto [place, is_new] =
+        positions_.try_emplace(Identity::of(named.parameter), members_.size());
     if (is_new) members_.push_back({named});
     GroupOptions& group = members_[place->second].group;
     if (options.learning_rate_scale) group.learning_rate_scale = options.learning_rate_scale;
@@ -68,14 +67,48 @@ void Optimizer::set_learning_rate(double learning_rate) {
   learning_rate_ = learning_rate;
 }
 
+void Optimizer::refuse_replacements(const Gradients& gradients) const {
+  for (const auto& [name, parameter, gradient] : gradients) {
+    if (positions_.contains(Identity::of(parameter))) continue;
+    for (const Id replaced : Identity::replaced_by(parameter)) {
+      if (!positions_.contains(replaced)) continue;
+      fail(
+          "{}: fold_batch_norm replaced '{}' after this optimizer was made, so it would not be "
+          "trained; make the optimizer after folding",
+          name_, name);
+    }
+  }
+}
+
+void Optimizer::prepare(Member& member) const {
+  const Parameter& parameter = member.named.parameter;
+  const DType dtype = work_dtype(parameter.dtype());
+  std::vector<Array>& moments = member.state.moments;
+  moments.resize(static_cast<std::size_t>(moments_));
+  for (Array& moment : moments)
+    moment = moment.defined() ? moment.to(dtype) : Array::full(parameter.shape(), 0, dtype);
+
+  const Array& weight = parameter.value();
+  if (weight.dtype() == dtype) {
+    member.master = {};
+  } else if (!member.master.defined() || member.master.shape() != weight.shape()) {
+    member.master = weight.to(dtype);
+  } else if (member.version != parameter.version()) {
+    // Somebody else has refilled it: the master weight follows where the value changed.
+    const NoRecord pause;
+    const Tensor is_same = Tensor{member.master.to(weight.dtype())} == Tensor{weight};
+    member.master = where(is_same, member.master, weight.to(dtype)).value();
+  }
+}
+
 void Optimizer::step(const Gradients& gradients) {
   std::vector<Member*> due;
-  bool any_ours = false;
+  std::size_t ours = 0;
   for (Member& member : members_) {
     const auto& [name, parameter] = member.named;
     if (!gradients.contains(parameter)) continue;
-    any_ours = true;
-    if (!parameter.trainable()) continue;
+    ++ours;
+    if (!parameter.trainable() || !gradients.is_used(parameter)) continue;
     const Array& gradient = gradients[parameter].value();
     if (gradient.dtype() != parameter.dtype() || gradient.shape() != parameter.shape()) {
       fail("{}: the gradient of '{}' is {}, but it is now {}", name_, name, describe(gradient),
@@ -85,27 +118,27 @@ void Optimizer::step(const Gradients& gradients) {
       fail("{}: the gradient of '{}' is not finite; nothing was changed", name_, name);
     due.push_back(&member);
   }
-  if (!any_ours && gradients.size() > 0) {
+  if (ours < gradients.size()) refuse_replacements(gradients);
+  if (ours == 0 && gradients.size() > 0) {
     fail("{}: none of the {} gradients is for a parameter of this optimizer", name_,
          gradients.size());
   }
 
-  // All the moments first, so that running out of memory for one leaves no weight stepped.
-  for (Member* member : due) {
-    const Parameter& parameter = member->named.parameter;
-    const DType dtype = work_dtype(parameter.dtype());
-    std::vector<Array>& moments = member->state.moments;
-    moments.resize(static_cast<std::size_t>(moments_));
-    for (Array& moment : moments)
-      moment = moment.defined() ? moment.to(dtype) : Array::full(parameter.shape(), 0, dtype);
-  }
+  // All the state first, so that running out of memory for some leaves no weight stepped.
+  for (Member* member : due) prepare(*member);
   for (Member* member : due) {
     Parameter& parameter = member->named.parameter;
     State& state = member->state;
     ++state.steps;
     state.learning_rate = learning_rate_ * member->group.learning_rate_scale.value_or(1);
     state.weight_decay = member->group.weight_decay.value_or(weight_decay_);
-    parameter.update([&](Array& weight) { update(weight, gradients[parameter].value(), state); });
+    const Array& gradient = gradients[parameter].value();
+    parameter.update([&](Array& weight) {
+      if (!member->master.defined()) return update(weight, gradient, state);
+      update(member->master, gradient.to(DType::f32), state);
+      weight = member->master.to(weight.dtype());
+    });
+    member->version = parameter.version();
   }
 }
 

@@ -30,28 +30,32 @@ Arrays OptimizerState::of(const Optimizer& optimizer) {
     arrays[name + ".steps"] = scalar(member.state.steps).value();
     for (std::size_t i = 0; member.state.steps > 0 && i < member.state.moments.size(); ++i)
       arrays[fmt::format("{}.moment{}", name, i)] = member.state.moments[i];
+    if (member.master.defined()) arrays[name + ".master"] = member.master;
   }
   return arrays;
 }
 
-std::function<void()> OptimizerState::plan(Optimizer& optimizer, const Take& take) {
+std::function<void()> OptimizerState::plan(Optimizer& optimizer, const Take& take, const Has& has) {
   const double rate = take("learning_rate", scalar(0.0).value()).item();
   if (!(rate >= 0) || std::isinf(rate)) fail("its learning rate is {}", rate);
-  std::vector<Optimizer::State> states;
+  std::vector<Optimizer::Member> members = optimizer.members_;
   Namer unique;
-  for (const Optimizer::Member& member : optimizer.members_) {
+  for (Optimizer::Member& member : members) {
     const std::string name = unique(member.named.name);
     const Parameter& parameter = member.named.parameter;
-    Optimizer::State& state = states.emplace_back();
+    Optimizer::State& state = member.state = {};
     state.steps = take(name + ".steps", scalar(0).value()).to_vector<Index>()[0];
     if (state.steps < 0 || state.steps > max_elements)
       fail("'{}' has taken {} steps", name, state.steps);
     for (int i = 0; state.steps > 0 && i < optimizer.moments_; ++i)
       state.moments.push_back(take(fmt::format("{}.moment{}", name, i), parameter.value()));
+    const std::string master = name + ".master";
+    member.master = has(master) ? take(master, parameter.value()).to(DType::f32) : Array{};
+    member.version.reset();
   }
-  return [&optimizer, rate, states] {
+  return [&optimizer, rate, members] {
     optimizer.learning_rate_ = rate;
-    for (std::size_t i = 0; i < states.size(); ++i) optimizer.members_[i].state = states[i];
+    optimizer.members_ = members;
   };
 }
 

@@ -25,17 +25,17 @@ struct Moment {
 // `rule(weight, gradient, moment)` gives the new weight; `moment(k)` reaches the moments.
 template <class Rule>
 void update_each(const UpdateBuffers buffers, const Rule rule) {
-  with_floating(buffers.dtype, [&]<class T>(T) {
-    using W = Work<T>;
-    T* const weight = static_cast<T*>(buffers.weight);
-    const T* const gradient = static_cast<const T*>(buffers.gradient);
+  const auto run = [&]<class W>(W) {
+    W* const weight = static_cast<W*>(buffers.weight);
+    const W* const gradient = static_cast<const W*>(buffers.gradient);
     for_each_vector<W>(buffers.count, [&]<class Extent>(Index i, Extent extent) {
       const auto moment = [&](int k) {
         return Moment<W, Extent>{static_cast<W*>(buffers.moments[k]) + i, extent};
       };
       store(weight + i, rule(load(weight + i, extent), load(gradient + i, extent), moment), extent);
     });
-  });
+  };
+  buffers.dtype == DType::f64 ? run(double{}) : run(float{});
 }
 
 [[gnu::flatten]] void sgd(const SgdStep& step, const UpdateBuffers& buffers) {

@@ -1,4 +1,4 @@
-// Each optimizer's update as one SIMD pass. The moments have the work dtype.
+// Each optimizer's update as one SIMD pass. The buffers are all f32 or all f64.
 #pragma once
 
 #include <tare/dtype.hpp>

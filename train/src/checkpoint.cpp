@@ -69,7 +69,10 @@ class Loader {
       problems.push_back(
           fmt::format("'{}' is {}, not {}", name, kind, OptimizerState::kind(*optimizer)));
     try {
-      changes.push_back(OptimizerState::plan(*optimizer, taker(name)));
+      const Has has = [&](const std::string& key) {
+        return file_.arrays.contains(name + "." + key);
+      };
+      changes.push_back(OptimizerState::plan(*optimizer, taker(name), has));
     } catch (const Error& error) {
       problems.push_back(fmt::format("in '{}', {}", name, error.what()));
     }

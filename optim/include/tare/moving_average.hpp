@@ -4,10 +4,11 @@
 
 namespace tare {
 
-/// An exponential moving average of parameters, kept in f32 or wider.
+/// An exponential moving average of parameters, kept in f32 or wider. An integer buffer, such as
+/// a batch count, is not averaged: it takes the latest value.
 class MovingAverage {
  public:
-  /// It starts at their present values. Throws unless `decay` is from 0 to 1 and they are floating.
+  /// It starts at their present values. Throws unless `decay` is from 0 to 1.
   explicit MovingAverage(const Parameters& parameters, double decay = 0.999);
 
   /// average = decay * average + (1 - decay) * the present value. Call it after each step.

@@ -1,8 +1,10 @@
 // The optimizers. Their update rules and defaults are PyTorch's.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <tare/gradients.hpp>
+#include <unordered_map>
 #include <vector>
 
 namespace tare {
@@ -14,13 +16,16 @@ struct GroupOptions {
   std::optional<double> weight_decay{};  ///< By default, the optimizer's.
 };
 
-/// Refills parameters from their gradients.
+/// Refills parameters from their gradients. It steps an f32 copy of each f16 or bf16 weight (the
+/// master weight), so that updates too small for 16 bits add up.
 class Optimizer {
  public:
   virtual ~Optimizer() = default;
 
-  /// Updates each of its trainable parameters that has a gradient. It throws, and changes nothing,
-  /// if one of those gradients is not finite, or if all of them belong to other parameters.
+  /// Updates each of its trainable parameters that has a gradient and that the loss used. It
+  /// throws, and changes nothing, if one of those gradients is not finite, if all of them belong to
+  /// other parameters, or if one is for a parameter that `fold_batch_norm` put in the place of its
+  /// own.
   void step(const Gradients& gradients);
 
   double learning_rate() const { return learning_rate_; }
@@ -47,7 +52,7 @@ class Optimizer {
   Optimizer(const Optimizer&) = default;
   Optimizer& operator=(const Optimizer&) = default;
 
-  /// Updates one weight in place. The gradient has its shape and dtype.
+  /// Updates one weight in place. It is f32 or f64, and the gradient has its shape and dtype.
   virtual void update(Array& weight, const Array& gradient, State& state) const = 0;
 
  private:
@@ -57,10 +62,16 @@ class Optimizer {
     NamedParameter named;
     State state{};
     GroupOptions group{};
+    Array master{};
+    std::optional<std::uint64_t> version{};  ///< The parameter's, when `master` last filled it.
   };
+
+  void refuse_replacements(const Gradients& gradients) const;
+  void prepare(Member& member) const;
 
   const char* name_;
   std::vector<Member> members_;
+  std::unordered_map<std::uint64_t, std::size_t> positions_;
   double learning_rate_ = 0;
   double weight_decay_;
   int moments_;

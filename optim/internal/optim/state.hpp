@@ -15,11 +15,15 @@ using Arrays = std::map<std::string, Array>;
 /// Otherwise it notes what is wrong, and gives `like`.
 using Take = std::function<Array(const std::string& name, const Array& like)>;
 
+/// Whether there is an array of that name.
+using Has = std::function<bool(const std::string& name)>;
+
 /// Each `plan` reads a state and changes nothing; what it returns puts that state in place.
 struct OptimizerState {
-  /// "learning_rate"; and "PARAMETER.steps", with "PARAMETER.moment0" and so on once it has any.
+  /// "learning_rate"; and "PARAMETER.steps", with "PARAMETER.moment0" and so on once it has any,
+  /// and "PARAMETER.master" for a 16-bit one. Without that, it starts from the weight.
   static Arrays of(const Optimizer& optimizer);
-  static std::function<void()> plan(Optimizer& optimizer, const Take& take);
+  static std::function<void()> plan(Optimizer& optimizer, const Take& take, const Has& has);
   static std::string kind(const Optimizer& optimizer) { return optimizer.name_; }
 
   static Arrays of(const MovingAverage& average);

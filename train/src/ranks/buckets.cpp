@@ -66,7 +66,10 @@ Gradients Ranks::gradient(Tape& tape, const Tensor& loss, const Parameters& para
   // The fraction goes in before the backward pass, because batch norm mixes the ranks' gradients.
   const Tensor dy = Array::full(loss.shape(), fraction, loss.dtype());
   std::vector<std::pair<NamedParameter, Array>> sums;
-  for (const Gradients::Entry& entry : tape.gradient(loss, parameters, dy, options)) {
+  std::vector<double> is_used;
+  const Gradients of_rank = tape.gradient(loss, parameters, dy, options);
+  for (const Gradients::Entry& entry : of_rank) {
+    is_used.push_back(counts && of_rank.is_used(entry.parameter) ? 1 : 0);
     const Array& own = entry.gradient.value();
     const DType dtype = work_dtype(own.dtype());
     // A mean over nothing is NaN, and so is 0 times that.
@@ -75,7 +78,10 @@ Gradients Ranks::gradient(Tape& tape, const Tensor& loss, const Parameters& para
     sums.emplace_back(NamedParameter{entry.name, entry.parameter}, std::move(term));
   }
 
+  // How many ranks used each parameter travels with the gradients.
   std::map<DType, Bucket> buckets;
+  Array users = tensor(is_used).value().to(sums.empty() ? DType::f32 : sums[0].second.dtype());
+  buckets[users.dtype()].add(users, "users");
   for (auto& [named, values] : sums) {
     Bucket alone;  // a large one is summed where it lies
     Bucket& bucket = values.bytes() >= bucket_bytes ? alone : buckets[values.dtype()];
@@ -85,7 +91,12 @@ Gradients Ranks::gradient(Tape& tape, const Tensor& loss, const Parameters& para
   for (auto& [dtype, bucket] : buckets) bucket.sum(*this);
 
   Gradients gradients;
-  for (const auto& [named, values] : sums) gradients.add(named, values.to(named.parameter.dtype()));
+  users.copy_to(is_used);
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    const auto& [named, values] = sums[i];
+    is_used[i] > 0 ? gradients.add(named, values.to(named.parameter.dtype()))
+                   : gradients.add_unused(named);
+  }
   Profile::charge("(all-reduce)", &Profile::Seconds::backward);
   return gradients;
 }
