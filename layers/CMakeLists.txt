@@ -1,6 +1,6 @@
 tare_add_library(layers USES autograd kernels lib SOURCES
   src/attention.cpp src/conv_layers.cpp src/init.cpp src/reparametrized.cpp src/summary.cpp
-  src/layer.cpp src/walk.cpp
+  src/layer.cpp src/unlisted.cpp src/walk.cpp
   src/basic_layers.cpp src/check.cpp src/losses.cpp src/module.cpp src/sequential.cpp src/state.cpp
   src/norms/batch_norm_tools.cpp src/norms/compositions.cpp src/norms/fused_norm.cpp
   src/norms/lrn.cpp src/norms/names.cpp src/norms/norm_layers.cpp src/norms/norms.cpp

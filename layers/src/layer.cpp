@@ -1,8 +1,10 @@
 // Calling a layer, so that errors and traces know its path.
 #include <optional>
 #include <tare/module.hpp>
+#include <unordered_map>
 
 #include "autograd/trace.hpp"
+#include "layers/unlisted.hpp"
 #include "layers/walk.hpp"
 #include "lib/fail.hpp"
 
@@ -22,21 +24,22 @@ struct LayerError : Error {
   const Module* layer;
 };
 
-std::string path_within(const Module& outer, const Module* inner) {
-  std::string path;
-  for_each_module(for_reading(outer), [&](const std::string& at, Module& module) {
-    if (&module == inner) path = at;
-  });
-  return path;
+using Paths = std::unordered_map<const Module*, std::string>;
+
+Paths paths_within(const Module& outer) {
+  Paths paths;
+  for_each_module(for_reading(outer),
+                  [&](const std::string& path, Module& module) { paths[&module] = path; });
+  return paths;
 }
 
 // Tells the tapes that want to know which layer is running.
 class Running {
  public:
   explicit Running(const Layer& layer)
-      : outer_{innermost},
-        place_{{joined_path(Place::here().layer,
-                            outer_ != nullptr ? path_within(*outer_, &layer) : ""),
+      : layer_{layer},
+        outer_{innermost},
+        place_{{joined_path(Place::here().layer, outer_ != nullptr ? outer_->path_to(layer) : ""),
                 Place::here().rule_of}} {
     if (outer_ == nullptr) {
       Parameters named;
@@ -45,15 +48,22 @@ class Running {
       });
       name_parameters(named);
     }
-    innermost = &layer;  // last, since all before it may throw
+    innermost = this;  // last, since all before it may throw
   }
   Running(const Running&) = delete;
   Running& operator=(const Running&) = delete;
   ~Running() { innermost = outer_; }
 
  private:
-  static inline thread_local const Layer* innermost = nullptr;
-  const Layer* outer_;
+  std::string path_to(const Layer& inner) {
+    if (paths_.empty()) paths_ = paths_within(layer_);
+    return paths_[&inner];
+  }
+
+  static inline thread_local Running* innermost = nullptr;
+  const Layer& layer_;
+  Running* outer_;
+  Paths paths_;
   AtPlace place_;
 };
 
@@ -62,12 +72,13 @@ class Running {
 Tensor Layer::operator()(const Tensor& x) const {
   std::optional<Running> running;
   if (Place::is_wanted()) running.emplace(*this);
+  const UnlistedParameters::Forward own_forward{*this};
   try {
     Tensor y = forward(x);
     if (LayerObserver::current != nullptr) LayerObserver::current->tell(*this, y);
     return y;
   } catch (const LayerError& error) {
-    throw LayerError{error.cause, joined_path(path_within(*this, error.layer), error.path), this};
+    throw LayerError{error.cause, joined_path(paths_within(*this)[error.layer], error.path), this};
   } catch (const Error& error) {
     if (typeid(error) != typeid(Error)) throw;  // a user's own kind stays what it is
     throw LayerError{error.what(), "", this};

@@ -1,6 +1,7 @@
 #include <set>
 #include <tare/module.hpp>
 #include <tare/norm_layers.hpp>
+#include <tare/sequential.hpp>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -33,7 +34,7 @@ Parameters Module::parameters() const { return list_slots(*this, false); }
 Parameters Module::buffers() const { return list_slots(*this, true); }
 
 void Module::train(bool training) {
-  for_each_module(*this, [=](const std::string&, Module& module) { module.training_ = training; });
+  for_each_module(*this, [=](const std::string&, Module& module) { *module.training_ = training; });
 }
 
 void Module::set_trainable(bool trainable) {
@@ -75,6 +76,18 @@ void detail::require_whole(const char* op, const Module& module, const std::type
 }
 
 void detail::unshare(Module& copy, const Module& original) {
+  std::unordered_set<const Module*> shared;
+  for_each_module(for_reading(original),
+                  [&](const std::string&, Module& module) { shared.insert(&module); });
+  std::unordered_map<ModuleMode::Flag, ModuleMode::Flag> modes;
+  for_each_module(copy, [&](const std::string&, Module& module) {
+    if (shared.contains(&module)) return;  // held through a pointer
+    if (auto* const sequence = dynamic_cast<Sequential*>(&module)) sequence->copy_layers();
+    ModuleMode::Flag& mode = modes[ModuleMode::of(module)];
+    if (!mode) mode = std::make_shared<std::atomic<bool>>(module.is_training());
+    ModuleMode::of(module) = mode;
+  });
+
   std::unordered_set<const Parameter*> originals;
   for_each_slot(for_reading(original),
                 [&](const std::string&, Parameter& parameter) { originals.insert(&parameter); });

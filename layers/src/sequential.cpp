@@ -5,22 +5,21 @@
 
 namespace tare {
 
-Sequential::Sequential(const Sequential& other) : Layer{other} {
-  for (const Member& member : other.members_)
-    members_.push_back({member.name, member.copy(*member.layer), member.copy});
-}
-
+// By value, since `other` may be one of its own layers.
 Sequential& Sequential::operator=(Sequential other) {
   Layer::operator=(other);
   members_ = std::move(other.members_);
+  names_ = std::move(other.names_);
   return *this;
 }
 
+void Sequential::copy_layers() {
+  for (Member& member : members_) member.layer = member.copy(*member.layer);
+}
+
 Sequential& Sequential::append(Member member) {
-  for (const Member& other : members_) {
-    if (other.name == member.name)
-      fail("Sequential: there is already a layer named '{}'", member.name);
-  }
+  if (!names_.insert(member.name).second)
+    fail("Sequential: there is already a layer named '{}'", member.name);
   members_.push_back(std::move(member));
   return *this;
 }

@@ -1,6 +1,7 @@
 // A module's weights and buffers in a file.
 #include <fmt/ranges.h>
 
+#include <cstring>
 #include <set>
 
 #include "autograd/identity.hpp"
@@ -27,6 +28,7 @@ std::function<void()> plan_restoring(Module& module, const StateDict& state,
   std::vector<std::pair<Parameter, Array>> refills;
   std::set<std::string> used;
   std::set<Id> found;
+  std::map<Id, std::pair<std::string, Array>> firsts;  // of a tied slot's paths
   Parameters absent;
   for_each_slot(module, [&](const std::string& path, Parameter& parameter) {
     const auto entry = state.find(path);
@@ -38,7 +40,14 @@ std::function<void()> plan_restoring(Module& module, const StateDict& state,
         is_floating(value.dtype()) != is_floating(parameter.dtype())) {
       return report(path, fmt::format("{}, not {}", describe(value), describe(parameter.value())));
     }
-    refills.emplace_back(parameter, value.to(parameter.dtype()));
+    const Array converted = value.to(parameter.dtype());
+    const auto [first, is_new] = firsts.try_emplace(Identity::of(parameter), path, converted);
+    const auto& [first_path, first_value] = first->second;
+    if (is_new) {
+      refills.emplace_back(parameter, converted);
+    } else if (std::memcmp(converted.data(), first_value.data(), converted.bytes()) != 0) {
+      report(path, fmt::format("tied to '{}{}', but holds other values", prefix, first_path));
+    }
   });
   // A tied weight needs to be there under only one of its paths.
   for (const auto& [path, parameter] : absent) {

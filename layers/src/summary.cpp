@@ -1,13 +1,17 @@
 #include <cxxabi.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <iostream>
 #include <regex>
 #include <tare/layers.hpp>
 #include <tare/summary.hpp>
 #include <tare/tape.hpp>
 
+#include "autograd/identity.hpp"
+#include "layers/unlisted.hpp"
 #include "layers/walk.hpp"
 #include "lib/fail.hpp"
 
@@ -31,36 +35,67 @@ Index count(const Parameters& parameters, bool only_trainable = false) {
   return total;
 }
 
-std::map<const Module*, Shape> output_shapes(const Layer& model, const Tensor& example) {
-  std::map<const Module*, Shape> shapes;
+// What one call of the model shows.
+struct Observed {
+  std::map<const Module*, std::deque<Shape>> shapes;  // of each call
+  std::map<Id, Parameter> unlisted;
+};
+
+Observed observe(const Layer& model, const Tensor& example) {
+  Observed seen;
   const LayerObserver observer{
-      [&](const Layer& layer, const Tensor& y) { shapes[&layer] = y.shape(); }};
+      [&](const Layer& layer, const Tensor& y) { seen.shapes[&layer].push_back(y.shape()); }};
+  const UnlistedParameters unlisted{model, [&](const Parameter& parameter) {
+                                      seen.unlisted[Identity::of(parameter)] = parameter;
+                                    }};
   const NoRecord pause;
   const EvalMode mode{for_reading(model)};
   model(example);
-  return shapes;
+  return seen;
+}
+
+// For each module's path, which of its own weights have come before under another path.
+std::map<std::string, std::vector<std::string>> ties_in(const Layer& model) {
+  std::map<std::string, std::vector<std::string>> ties;
+  std::map<Id, std::string> first_paths;
+  for_each_slot(for_reading(model), [&](const std::string& path, const Parameter& parameter) {
+    const auto [first, is_new] = first_paths.try_emplace(Identity::of(parameter), path);
+    if (is_new || parameter.is_buffer()) return;
+    const std::size_t dot = path.rfind('.');
+    ties[dot == std::string::npos ? "" : path.substr(0, dot)].push_back(
+        fmt::format("{} tied to {}", path.substr(dot + 1), first->second));
+  });
+  return ties;
 }
 
 }  // namespace
 
 void summary(const Layer& model, const Tensor& example, std::ostream& out) {
-  const std::map<const Module*, Shape> shapes = output_shapes(model, example);
-  std::vector<std::array<std::string, 4>> rows{{"layer", "type", "output", "weights"}};
+  Observed seen = observe(model, example);
+  auto ties = ties_in(model);
+  std::vector<std::array<std::string, 5>> rows{{"layer", "type", "output", "weights"}};
   for_each_module(for_reading(model), [&](const std::string& path, const Module& module) {
-    const auto shape = shapes.find(&module);
+    std::deque<Shape>& shapes = seen.shapes[&module];
     const std::string name = path.empty() ? "(model)" : path;
     // One that was not called through operator() has no shape; what a wrapper wraps has its path.
-    if (shape == shapes.end() && (module.parameters().empty() || name == rows.back()[0])) return;
-    rows.push_back({name, type_of(module), shape == shapes.end() ? "" : to_string(shape->second),
-                    std::to_string(count(module.parameters()))});
+    if (shapes.empty() && (module.parameters().empty() || name == rows.back()[0])) return;
+    rows.push_back({name, type_of(module), shapes.empty() ? "" : to_string(shapes.front()),
+                    std::to_string(count(module.parameters())),
+                    fmt::format("{}", fmt::join(std::exchange(ties[path], {}), ", "))});
+    if (shapes.size() > 1) shapes.pop_front();  // a layer may stand in several places
   });
+  for (const auto& [id, parameter] : seen.unlisted) {
+    rows.push_back({"?", "Parameter", "", std::to_string(parameter.value().size()),
+                    fmt::format("{} is not in visit: neither trained nor saved",
+                                describe(parameter.value()))});
+  }
   std::array<std::size_t, 4> widths{};
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < 4; ++i) widths[i] = std::max(widths[i], row[i].size());
   }
   for (const auto& row : rows) {
-    out << fmt::format("{:<{}}  {:<{}}  {:<{}}  {:>{}}\n", row[0], widths[0], row[1], widths[1],
-                       row[2], widths[2], row[3], widths[3]);
+    out << fmt::format("{:<{}}  {:<{}}  {:<{}}  {:>{}}{}\n", row[0], widths[0], row[1], widths[1],
+                       row[2], widths[2], row[3], widths[3], row[4].empty() ? "" : "  " + row[4]);
   }
   out << fmt::format("{} weights, {} trainable; {} values in buffers\n", count(model.parameters()),
                      count(model.parameters(), true), count(model.buffers()));

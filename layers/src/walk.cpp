@@ -50,13 +50,13 @@ void for_each_slot(Module& root, const OnSlot& body) { Walker{{}, body}("", root
 // A model that is in eval mode is only read, so other threads may be using it.
 EvalMode::EvalMode(Module& root) {
   for_each_module(root, [&](const std::string&, Module& module) {
-    if (module.training_) training_.push_back(&module);
+    if (module.is_training()) training_.push_back(ModuleMode::of(module));
   });
-  for (Module* module : training_) module->training_ = false;
+  for (const ModuleMode::Flag& flag : training_) *flag = false;
 }
 
 EvalMode::~EvalMode() {
-  for (Module* module : training_) module->training_ = true;
+  for (const ModuleMode::Flag& flag : training_) *flag = true;
 }
 
 }  // namespace tare

@@ -10,7 +10,8 @@ namespace tare {
 /// Merges each BatchNorm that follows a Conv1d, Conv2d or Linear in a Sequential, anywhere in
 /// `model`, into that layer, and returns how many. Only norms that use running statistics now, in
 /// eval mode or frozen, are merged. Each keeps its place and its activation, and has no tensors
-/// left. The layer gets new parameters, so copies of the model do not change.
+/// left. Copies of a Sequential are folded with it, so `clone` a model that is to train on. The
+/// layer gets new parameters, which an optimizer made earlier refuses.
 int fold_batch_norm(Module& model);
 
 /// The same for one pair in a module of your own, where `norm` takes the layer's output and nothing

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <concepts>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,7 +26,7 @@ class Visitor {
 };
 
 /// Something with parameters. It lists its members in `visit`; the rest follows from that. A copy
-/// shares its weights, and `clone` makes new ones.
+/// is the same module: it shares the weights, the buffers and the mode. `clone` makes a new one.
 class Module {
  public:
   virtual ~Module() = default;
@@ -39,10 +41,10 @@ class Module {
   /// The running statistics and other buffers, likewise.
   Parameters buffers() const;
 
-  /// Sets the mode of this module and all inside it. A new one is training.
+  /// Sets the mode of this module and all inside it, for copies too. A new one is training.
   void train(bool training = true);
   void eval() { train(false); }
-  bool is_training() const { return training_; }
+  bool is_training() const { return *training_; }
 
   /// Freezes or thaws all its weights, for copies too. Tapes pass over frozen ones.
   void set_trainable(bool trainable);
@@ -57,8 +59,8 @@ class Module {
   Module& operator=(const Module&) = default;
 
  private:
-  friend class EvalMode;
-  mutable bool training_ = true;  // `summary` borrows a const model in eval mode
+  friend struct ModuleMode;
+  std::shared_ptr<std::atomic<bool>> training_ = std::make_shared<std::atomic<bool>>(true);
 };
 
 /// A module that maps one tensor to one.
@@ -76,7 +78,7 @@ void require_whole(const char* op, const Module& module, const std::type_info& t
 void unshare(Module& copy, const Module& original);
 }  // namespace detail
 
-/// A copy with parameters and buffers of its own; tied ones stay tied.
+/// A copy with parameters, buffers and a mode of its own; tied ones stay tied.
 /// Throws if M is only a base class of the module, or if it holds a member through a pointer that
 /// copies share.
 template <std::derived_from<Module> M>
@@ -91,7 +93,7 @@ M clone(const M& module) {
 void save(const Module& module, const std::filesystem::path& path);
 
 /// Reads them back, converting between floating dtypes. If any is missing, extra or of another
-/// shape, it throws, names them all and changes nothing.
+/// shape, or if tied names hold different values, it throws, names them all and changes nothing.
 void load(Module& module, const std::filesystem::path& path);
 
 /// The same two on bytes in memory.
@@ -105,7 +107,8 @@ using StateDict = std::map<std::string, Array>;
 StateDict state_dict(const Module& module);
 void load_state_dict(Module& module, const StateDict& state);
 
-/// Checks the gradients of a floating x, and of every trainable parameter under its path.
+/// Checks the gradients of a floating x, and of every trainable parameter under its path. Throws if
+/// `forward` reads a trainable parameter that `visit` leaves out; so does the next, of a Layer.
 GradientCheck check_gradients(const Layer& layer, const Tensor& x,
                               const CheckOptions& options = {});
 

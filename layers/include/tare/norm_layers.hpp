@@ -25,7 +25,8 @@ class AffineNorm : public Layer {
   Shape shape_;
 };
 
-/// A norm that can keep running statistics: BatchNorm or InstanceNorm.
+/// A norm that can keep running statistics: BatchNorm or InstanceNorm. A batch that would make one
+/// of them NaN or infinite leaves them all as they are.
 class TrackingNorm : public AffineNorm {
  public:
   /// [C], or empty if the layer tracks none.

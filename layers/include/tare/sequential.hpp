@@ -5,12 +5,14 @@
 #include <memory>
 #include <string>
 #include <tare/module.hpp>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 namespace tare {
 
-/// Layers applied one after another. It holds copies, which share the originals' weights.
+/// Layers applied one after another. It holds copies, which share the originals' weights and mode.
+/// A copy of a Sequential has the very same layers; what is added later goes to only one of them.
 class Sequential : public Layer {
  public:
   /// The layers are named "0", "1" and so on.
@@ -19,7 +21,7 @@ class Sequential : public Layer {
     (add(layers), ...);
   }
 
-  Sequential(const Sequential& other);
+  Sequential(const Sequential&) = default;
   Sequential(Sequential&&) = default;
   Sequential& operator=(Sequential other);
 
@@ -32,10 +34,10 @@ class Sequential : public Layer {
   template <std::derived_from<Layer> L>
   Sequential& add(std::string name, const L& layer) {
     detail::require_whole("Sequential", layer, typeid(L));
-    const auto copy = [](const Layer& held) -> std::unique_ptr<Layer> {
-      return std::make_unique<L>(static_cast<const L&>(held));
+    const auto copy = [](const Layer& held) -> std::shared_ptr<Layer> {
+      return std::make_shared<L>(static_cast<const L&>(held));
     };
-    return append({std::move(name), std::make_unique<L>(layer), copy});
+    return append({std::move(name), std::make_shared<L>(layer), copy});
   }
 
   /// The number of layers.
@@ -59,16 +61,20 @@ class Sequential : public Layer {
   void visit(Visitor& visitor) override;
 
  private:
+  friend void detail::unshare(Module& copy, const Module& original);
+
   struct Member {
     std::string name;
-    std::unique_ptr<Layer> layer;
-    std::unique_ptr<Layer> (*copy)(const Layer&);
+    std::shared_ptr<Layer> layer;
+    std::shared_ptr<Layer> (*copy)(const Layer&);
   };
 
   Sequential& append(Member member);
+  void copy_layers();
   const Layer& layer_at(std::size_t position) const;
 
   std::vector<Member> members_;
+  std::unordered_set<std::string> names_;
 };
 
 /// The optional part of a Residual.

@@ -6,7 +6,8 @@
 namespace tare {
 
 /// Runs the model once in eval mode, and prints each layer's path, type, output shape and number of
-/// weights, and the totals. No other thread may use the model meanwhile.
+/// weights, and the totals. It marks tied weights, and trainable ones that `visit` leaves out.
+/// No other thread may use the model meanwhile.
 void summary(const Layer& model, const Tensor& example, std::ostream& out);
 
 /// The same on standard output, for zeros of `shape` with its batch axis. They are integers if the

@@ -23,6 +23,12 @@ void for_each_slot(Module& root,
 /// `visit` only shows members, so code that changes none may call it on a const module.
 inline Module& for_reading(const Module& module) { return const_cast<Module&>(module); }
 
+/// The flag that a module shares with its copies.
+struct ModuleMode {
+  using Flag = std::shared_ptr<std::atomic<bool>>;
+  static Flag& of(Module& module) { return module.training_; }
+};
+
 /// Puts a module in eval mode for a scope, and then each module inside back in the mode it had.
 class EvalMode {
  public:
@@ -32,7 +38,7 @@ class EvalMode {
   ~EvalMode();
 
  private:
-  std::vector<Module*> training_;
+  std::vector<ModuleMode::Flag> training_;
 };
 
 /// Is told of each layer's result on this thread, while it lives.

@@ -45,11 +45,21 @@ class BatchNormTools {
     const Tensor bias =
         (wide(layer.bias, 0) - wide(norm.running_mean(), 0)) * scale + wide(norm.bias, 0);
 
+    // So that an optimizer that holds the old parameters can refuse the new ones' gradients.
+    std::vector<Id> replaced;
+    for (const Parameter& parameter : {layer.weight, layer.bias, norm.weight, norm.bias}) {
+      if (!parameter.defined()) continue;
+      const std::vector<Id>& earlier = Identity::replaced_by(parameter);
+      replaced.insert(replaced.end(), earlier.begin(), earlier.end());
+      replaced.push_back(Identity::of(parameter));
+    }
     const Parameter old = layer.weight;
     layer.weight = Parameter{weight.reshape(old.shape()).to(old.dtype())};
     layer.bias = Parameter{bias.to(old.dtype())};
-    layer.weight.set_trainable(old.trainable());
-    layer.bias.set_trainable(old.trainable());
+    for (Parameter* parameter : {&layer.weight, &layer.bias}) {
+      parameter->set_trainable(old.trainable());
+      Identity::replaced_by(*parameter) = replaced;
+    }
     norm.weight = norm.bias = norm.options_.running_mean = norm.options_.running_var =
         norm.batches_ = {};
     norm.folded_ =

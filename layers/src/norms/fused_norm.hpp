@@ -26,6 +26,7 @@ struct Normalized {
   Array rstd;
   Array variance;
   Index count = 0;  ///< Of the values in a set, in all the shares; for batch and instance norm.
+  bool is_tracked = false;  ///< Whether the running statistics took it in.
 };
 
 Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
@@ -35,9 +36,12 @@ Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gam
 Normalized record_synchronized_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
                                     const Tensor& beta, Attributes attributes);
 
+/// What a batch does to the running statistics if it would leave one of them NaN or infinite.
+enum class NonFinite { spoils, is_skipped };
+
 /// `batch_norm` or `instance_norm`, with all that it measured.
 Normalized tracking_norm(kernels::NormKind kind, const Tensor& x, const Tensor& gamma,
-                         const Tensor& beta, const BatchNormOptions& options);
+                         const Tensor& beta, const BatchNormOptions& options, NonFinite non_finite);
 
 /// The activation in ordinary ops.
 Tensor activate(const Tensor& z, const Activation& activation);

@@ -102,7 +102,8 @@ Tensor BatchNorm::forward(const Tensor& x) const {
   BatchNormOptions options = options_;
   if (pooled_ && x.size() == shape()[0]) {
     // One row has no variance of its own, so it is normalized by all that has been seen.
-    pooled_->add(1, x.value().to(DType::f64), Array::full(shape(), 0, DType::f64));
+    if (raw::all_finite(x.value()))
+      pooled_->add(1, x.value().to(DType::f64), Array::full(shape(), 0, DType::f64));
     options.training = false;
     options.running_mean = Parameter::buffer(tensor(pooled_->mean).to(running_mean().dtype()));
     options.running_var = Parameter::buffer(tensor(pooled_->variance).to(running_var().dtype()));
@@ -110,13 +111,16 @@ Tensor BatchNorm::forward(const Tensor& x) const {
   }
   if (pooled_) {
     options.running_mean = options.running_var = {};
-    const Normalized result = tracking_norm(kernels::NormKind::batch, x, weight, bias, options);
-    if (x.size() > 0) pooled_->add(x.size() / shape()[0], result.mean, result.variance);
+    const Normalized result =
+        tracking_norm(kernels::NormKind::batch, x, weight, bias, options, NonFinite::is_skipped);
+    if (x.size() > 0 && raw::all_finite(result.variance))
+      pooled_->add(x.size() / shape()[0], result.mean, result.variance);
     return result.y;
   }
   options.training = !batches_.defined() || (is_training() && !is_frozen());
-  Normalized result = tracking_norm(kernels::NormKind::batch, x, weight, bias, options);
-  if (options.training && batches_.defined() && result.count > 0) {
+  Normalized result =
+      tracking_norm(kernels::NormKind::batch, x, weight, bias, options, NonFinite::is_skipped);
+  if (result.is_tracked) {
     Parameter{batches_}.update([](Array& count) { ++count.writable<Index>()[0]; });
   }
   return std::move(result.y);
@@ -130,7 +134,7 @@ Tensor InstanceNorm::forward(const Tensor& x) const {
   InstanceNormOptions call = options();
   call.training = is_training();
   require_channels("instance_norm", x, call.layout, shape());
-  return instance_norm(x, weight, bias, call);
+  return tracking_norm(kernels::NormKind::instance, x, weight, bias, call, NonFinite::is_skipped).y;
 }
 
 GroupNorm::GroupNorm(Index groups, Index channels, const GroupNormLayerOptions& options)

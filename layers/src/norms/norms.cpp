@@ -83,9 +83,9 @@ class Call {
   bool has_layout_ = false;
 };
 
-// running = (1 - weight) * running + weight * factor * the mean over the rows of `measured`
-void blend(Parameter running, const Array& measured, double weight, double factor) {
-  if (weight == 0) return;
+// (1 - weight) * running + weight * factor * the mean over the rows of `measured`
+Array blended(const Parameter& running, const Array& measured, double weight, double factor) {
+  if (weight == 0) return running.value();
   std::vector<double> values = running.to_vector<double>();
   const Index rows = measured.size() / running.value().size();
   const Array batch =
@@ -94,26 +94,32 @@ void blend(Parameter running, const Array& measured, double weight, double facto
     values[c] =
         (weight == 1 ? 0 : (1 - weight) * values[c]) + weight * factor * batch.span<double>()[c];
   }
-  running.assign(tensor(values));
+  return tensor(values).value().to(running.dtype());
 }
 
+// The batch's statistics, which are to be multiplied by the factors.
+struct Measured {
+  Array mean;
+  Array variance;
+  double mean_factor;
+  double variance_factor;
+};
+
 // Instance norm's running statistics average the samples of every share. A share may have none.
-void blend_shares(const Reducer& reducer, const BatchNormOptions& options, const Normalized& own,
-                  double weight, double factor) {
-  const Index channels = options.running_mean.value().size();
+std::optional<Measured> over_shares(const Reducer& reducer, Index channels, const Normalized& own,
+                                    double unbiasing) {
   std::vector<double> sums(2 * channels + 1);
   for (Index i = 0; i < own.mean.size(); ++i) {
     sums[i % channels] += own.mean.span<double>()[i];
-    sums[channels + i % channels] += factor * own.variance.span<double>()[i];
+    sums[channels + i % channels] += unbiasing * own.variance.span<double>()[i];
   }
   sums.back() = own.count > 0 ? static_cast<double>(own.mean.shape()[0]) : 0;
   reducer("instance_norm", sums);
-  if (sums.back() == 0) return;
+  if (sums.back() == 0) return std::nullopt;
   const auto part = [&](Index i) {
     return Array{std::span{sums}.subspan(i * channels, channels), {channels}};
   };
-  blend(options.running_mean, part(0), weight, 1 / sums.back());
-  blend(options.running_var, part(1), weight, 1 / sums.back());
+  return Measured{part(0), part(1), 1 / sums.back(), 1 / sums.back()};
 }
 
 Tensor over_last_axes(std::string_view op, NormKind kind, const Tensor& x, const Tensor& gamma,
@@ -131,7 +137,7 @@ Tensor over_last_axes(std::string_view op, NormKind kind, const Tensor& x, const
 }  // namespace
 
 Normalized tracking_norm(NormKind kind, const Tensor& x, const Tensor& gamma, const Tensor& beta,
-                         const BatchNormOptions& options) {
+                         const BatchNormOptions& options, NonFinite non_finite) {
   const bool is_batch = kind == NormKind::batch;
   Call call{is_batch ? "batch_norm" : "instance_norm", kind, x, options.eps, options.activation};
   const Index channels = call.set_layout(options.layout, !is_batch                        ? 3
@@ -198,23 +204,32 @@ Normalized tracking_norm(NormKind kind, const Tensor& x, const Tensor& gamma, co
   const double weight = is_onnx ? 1 - momentum : momentum;
   const auto m = static_cast<double>(result.count);
   const double unbiasing = is_onnx ? 1 : m / (m - 1);
+  std::optional<Measured> batch;
   if (reducer && !is_batch) {
-    blend_shares(*reducer, options, result, weight, unbiasing);
+    batch = over_shares(*reducer, channels, result, unbiasing);
   } else if (result.count > 0) {
-    blend(options.running_mean, result.mean, weight, 1);
-    blend(options.running_var, result.variance, weight, unbiasing);
+    batch = {result.mean, result.variance, 1, unbiasing};
+  }
+  if (!batch) return result;
+  const Array mean = blended(options.running_mean, batch->mean, weight, batch->mean_factor);
+  const Array var = blended(options.running_var, batch->variance, weight, batch->variance_factor);
+  result.is_tracked =
+      non_finite == NonFinite::spoils || (raw::all_finite(mean) && raw::all_finite(var));
+  if (result.is_tracked) {
+    Parameter{options.running_mean}.assign(mean);
+    Parameter{options.running_var}.assign(var);
   }
   return result;
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta,
                   const BatchNormOptions& options) {
-  return tracking_norm(NormKind::batch, x, gamma, beta, options).y;
+  return tracking_norm(NormKind::batch, x, gamma, beta, options, NonFinite::spoils).y;
 }
 
 Tensor instance_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta,
                      const InstanceNormOptions& options) {
-  return tracking_norm(NormKind::instance, x, gamma, beta, options).y;
+  return tracking_norm(NormKind::instance, x, gamma, beta, options, NonFinite::spoils).y;
 }
 
 Tensor group_norm(const Tensor& x, Index groups, const Tensor& gamma, const Tensor& beta,
