@@ -57,10 +57,8 @@ Batch Batches::operator[](Index position) const {
   if (batch.inputs.rank() == 0 || batch.inputs.shape()[0] != wanted)
     fail("batches: asked for {} rows, the data set gave inputs {}", wanted,
          describe(batch.inputs.value()));
-  if (options_.flip || options_.crop > 0) {
-    batch.inputs =
-        augment(batch.inputs.value(), options_, Generator{augmenting_seed_ + position}, first);
-  }
+  if (options_.flip || options_.crop > 0)
+    batch = augment(batch, options_, Generator{augmenting_seed_ + position}, first);
   batch.inputs = prepare(batch.inputs, options_);
   for (Tensor* part : {&batch.inputs, &batch.labels}) {
     if (rows == 0 && part->rank() > 0) *part = raw::take_rows(part->value(), {});

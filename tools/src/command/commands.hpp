@@ -45,6 +45,7 @@ struct RunOnnx {
 struct ExportOnnx {
   std::string folder;
   std::string output;
+  bool overwrite = false;
 };
 
 struct Eval {

@@ -1,6 +1,8 @@
 #include "job.hpp"
 
-#include "train/ranks.hpp"
+#include <tare/error.hpp>
+
+#include "train/launcher.hpp"
 
 #ifdef TARE_HAS_MPI
 #include <tare/mpi.hpp>
@@ -9,7 +11,7 @@
 namespace tare::command {
 
 std::shared_ptr<void> join_job() {
-  if (!is_one_of_several()) return nullptr;
+  if (!launch_of_several()) return nullptr;
 #ifdef TARE_HAS_MPI
   return std::make_shared<DataParallel>();
 #else

@@ -31,6 +31,8 @@ int export_onnx(const ExportOnnx& flags, bool json) {
     if (std::error_code error; std::filesystem::equivalent(flags.output, file, error))
       fail("{}: the output would replace a file of the run; name another", flags.output);
   }
+  if (std::error_code error; !flags.overwrite && std::filesystem::exists(flags.output, error))
+    fail("{}: it is already there; name another -o, or add --overwrite", flags.output);
   const ExportedRun exported = export_run(flags.folder, flags.output);
   std::cerr << "saved " << printable(flags.output) << ": " << exported.about;
   if (json) {

@@ -113,6 +113,7 @@ int run_subcommand(int argc, char** argv) {
   export_command->add_option("DIR", export_flags.folder, "The --out folder of a run")->required();
   export_command->add_option(output_flag, export_flags.output, "The ONNX file to write")
       ->required();
+  export_command->add_flag("--overwrite", export_flags.overwrite, "Replace a file that is there");
 
   Eval eval_flags;
   CLI::App* const eval_command = app.add_subcommand(

@@ -13,6 +13,7 @@
 #include "lib/text.hpp"
 #include "profile.hpp"
 #include "progress.hpp"
+#include "tensor_files.hpp"
 #include "tools/onnx_models.hpp"
 #include "train/ranks.hpp"
 #include "train/run_files.hpp"
@@ -29,8 +30,9 @@ Index usual_epochs(const PreparedData& data, Index batch_size) {
 }
 
 std::string line_of(const EpochMetrics& metrics) {
-  std::string line = fmt::format("epoch {}  step {}  train loss {:.4f}", metrics.epoch,
-                                 metrics.step, metrics.train_loss);
+  std::string line =
+      fmt::format("{}epoch {}  step {}  train loss {:.4f}", metrics.kept ? "kept: " : "",
+                  metrics.epoch, metrics.step, metrics.train_loss);
   if (!std::isnan(metrics.validation.loss))
     line += fmt::format("  validation loss {:.4f}", metrics.validation.loss);
   line += fmt::format("  test loss {:.4f}", metrics.test.loss);
@@ -56,9 +58,10 @@ void tell_end(const FitResult& result, const FitOptions& options, bool did_nothi
         "the validation loss has not fallen since epoch {}, whose weights are kept\n",
         result.best_epoch);
   if (options.out.empty() || result.history.empty()) return;
+  const auto newest = result.history.rbegin();
   if (did_nothing)
     std::cerr << fmt::format(
-        "the run is already at step {}; {} it further\n", result.history.back().step,
+        "the run is already at step {}; {} it further\n", newest[newest->kept ? 1 : 0].step,
         result.end == FitEnd::out_of_patience ? "a larger --patience takes"
                                               : "more --epochs or --steps take");
   const RunFiles files{options.out};
@@ -98,6 +101,14 @@ int train(const Train& flags, bool json) {
   FitOptions options = flags.fit;
   if (!(options.learning_rate > 0) || std::isinf(options.learning_rate))
     fail("--lr: {} is not a positive number", options.learning_rate);
+
+  if (!options.out.empty()) {
+    const RunFiles files{options.out};
+    for (const auto& file : {files.model, files.checkpoint, files.metrics, files.report}) {
+      require_other_file(file, flags.data);
+      if (flags.is_onnx()) require_other_file(file, flags.model);
+    }
+  }
 
   Ranks& ranks = Ranks::current();
   ranks.syncs_batch_norm = !flags.local_batch_norm;
@@ -163,10 +174,11 @@ int train(const Train& flags, bool json) {
     }
     progress->step(metrics.epoch, metrics.examples, metrics.loss);
   };
-  options.on_epoch = [&](const EpochMetrics& metrics) {
-    progress->clear();
+  const auto print = [&](const EpochMetrics& metrics) {
+    if (progress) progress->clear();
     std::cout << (json ? to_json(metrics) : line_of(metrics)) << std::endl;
   };
+  options.on_epoch = print;
   options.also_saved.add(saved_flags_name, saved_flags);
   options.metadata = model_metadata(spec, preparation);
   options.title = fmt::format("{} on {}", flags.model, flags.data);
@@ -178,6 +190,7 @@ int train(const Train& flags, bool json) {
   const FitResult result = fit(model, data.split, options);
   const int status = result.end == FitEnd::interrupted ? interrupted : 0;
   if (ranks.rank != 0) return status;
+  if (result.best_epoch > 0) print(result.history.back());
   if (profile && !profile->by_name.empty())
     print_profile(*profile, std::max<Index>(steps - 1, 1), json);
   tell_end(result, options, !progress);

@@ -18,7 +18,8 @@ struct Batch {
   Tensor labels;
 };
 
-/// How batches are drawn.
+/// How batches are drawn. `flip` and `crop` also move targets that are images, [N, H, W] or with
+/// channels, at the input's size or a multiple of it; they throw on image targets of another size.
 struct BatchOptions {
   bool shuffle = false;
   bool drop_last = false;          ///< Leave out a last batch that is short.

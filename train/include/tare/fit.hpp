@@ -44,6 +44,8 @@ struct EpochMetrics {
 
   /// The median time to fetch a batch, go forward and backward, and update.
   double ms_per_step = 0;
+
+  bool kept = false;  ///< It repeats the figures of the epoch whose weights `patience` kept.
 };
 
 /// One line of JSON, as in metrics.jsonl, without its newline.
@@ -107,7 +109,8 @@ struct FitOptions {
   bool resume = false;     ///< Go on from its checkpoint, if it has one.
   bool overwrite = false;  ///< Replace a run that is there.
 
-  /// Save after every so many steps, and each epoch. With 0 it is each minute instead.
+  /// Save after every so many steps, and each epoch (past the 256th, only some). With 0 it is each
+  /// minute instead.
   Index checkpoint_steps = 0;
   Checkpoint also_saved{};  ///< Further parts, such as a callback's own state.
   std::map<std::string, std::string> metadata{};  ///< For model.safetensors.
@@ -124,15 +127,19 @@ enum class FitEnd { finished, out_of_patience, stopped, interrupted };
 /// What happened.
 struct FitResult {
   FitEnd end = FitEnd::finished;
-  std::vector<EpochMetrics> history{};  ///< From the run's beginning, if it was resumed too.
-  Index best_epoch = 0;                 ///< With patience, the one whose weights are kept.
+
+  /// From the run's beginning, if it was resumed too. The last record describes the model's
+  /// weights: with patience, it is a further one that is marked `kept`.
+  std::vector<EpochMetrics> history{};
+
+  Index best_epoch = 0;  ///< With patience, the one whose weights are kept.
 };
 
 /// Trains the model, shuffling with the default generator, and leaves it in eval mode. A last batch
 /// of one row is left out if a batch norm could not take it. Throws if the loss is not finite, if
-/// `out` holds another run, or if its checkpoint does not fit the model, the data or the batch
-/// size. While a DataParallel (<tare/mpi.hpp>) lives, every rank must call it, and they share the
-/// work.
+/// `out` holds another run, if its checkpoint does not fit the model, the data or the batch
+/// size, or if the model's `forward` reads a trainable parameter that `visit` leaves out. While a
+/// DataParallel (<tare/mpi.hpp>) lives, every rank must call it, and they share the work.
 FitResult fit(Layer& model, const Dataset& data, const FitOptions& options = {});
 
 /// The same, and each epoch is judged on the test share too.

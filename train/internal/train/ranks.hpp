@@ -12,9 +12,6 @@
 
 namespace tare {
 
-/// Whether mpirun or the like started this process as one of several.
-bool is_one_of_several();
-
 /// What takes a `what` or an array must be called by every rank, in the same order. It throws on
 /// all of them if one has failed, has ended or is doing something else; `what` names it in that
 /// message.

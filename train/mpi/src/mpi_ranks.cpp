@@ -1,9 +1,8 @@
 #include "mpi_ranks.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -11,8 +10,10 @@
 #include <tare/runtime.hpp>
 #include <thread>
 
+#include "lib/cores.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
+#include "train/launcher.hpp"
 
 namespace tare {
 namespace {
@@ -44,17 +45,48 @@ void divide_cores(MPI_Comm world) {
   MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
   int neighbours = 1;
   MPI_Comm_size(machine, &neighbours);
-#ifdef __linux__
-  cpu_set_t allowed{};
-  sched_getaffinity(0, sizeof allowed, &allowed);
+  std::bitset<4096> allowed;
+  for (const int core : allowed_cores())
+    allowed.set(static_cast<std::size_t>(core) % allowed.size());
   MPI_Allreduce(MPI_IN_PLACE, &allowed, sizeof allowed, MPI_BYTE, MPI_BOR, machine);
-  const int cores = CPU_COUNT(&allowed);
-#else
-  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-#endif
+  const auto of_machine = static_cast<int>(allowed.count());
+  const int cores = std::min(of_machine, cpu_quota().value_or(of_machine));
   MPI_Comm_free(&machine);
   if (std::getenv("OMP_NUM_THREADS") == nullptr)
     set_num_threads(std::clamp(cores / neighbours, 1, num_threads()));
+}
+
+[[noreturn]] void refuse_launcher(const std::string& setting) {
+  fail(
+      "DataParallel: {} says that this is one of several processes, but the MPI that tare was "
+      "built "
+      "with cannot join them, so each would train alone; start them with its own mpirun or srun "
+      "--mpi=pmix, or unset that variable",
+      setting);
+}
+
+// Open MPI ends the program if it finds Slurm but no way to reach the other ranks.
+bool can_reach_launcher() {
+#ifdef OPEN_MPI
+  return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMIX_RANK") != nullptr ||
+         (std::getenv("PMI_FD") != nullptr && std::getenv("SLURM_STEP_NUM_TASKS") != nullptr);
+#else
+  return true;
+#endif
+}
+
+// The ops' threads never call MPI, but it must allow them to exist.
+void obey_thread_level() {
+  int level = 0;
+  int is_main = 0;
+  MPI_Query_thread(&level);
+  MPI_Is_thread_main(&is_main);
+  if (is_main == 0 && level < MPI_THREAD_SERIALIZED) {
+    fail(
+        "DataParallel: MPI may be called only by the thread that started it; make the DataParallel "
+        "there, or ask MPI_Init_thread for MPI_THREAD_SERIALIZED");
+  }
+  if (level < MPI_THREAD_FUNNELED) set_num_threads(1);
 }
 
 }  // namespace
@@ -84,7 +116,7 @@ struct MpiRanks::Answer {
 bool MpiRanks::are_wanted() {
   int is_started = 0;
   MPI_Initialized(&is_started);
-  return is_started != 0 || is_one_of_several();
+  return is_started != 0 || launch_of_several();
 }
 
 MpiRanks::MpiRanks() {
@@ -95,13 +127,17 @@ MpiRanks::MpiRanks() {
   static bool started_before = false;
   if (has_ended != 0 || started_before)
     fail("DataParallel: MPI cannot start again; keep the first DataParallel for the whole program");
+  const std::optional<std::string> launch = launch_of_several();
+  if (is_started == 0 && launch && !can_reach_launcher()) refuse_launcher(*launch);
   started_before = started_mpi_ = is_started == 0;
   int provided = 0;
   if (started_mpi_) MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  obey_thread_level();
+  MPI_Comm_size(MPI_COMM_WORLD, &count);
+  if (launch && count == 1) refuse_launcher(*launch);
   MPI_Comm_dup(MPI_COMM_WORLD, &world_);
   MPI_Comm_set_errhandler(world_, MPI_ERRORS_ARE_FATAL);  // so no call's status needs checking
   MPI_Comm_rank(world_, &rank);
-  MPI_Comm_size(world_, &count);
   divide_cores(world_);
 }
 

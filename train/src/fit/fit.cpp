@@ -8,6 +8,7 @@
 #include "identity.hpp"
 #include "interruption.hpp"
 #include "judging.hpp"
+#include "layers/unlisted.hpp"
 #include "layers/walk.hpp"
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
@@ -23,6 +24,10 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr auto longest_unsaved = std::chrono::minutes{1};
+
+// A checkpoint holds every epoch's figures. So that a run's time stays linear in its epochs, one of
+// more than this many is saved less often than each epoch, but still each minute.
+constexpr Index epochs_saved_singly = 256;
 
 void check(const Dataset& data, const FitOptions& options) {
   if (data.size() < 1) fail("fit: there are no examples");
@@ -88,6 +93,7 @@ class Run {
   FitResult run() {
     bool goes_on = agree(true);
     std::optional<EpochMetrics> cut_short;
+    bool is_saved = true;
     while (goes_on && progress_.step < last_step_ && !is_out_of_patience() && !is_interrupted()) {
       goes_on = train_epoch();
       const bool is_finished = progress_.position == batches_;
@@ -99,10 +105,17 @@ class Run {
         cut_short = metrics;
       }
       goes_on = options_.on_epoch(metrics) && goes_on;
-      save_checkpoint();
-      if (is_finished) save_results(progress_.history);
+      const Index epochs = std::ssize(progress_.history);
+      is_saved = !is_finished || epochs % divide_up(epochs, epochs_saved_singly) == 0 ||
+                 Clock::now() - last_saved_ > longest_unsaved;
+      if (is_saved) save_checkpoint();
+      if (is_finished && folder_) {
+        save_model();
+        folder_->append_metrics(progress_.history);
+      }
       goes_on = agree(goes_on);
     }
+    if (!is_saved) save_checkpoint();
 
     FitResult result{.end = is_out_of_patience()                 ? FitEnd::out_of_patience
                             : progress_.step >= scheduled_steps_ ? FitEnd::finished
@@ -112,10 +125,14 @@ class Run {
                      .best_epoch = progress_.best_epoch};
     if (!cut_short && progress_.position > 0) cut_short = measure();  // resumed with nothing to do
     if (cut_short) result.history.push_back(*cut_short);
-    if (!progress_.best.empty()) load_state_dict(model_, progress_.best);
+    if (progress_.best_epoch > 0) {
+      load_state_dict(model_, progress_.best);
+      result.history.emplace_back(progress_.history[progress_.best_epoch - 1]).kept = true;
+    }
     model_.eval();
     if (folder_ && progress_.step > 0) {
-      save_results(result.history);
+      save_model();
+      folder_->write_metrics(result.history);
       const Dataset& shown = test_ != nullptr         ? *test_
                              : validation_ != nullptr ? *validation_
                                                       : train_;
@@ -298,14 +315,10 @@ class Run {
     progress_ = RunProgress::unpack(progress, batches_, "rank 0's state");
   }
 
-  void save_results(const std::vector<EpochMetrics>& history) const {
-    if (!folder_) return;
+  void save_model() const {
     write_safetensors(
         {progress_.best.empty() ? state_dict(model_) : progress_.best, options_.metadata},
         folder_->model);
-    std::string lines;
-    for (const EpochMetrics& metrics : history) lines += to_json(metrics) + '\n';
-    replace_file(folder_->metrics, lines);
   }
 
   Layer& model_;
@@ -315,6 +328,7 @@ class Run {
   const FitOptions& options_;
   Ranks& ranks_ = Ranks::current();
   const SharedBatches outside_a_step_{nullptr};
+  const UnlistedParameters unlisted_{model_, refusal_by("fit")};
   Parameters parameters_ = model_.parameters();
   std::optional<AdamW> own_optimizer_;
   Schedule schedule_ = options_.schedule;

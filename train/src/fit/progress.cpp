@@ -32,6 +32,7 @@ std::string to_json(const EpochMetrics& metrics) {
     if (!std::isnan(scores.rmse)) line[name + std::string{"rmse"}] = scores.rmse;
   }
   line["ms_per_step"] = metrics.ms_per_step;
+  if (metrics.kept) line["kept"] = true;
   return line.dump();
 }
 

@@ -66,7 +66,8 @@ class Page {
                                          "It stopped early, as the validation loss no longer fell,",
                                          "It was stopped", "It was interrupted"};
     const Scores& scores = in_.judgement.scores;
-    const EpochMetrics& last = in_.result.history.back();
+    const auto newest = in_.result.history.rbegin();
+    const EpochMetrics& last = newest[newest->kept ? 1 : 0];
     const std::string score =
         is_classifier() ? fmt::format("an accuracy of <b>{:.2f}%</b> and ", 100 * scores.accuracy)
         : std::isnan(scores.rmse)
@@ -100,6 +101,7 @@ class Page {
       Series losses{name};
       Series scores{name};
       for (const EpochMetrics& metrics : in_.result.history) {
+        if (metrics.kept) continue;
         losses.x.push_back(static_cast<double>(metrics.step));
         losses.y.push_back((metrics.*share).loss);
         scores.x.push_back(static_cast<double>(metrics.epoch));

@@ -1,7 +1,6 @@
 #include "train/ranks.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "lib/fail.hpp"
 
@@ -19,15 +18,6 @@ std::vector<T> broadcast_values(Ranks& ranks, std::string_view what, const std::
 }
 
 }  // namespace
-
-bool is_one_of_several() {
-  const auto is_above_one = [](const char* name) {
-    const char* const value = std::getenv(name);
-    return value != nullptr && std::strtol(value, nullptr, 10) > 1;
-  };
-  return is_above_one("OMPI_COMM_WORLD_SIZE") || is_above_one("PMI_SIZE") ||
-         (std::getenv("PMIX_RANK") != nullptr && is_above_one("SLURM_STEP_NUM_TASKS"));
-}
 
 Ranks& Ranks::current() {
   static Ranks alone;
@@ -64,6 +54,7 @@ void Ranks::part_generators() {
   Generator& generator = default_generator();
   const std::vector<std::uint64_t> first = broadcast_values(
       *this, "the broadcast of a seed", std::vector{generator.seed(), generator.position()});
+  if (rank == 0) return;
   // The seeds are far apart, so that a rank does not repeat the run with the next seed.
   generator = Generator{first[0] + static_cast<std::uint64_t>(rank) * 0x9e3779b97f4a7c15, first[1]};
 }

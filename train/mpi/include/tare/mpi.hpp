@@ -25,7 +25,9 @@ struct DataParallelOptions {
 class DataParallel {
  public:
   /// Starts MPI, unless the program has, and divides each machine's cores among its ranks, unless
-  /// OMP_NUM_THREADS is set. Throws if another one lives, or if an earlier one started MPI.
+  /// OMP_NUM_THREADS is set. If MPI grants only MPI_THREAD_SINGLE, as MPI_Init does, ops get one
+  /// thread. Throws if another one lives, if an earlier one started MPI, if MPI does not allow this
+  /// thread to call it, or if a launcher started several processes that MPI cannot join.
   explicit DataParallel(const DataParallelOptions& options = {});
   DataParallel(const DataParallel&) = delete;
   DataParallel& operator=(const DataParallel&) = delete;
