@@ -5,7 +5,7 @@ function(tare_add_example name)
   set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
   target_link_libraries(example_${name} PRIVATE tare::tare)
   add_test(NAME example_${name} COMMAND example_${name} ${ARGN})
-  set_tests_properties(example_${name} PROPERTIES RUN_SERIAL ON)  # OpenMP's idle threads spin
+  set_tests_properties(example_${name} PROPERTIES RUN_SERIAL ON)  # each takes every core
 endfunction()
 
 tare_add_example(cartpole)

@@ -3,6 +3,7 @@ find_package(Catch2 REQUIRED)
 add_executable(tare_tests
   support/main.cpp support/testing.cpp
   lib/array_test.cpp lib/formats_test.cpp lib/generator_test.cpp lib/npy_test.cpp
+  lib/system_test.cpp autograd/conv_sweep_test.cpp autograd/lost_terms_test.cpp
   autograd/check_test.cpp autograd/ops_test.cpp autograd/tape_test.cpp autograd/window_test.cpp
   autograd/planted_mistakes_test.cpp autograd/pictures_test.cpp
   autograd/exchange_test.cpp autograd/model_ops_test.cpp layers/model_layers_test.cpp
@@ -63,6 +64,27 @@ endif()
 foreach(isa IN LISTS TARE_ISAS)
   add_test(NAME simd_${isa} COMMAND tare_tests "[simd]")
   set_tests_properties(simd_${isa} PROPERTIES ENVIRONMENT TARE_ISA=${isa} SKIP_RETURN_CODE 77)
+endforeach()
+
+# oneDNN has other kernels, with other faults, for each instruction set.
+if(TARE_HAS_ONEDNN AND "avx2" IN_LIST TARE_ISAS)
+  add_test(NAME onednn_avx2 COMMAND tare_tests "[onednn]")
+  set_tests_properties(onednn_avx2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2 RUN_SERIAL ON)
+endif()
+
+add_executable(process_cases lib/process_cases.cpp)
+tare_configure(process_cases)
+target_link_libraries(process_cases PRIVATE tare::tare
+                      $<$<BOOL:${TARE_HAS_OPENMP}>:OpenMP::OpenMP_CXX>)
+foreach(case parallel_region fork static_destructor OMP_THREAD_LIMIT=2 OMP_DYNAMIC=true
+             OMP_MAX_ACTIVE_LEVELS=0 ONEDNN_DEFAULT_FPMATH_MODE=BF16)
+  string(REGEX REPLACE "=.*" "" name process_${case})
+  string(TOLOWER ${name} name)
+  add_test(NAME ${name} COMMAND process_cases ${case})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+  if(case MATCHES "=")
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT ${case})
+  endif()
 endforeach()
 
 add_executable(bare_kernels layers/bare_kernels.cpp)

@@ -20,7 +20,7 @@ TEST_CASE("folding merges batch norms into the layers before them, and changes n
   scramble(model);
   CHECK(fold_batch_norm(model) == 0);
   model.eval();
-  const Sequential copy = model;
+  const Sequential copy = clone(model);
   const Tensor x = randn({5, 4, 4, 4});
   const Tensor before = model(x);
 
@@ -83,4 +83,42 @@ TEST_CASE("recomputed statistics are those of the whole data set, however it is 
                 "channels");
   CHECK(norm.running_mean().item() == 1e6 + 4.5);
   CHECK(norm.is_training());
+}
+
+TEST_CASE("folding reaches a model's copies, and an optimizer from before refuses to go on") {
+  Sequential model{Linear{2, 3, {.bias = false}}, BatchNorm{3}, Linear{3, 1}};
+  const Sequential copy = model;
+  const Sequential cloned = clone(model);
+  SGD before{model.parameters()};
+  model.eval();
+  REQUIRE(fold_batch_norm(model) == 1);
+  CHECK(copy.at<Linear>(0).weight == model.at<Linear>(0).weight);
+  CHECK(cloned.at<BatchNorm>(1).weight.defined());
+
+  Tape tape;
+  const Gradients gradients = tape.gradient(sum(model(ones({1, 2}))), model.parameters());
+  CHECK_REFUSED(before.step(gradients), "SGD", "fold_batch_norm", "'0.weight'");
+  const double bias = model.at<Linear>(2).bias.item();
+  SGD{model.parameters(), {.learning_rate = 1}}.step(gradients);
+  CHECK(model.at<Linear>(2).bias.item() == Approx(bias - 1));
+}
+
+TEST_CASE("a batch that is not finite leaves a layer's running statistics alone") {
+  const float bad = GENERATE(NAN, INFINITY, 1e30F);
+  const Tensor good = tensor({1.F, 3.F, 5.F, 9.F}, {1, 2, 2});
+  const Tensor spoiled = tensor({1.F, 3.F, 5.F, bad}, {1, 2, 2});
+  Sequential norms{BatchNorm{2}, InstanceNorm{2, {.track_running_stats = true}}};
+  const std::vector<std::byte> fresh = save_to_bytes(norms);
+  for (const std::size_t i : {0, 1}) norms.at(i)(spoiled);
+  CHECK((save_to_bytes(norms) == fresh));
+
+  const BatchNorm& norm = norms.at<BatchNorm>(0);
+  norm(good);
+  CHECK(distance(norm.running_mean(), tensor({0.2, 0.7})) < 1e-6);
+  if (!std::isfinite(bad)) {
+    recompute_batch_norm(norms, [&] { norm(good), norm(spoiled); });
+    CHECK(values(norm.running_var()) == Values{2, 8});
+  }
+  batch_norm(spoiled, {}, {}, norm.options());  // the function keeps the contract
+  CHECK_FALSE(std::isfinite(values(norm.running_var())[1]));
 }

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <sstream>
 
 #include "support/testing.hpp"
 
@@ -158,4 +159,57 @@ TEST_CASE("a traced call that throws at once leaves no layer running") {
   CHECK_REFUSED((*std::make_unique<Unlisted>())(ones({1})), "no list");
   Sequential{Linear{1, 1}}(ones({1}));
   CHECK(holds(to_text(tape), "0.weight"));
+}
+
+TEST_CASE("a copy has the same mode, and a clone its own") {
+  const Sequential encoder{Linear{2, 2}, BatchNorm{2}};
+  Sequential model{encoder, Linear{2, 1}};
+  const Sequential cloned = clone(model);
+  model.eval();
+  const std::vector<std::byte> trained = save_to_bytes(model);
+  encoder(randn({8, 2}) + 5);
+  CHECK((save_to_bytes(model) == trained));
+  CHECK_FALSE(encoder.is_training());
+  CHECK(cloned.at<Sequential>(0).at(1).is_training());
+  CHECK_FALSE(clone(model).at<Sequential>(0).at(1).is_training());
+
+  model = model.at<Sequential>(0);
+  CHECK(model.size() == 2);
+}
+
+TEST_CASE("a trainable member that visit leaves out is refused, and summary marks it and ties") {
+  struct Sloppy : Layer {
+    Linear input{2, 2}, twin = input, output{2, 3};
+    Tensor forward(const Tensor& x) const override { return output(LayerNorm{2}(twin(input(x)))); }
+    void visit(Visitor& visitor) override {
+      visitor("input", input);
+      visitor("twin", twin);
+    }
+  };
+  Sequential model{ReLU{}, Sloppy{}};
+  const Tensor x = tensor({{1.F, 2.F}, {4.F, 3.F}});
+  const TensorDataset data{x, tensor({0, 2})};
+  CHECK_REFUSED(fit(model, data), "fit", "visit", "set_trainable(false)", "in layer 1");
+  CHECK_REFUSED(check_gradients(model, x), "check_gradients", "visit");
+  CHECK_REFUSED(check_gradients(model, [&] { return model(x); }), "visit");
+  std::ostringstream text;
+  summary(model, x, text);
+  CHECK(holds(text.str(), "f32 [3, 2] is not in visit"));
+  CHECK(holds(text.str(), "weight tied to 1.input.weight, bias tied to 1.input.bias"));
+
+  model.at<Sloppy>(1).output.set_trainable(false);
+  const Linear critic{3, 1};
+  const auto judged = [&](const Tensor& y, const Tensor&) { return mean(critic(y)); };
+  CHECK(fit(model, data, {.loss = judged}).end == FitEnd::finished);
+}
+
+TEST_CASE("different values under tied names are refused") {
+  const Linear shared{1, 1};
+  Sequential tied{shared, shared};
+  const Sequential untied{Linear{1, 1}, Linear{1, 1}};
+  const double before = shared.weight.item();
+  CHECK_REFUSED(load_state_dict(tied, state_dict(untied)), "'1.weight' is tied to '0.weight'");
+  CHECK(shared.weight.item() == before);
+  load_state_dict(tied, state_dict(Sequential{untied.at<Linear>(0), untied.at<Linear>(0)}));
+  CHECK(shared.weight.item() == untied.at<Linear>(0).weight.item());
 }

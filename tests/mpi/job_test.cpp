@@ -132,6 +132,23 @@ TEST_CASE("without mpirun there is one rank, and MPI is not started") {
   }
 }
 
+TEST_CASE("under another launcher a process refuses to train alone") {
+  const Folder folder;
+  const std::string train = "train --data spirals --model mlp --steps 1";
+  for (const std::string setting : {"PMI_SIZE=4", "SLURM_STEP_NUM_TASKS=2", "SLURM_PROCID=1"})
+    check_bad_input(tare_in(folder, train, setting), setting);
+  succeeding(tare_in(folder, train, "SLURM_NTASKS=8 SLURM_PROCID=0"));  // a batch script
+  succeeding(tare_in(folder, train, "SLURM_STEP_NUM_TASKS=2 " + mpirun(1)));
+}
+
+TEST_CASE("a rank has the threads that MPI allows, whatever OpenMP binds") {
+  const Folder folder;
+  const std::string unbound = mpirun(1, shared_memory + " --bind-to none");
+  succeeding(cases_in(folder, unbound, "MPI without threads leaves ops one"));
+  succeeding(
+      cases_in(folder, "OMP_PROC_BIND=true " + unbound, "a rank on its own keeps its threads"));
+}
+
 TEST_CASE("a command built without MPI names the package, under mpirun only") {
   CHECK(command::join_job() == nullptr);
   setenv("OMPI_COMM_WORLD_SIZE", "2", 1);

@@ -165,6 +165,42 @@ TEST_CASE("gradients of any size and dtype are averaged by weight", "[.][ranks]"
     CHECK(distance(gradients[named.name], full(named.parameter.shape(), ++factor)) == 0);
 }
 
+TEST_CASE("a parameter is unused only if no rank used it", "[.][ranks]") {
+  const Parameter of_last{scalar(1.0)};
+  const Parameter of_all{scalar(1.0)};
+  const Parameter of_none{scalar(1.0)};
+  Tape tape;
+  const Tensor loss = parallel().rank() == parallel().size() - 1 ? of_all + of_last : 1 * of_all;
+  const Gradients gradients =
+      parallel().gradient(tape, loss, {{"last", of_last}, {"all", of_all}, {"none", of_none}}, 1,
+                          {.allow_unused = true});
+  CHECK(gradients.is_used(of_last));
+  CHECK(gradients[of_last].item() == Approx(1.0 / parallel().size()));
+  CHECK_FALSE(gradients.is_used(of_none));
+}
+
+TEST_CASE("MPI without threads leaves ops one", "[.]") {
+  MPI_Init(nullptr, nullptr);
+  {
+    set_num_threads(2);
+    CHECK_REFUSED(alone([] { return DataParallel{}.size(); }), "MPI_THREAD_SERIALIZED");
+    const DataParallel job;
+    CHECK(num_threads() == 1);
+  }
+  MPI_Finalize();
+}
+
+TEST_CASE("a rank on its own keeps its threads", "[.]") {
+  const int before = num_threads();
+  int level = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &level);
+  {
+    const DataParallel job;
+    CHECK(num_threads() == before);
+  }
+  MPI_Finalize();
+}
+
 TEST_CASE("ranks that disagree are told so", "[.][ranks]") {
   Parameters parameters{{is_last_rank() ? "a" : "b", Parameter{ones({2})}}};
   Tape tape;
@@ -235,7 +271,7 @@ TEST_CASE("all ranks stop together, whichever has cause to", "[.][ranks]") {
   still.set_learning_rate(0);
   const FitResult result = fit(fixed, data, {.epochs = 9, .optimizer = &still, .patience = 2});
   CHECK(result.end == FitEnd::out_of_patience);
-  CHECK(result.history.size() == 3);
+  CHECK(result.history.size() == 4);  // with the record of the epoch that is kept
 }
 
 TEST_CASE("one rank's failure reaches all, and the checkpoint stays whole", "[.][ranks]") {

@@ -6,7 +6,7 @@ namespace {
 
 // Whether the exported model chooses the classes that `tare predict` does.
 void check_export_agrees(const Folder& folder) {
-  const Result exported = tare_in(folder, "export run -o out.onnx --json");
+  const Result exported = tare_in(folder, "export run -o out.onnx --overwrite --json");
   REQUIRE(exported.status == 0);
   CHECK(exported.lines().at(0) == json{{"file", "out.onnx"},
                                        {"opset", onnx::read_graph(folder / "out.onnx").opset},

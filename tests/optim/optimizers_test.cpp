@@ -177,3 +177,59 @@ TEST_CASE("a parameter that was given another shape is refused, not overrun") {
   CHECK_REFUSED(optimizer.step(old), "[2]", "[1000]");
   CHECK_REFUSED(optimizer.step(gradients_now()), "[2]", "[1000]");
 }
+
+TEST_CASE("updates too small for a 16-bit weight add up, also across a checkpoint and a refill") {
+  const DType dtype = GENERATE(DType::bf16, DType::f16);
+  Parameter w{ones({2}, dtype)};
+  const Parameters parameters{{"w", w}};
+  const auto descend = [&](Optimizer& optimizer, int steps) {
+    Gradients gradients;
+    gradients.add(parameters[0], ones({2}, dtype));
+    for (int i = 0; i < steps; ++i) optimizer.step(gradients);
+  };
+  const SGDOptions tiny{.learning_rate = 0x1p-14};
+  SGD first{parameters, tiny};
+  descend(first, 1023);
+  const Folder folder;
+  Checkpoint{}.add("optimizer", first).save(folder / "state");
+
+  SGD second{parameters, tiny};
+  Checkpoint{}.add("optimizer", second).load(folder / "state");
+  w.assign(tensor({values(w)[0], 4.0}));
+  descend(second, 1025);
+  CHECK(values(w) == Values{0.875, 3.9375});
+  Checkpoint{}.add("optimizer", second).save(folder / "state");
+  CHECK(values(read_safetensors(folder / "state").arrays.at("optimizer.w.master")) ==
+        Values{0.875, 4 - 1025 * 0x1p-14});
+}
+
+TEST_CASE("a parameter that every summand left unused neither decays nor coasts") {
+  const Parameter always{scalar(1.0)};
+  const Parameter seldom{scalar(1.0)};
+  const Parameters both{{"always", always}, {"seldom", seldom}};
+  const auto gradients = [&](bool uses_both) {
+    Tape tape;
+    return tape.gradient(uses_both ? always + seldom : 1 * always, both, {.allow_unused = true});
+  };
+  SGD optimizer{both, {.learning_rate = 0.25, .momentum = 0.5, .weight_decay = 1}};
+  optimizer.step(gradients(false) + gradients(true) + gradients(false));
+  CHECK(seldom.item() == 0.5);
+
+  Gradients idle = (gradients(false) + gradients(false)) / 2;
+  clip_grad_value(idle, 0.5);
+  clip_grad_norm(idle, 0.1);
+  optimizer.step(idle);
+  CHECK(idle[seldom].item() == 0);
+  CHECK(seldom.item() == 0.5);
+}
+
+TEST_CASE("a moving average takes a batch norm's buffers, and copies its count") {
+  const BatchNorm norm{1};
+  const BatchNorm served = clone(norm);
+  MovingAverage average{norm.buffers(), 0.5};
+  norm(tensor({{10.F}, {30.F}}));
+  average.update();
+  average.copy_to(served.buffers());
+  CHECK(served.running_mean().item() == Approx(1));
+  CHECK(state_dict(served).at("num_batches_tracked").item() == 1);
+}

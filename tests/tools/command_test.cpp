@@ -108,6 +108,32 @@ TEST_CASE("eval writes outputs, statistics and gradients, and ignores old output
   check_bad_input(tare_in(folder, "eval batch_norm in -o ./in"), "would replace");
 }
 
+TEST_CASE("no command writes over its input, and export over no file unless it is told to") {
+  const Folder folder;
+  REQUIRE(tare_in(folder, "train --data spirals --model mlp --steps 1 --out run").status == 0);
+  folder.write("notes.txt", "mine");
+  check_bad_input(tare_in(folder, "export run -o notes.txt"), "--overwrite");
+  CHECK(folder.read("notes.txt") == "mine");
+  check_bad_input(tare_in(folder, "export run -o run/model.safetensors --overwrite"),
+                  "would replace");
+  check_bad_input(
+      tare_in(folder, "train --data run/model.safetensors --model mlp --out run --overwrite"),
+      "would replace");
+}
+
+TEST_CASE("with patience the last line has the figures of the weights that are kept") {
+  const Folder folder;
+  const std::vector<json> lines =
+      tare_in(folder,
+              "train --data spirals --model mlp --lr 2 --epochs 60 --patience 1 --json --out run")
+          .lines();
+  REQUIRE(lines.size() > 2);
+  json best = lines[lines.size() - 3];
+  best["kept"] = true;
+  CHECK(lines.back() == best);
+  CHECK(folder.read("run/metrics.jsonl").ends_with("\"kept\":true}\n"));
+}
+
 TEST_CASE("eval lists its outputs in the dtypes that the file holds") {
   const Folder folder;
   write_safetensors({{{"x", zeros({2, 3}).to(DType::bf16).value()}}}, folder / "x");

@@ -66,3 +66,33 @@ TEST_CASE("evaluation weighs a short last batch by its size, in eval mode") {
   CHECK(result.loss == Approx(cross_entropy(logits, data.test.labels()).item()));
   CHECK(result.accuracy == Approx(accuracy(logits, data.test.labels())));
 }
+
+TEST_CASE("flips and crops move a target that is an image with its input") {
+  const Tensor x = (counting({12, 2, 4, 6}) + 1).to(DType::f32);
+  const auto batch_of = [&](const Tensor& targets, Layout layout = Layout::nchw) {
+    const TensorDataset data{x, targets};
+    Generator generator{1};
+    return data.batches(12,
+                        {.layout = layout, .generator = &generator, .flip = true, .crop = 2})[0];
+  };
+  const auto first_channel = [](const Tensor& images) {
+    return slice(images, 1, 0, 1).reshape({12, 4, 6});
+  };
+  const auto doubled = [](const Tensor& images) {
+    return broadcast_to(images.reshape({12, 2, 4, 1, 6, 1}), {12, 2, 4, 2, 6, 2})
+        .reshape({12, 2, 8, 12});
+  };
+  const Tensor moved = batch_of(x).inputs;
+  REQUIRE(distance(moved, x) > 0);
+  CHECK(distance(batch_of(x).labels, moved) == 0);
+  CHECK(distance(batch_of(first_channel(x)).labels, first_channel(moved)) == 0);
+  CHECK(distance(batch_of(doubled(x)).labels, doubled(moved)) == 0);
+  const Batch last = batch_of(change_layout(x, Layout::nchw, Layout::nhwc), Layout::nhwc);
+  CHECK(distance(last.labels, last.inputs) == 0);
+
+  const Tensor vectors = counting({12, 5, 3}).to(DType::f32);
+  CHECK(distance(batch_of(vectors).labels, vectors) == 0);
+  CHECK_REFUSED(batch_of(x.reshape({12, -1})), "flattened", "[12, 48]");
+  CHECK_REFUSED(batch_of(zeros({12, 1, 2, 3})), "too coarse");
+  CHECK_REFUSED(batch_of(zeros({12, 1, 5, 5})), "[12, 1, 5, 5]");
+}

@@ -64,7 +64,11 @@ TEST_CASE("early stopping ends with the weights of the best epoch") {
            .on_epoch = [&](const EpochMetrics&) { weights.push_back(model.weight.item()); }});
   CHECK(result.end == FitEnd::out_of_patience);
   CHECK(result.best_epoch == 5);  // 3 (1 - 0.8625^5) = 1.57
-  CHECK(result.history.size() == 8);
+  REQUIRE(result.history.size() == 9);
+  CHECK_FALSE(result.history[7].kept);
+  CHECK(result.history.back().epoch == 5);
+  CHECK(result.history.back().validation.loss == result.history[4].validation.loss);
+  CHECK(to_json(result.history.back()).ends_with(R"("kept":true})"));
   CHECK(model.weight.item() == weights.at(4));
 }
 
@@ -88,7 +92,8 @@ TEST_CASE(
     if (steps != 2) manual_seed(steps);
     options.steps = steps;
     const FitResult result = fit(model, data, options);
-    const Index reached = result.history.back().step;
+    const auto newest = result.history.rbegin();
+    const Index reached = newest[newest->kept ? 1 : 0].step;
     CHECK(result.end == (reached == 7    ? FitEnd::interrupted
                          : reached == 15 ? FitEnd::finished
                                          : FitEnd::stopped));
@@ -247,4 +252,21 @@ TEST_CASE("a data set that throws leaves the default generator as it was") {
   manual_seed(7);
   CHECK_REFUSED(fit(model, Unreadable{}, {.out = folder / "run"}), "a bad file");
   CHECK(default_generator().seed() == 7);
+}
+
+TEST_CASE("a run of many epochs logs each, and ends with a checkpoint of the last") {
+  const Folder folder;
+  Linear model{1, 1};
+  Index lines = 0;
+  FitOptions options{.epochs = 400, .batch_size = 65, .steps = 301, .out = folder.path};
+  options.on_step = [&](const StepMetrics& step) {
+    if (step.step != 300) return;
+    const std::string log = folder.read("metrics.jsonl");
+    lines = std::count(log.begin(), log.end(), '\n');
+  };
+  fit(model, Line{}, options);
+  CHECK(lines == 299);
+  StateDict progress;
+  Checkpoint{}.add("fit", progress).load(folder / "checkpoint.safetensors", {true});
+  CHECK(progress.at("step").item() == 301);
 }
