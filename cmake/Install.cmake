@@ -29,7 +29,7 @@ configure_file(cmake/tare-config.cmake.in package/tare-config.cmake @ONLY)
 write_basic_package_version_file(package/tare-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder})
 install(FILES cmake/tare-c-libraries.cmake DESTINATION ${package_folder})
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC FILES_MATCHING PATTERN *.md PATTERN *.svg
         PATTERN api.md EXCLUDE PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY examples TYPE DOC FILES_MATCHING PATTERN *.cpp PATTERN *.hpp)
