@@ -5,6 +5,7 @@ tare_add_library(autograd USES lib SOURCES
   src/detect_nan.cpp src/profile.cpp
   src/check/check.cpp src/check/culprit.cpp src/check/differences.cpp src/check/forms.cpp
   src/check/pattern.cpp src/check/search.cpp src/trial.cpp
+  src/check/excuses.cpp src/check/point.cpp
   src/pictures/graph.cpp src/pictures/notation.cpp src/pictures/page.cpp src/pictures/pictures.cpp
   src/pictures/graphviz.cpp src/pictures/story.cpp
   src/ops/arithmetic.cpp src/ops/conv.cpp src/ops/elementwise.cpp src/ops/matmul.cpp

@@ -369,3 +369,116 @@ TEST_CASE("an output that moves by less than its last digit does not fail a righ
     CHECK(check_gradients(soft, Dice{seed}.normal({2, 3}) * 30, {.seed = seed}).verdict !=
           Verdict::fail);
 }
+
+TEST_CASE("a rule that forgets a parameter fails, although a fresh one hides it") {
+  struct Affine : Layer {
+    Parameter gamma{ones({3})};
+    Parameter shift{zeros({3})};
+    bool forgets_gamma = false;
+    bool forgets_shift = false;
+    void visit(Visitor& visitor) override {
+      visitor("gamma", gamma);
+      visitor("shift", shift);
+    }
+    Tensor forward(const Tensor& x) const override {
+      const auto rule = [this](const Backward& b) {
+        const Tensor z = b.input(0) + b.input(2);
+        const Tensor slope = b.dy() * cos(forgets_shift ? b.input(0) : z);
+        return Tensors{forgets_gamma ? slope : slope * b.input(1), sum(b.dy() * sin(z), 0),
+                       sum(b.dy() * cos(z) * b.input(1), 0)};
+      };
+      return record("affine", (gamma * sin(x + shift)).value(), {x, gamma, shift}, rule);
+    }
+  };
+  const Tensor x = Dice{1}.normal({2, 3}, DType::f32);
+  for (const bool trainable : {true, false}) {
+    Affine layer;
+    layer.set_trainable(trainable);
+    CHECK_THAT(check_gradients(layer, x), Passes());
+    for (const bool gamma : {true, false}) {
+      layer.forgets_gamma = gamma;
+      layer.forgets_shift = !gamma;
+      const GradientCheck check = check_gradients(layer, x);
+      CAPTURE(trainable, gamma, check);
+      CHECK(check.verdict == Verdict::fail);
+      CHECK(check.op == "affine");
+      CHECK(holds(check.explanation, "parameters moved"));
+    }
+    CHECK(values(layer.gamma) == Values(3, 1));
+    CHECK(values(layer.shift) == Values(3, 0));
+  }
+}
+
+TEMPLATE_TEST_CASE("a forward function that leaves y unwritten fails", "", double, float) {
+  using In = std::span<const TestType>;
+  using Out = std::span<TestType>;
+  for (const std::size_t written : {0, 2}) {
+    const GradientCheck check =
+        check_gradients([=](In x, Out y) { std::copy_n(x.begin(), written, y.begin()); },
+                        [=](In, In dy, Out dx) { std::copy_n(dy.begin(), written, dx.begin()); },
+                        std::vector<TestType>{1, 2, 3}, 3);
+    CHECK(check.verdict == Verdict::fail);
+    CHECK(holds(check.explanation, "element " + std::to_string(written)));
+    CHECK(holds(check.explanation, "did not write"));
+  }
+}
+
+TEMPLATE_TEST_CASE("a kernel that rounds to 16 bits is inconclusive", "", double, float) {
+  using In = std::span<const TestType>;
+  using Out = std::span<TestType>;
+  enum class Where { y, x, inside, dx };
+  for (const DType dtype : {DType::bf16, DType::f16}) {
+    for (const Where where : {Where::y, Where::x, Where::inside, Where::dx}) {
+      const auto at = [&](Where here, const Tensor& v) {
+        return here == where ? v.to(dtype).to(v.dtype()) : v;
+      };
+      const auto forward = [&](In x, Out y) {
+        at(Where::y, 0.3 * at(Where::inside, tanh(at(Where::x, tensor(x))))).copy_to(y);
+      };
+      const auto backward = [&](In x, In dy, Out dx) {
+        at(Where::dx, 0.3 * tensor(dy) * (1 - square(tanh(tensor(x))))).copy_to(dx);
+      };
+      for (const std::size_t size : {5, 1027}) {
+        const auto x = Dice{size}.normal({size}).template to_vector<TestType>();
+        const GradientCheck check = check_gradients(forward, backward, x, size);
+        CAPTURE(dtype, where, size, check);
+        CHECK(check.verdict != Verdict::fail);
+        CHECK(check_gradients(
+                  forward, [](In, In, Out) {}, x, size)
+                  .verdict != Verdict::pass);
+      }
+    }
+  }
+}
+
+TEST_CASE("where f32's rounding could hide a wrong element, the check is inconclusive") {
+  const auto loss = [](const Tensor& x) { return mean(sin(x.to(DType::f32))) + 1; };
+  const GradientCheck check = check_gradients(loss, Dice{1}.normal({20'000}));
+  CAPTURE(check);
+  CHECK(check.verdict == Verdict::inconclusive);
+}
+
+TEST_CASE("a small dropped term is not called a constant factor") {
+  const auto function = [](const Tensor& x) {
+    const Tensor narrow = x.to(DType::f32);
+    const Tensor y = narrow + 0.01 * narrow * square(sin(narrow));
+    return record("nearly_identity", y.value(), {narrow},
+                  [](const Backward& b) { return Tensors{b.dy()}; });
+  };
+  const GradientCheck check = check_gradients(function, Dice{1}.normal({40}));
+  CAPTURE(check);
+  CHECK(check.verdict == Verdict::fail);
+  CHECK(check.pattern == Pattern::none);
+}
+
+TEST_CASE("a function that turns between neighbouring f32 values does not fail") {
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    const double scale = std::pow(10, 5 + seed % 8);
+    const Tensor x = Dice{seed}.normal({3}, DType::f32);
+    const auto sine = [](const Tensor& v) { return sin(v.to(DType::f32)); };
+    const auto inner = [&](const Tensor& v) { return sine(v * scale) + v.to(DType::f32); };
+    CAPTURE(seed);
+    CHECK(check_gradients(sine, x * scale, {.seed = seed}).verdict != Verdict::fail);
+    CHECK(check_gradients(inner, x, {.seed = seed}).verdict != Verdict::fail);
+  }
+}

@@ -17,7 +17,7 @@ struct Planted {
   Unary forward;
   Dx wrong;
   Pattern pattern = Pattern::none;
-  Shape shape{4, 4};
+  Shape shape{};  // if it needs its own
 };
 
 Tensor with_rule(const Planted& mistake, const Tensor& x) {
@@ -34,8 +34,9 @@ Tensor but_at(T x, Index element, double factor) {
   return where(arange(x.size()).reshape(x.shape()) == static_cast<double>(element), x * factor, x);
 }
 
-std::vector<Planted> mistakes() {
-  const Tensor w = Dice{7}.normal({4, 4});
+std::vector<Planted> mistakes(Index width, DType dtype) {
+  const auto n = static_cast<double>(width);
+  const Tensor w = Dice{7}.normal({width, width}, dtype) * (2 / std::sqrt(n));
   const Unary product = [w](T x) { return matmul(x, w); };
   const Unary normed = [](T x) { return layer_norm(x); };
   const Unary soft = [](T x) { return softmax(x); };
@@ -58,8 +59,8 @@ std::vector<Planted> mistakes() {
        constant_factor},
       {"mean as sum", average, [](T dy, T x, T) { return broadcast_to(dy, x.shape()); },
        constant_factor},
-      {"mean over n - 1", average, [](T dy, T x, T) { return broadcast_to(dy / 3, x.shape()); },
-       constant_factor},
+      {"mean over n - 1", average,
+       [n](T dy, T x, T) { return broadcast_to(dy / (n - 1), x.shape()); }, constant_factor},
       {"a factor of 1.001", exp_of, [](T dy, T, T y) { return 1.001 * dy * y; }, constant_factor},
       {"erf without its constant", [](T x) { return erf(x); },
        [](T dy, T x, T) { return dy * exp(-square(x)); }, constant_factor},
@@ -70,7 +71,8 @@ std::vector<Planted> mistakes() {
        ignores_dy},
       {"weight not transposed", product, [w](T dy, T, T) { return matmul(dy, w); }, transposed},
       {"gradient transposed", product,
-       [w](T dy, T, T) { return transpose(matmul(dy, transpose(w))); }, transposed},
+       [w](T dy, T x, T) { return transpose(matmul(dy, transpose(w))).reshape(x.shape()); },
+       transposed},
       {"transpose as reshape",
        [](T x) { return transpose(x); },
        [](T dy, T x, T) { return dy.reshape(x.shape()); },
@@ -111,16 +113,23 @@ std::vector<Planted> mistakes() {
       {"silu without the product rule", [](T x) { return silu(x); },
        [](T dy, T x, T) { return dy * sigmoid(x); }},
       {"max shared by all", [](T x) { return max(x, -1, {.keepdim = true}); },
-       [](T dy, T x, T) { return broadcast_to(dy / 4, x.shape()); }},
+       [n](T dy, T x, T) { return broadcast_to(dy / n, x.shape()); }},
       {"reversal not undone", reversed, [](T dy, T, T) { return dy; }},
-      {"last element forgotten", exp_of, [](T dy, T, T y) { return but_at(dy * y, 15, 0); }},
+      {"last element forgotten", exp_of,
+       [](T dy, T, T y) { return but_at(dy * y, y.size() - 1, 0); }},
       {"one element of 40,000 off by 1%",
        tanh_of,
-       [](T dy, T, T y) { return but_at(dy * (1 - y * y), 31415, 1.01); },
+       [](T dy, T, T y) { return but_at(dy * (1 - y * y), 31415 % y.size(), 1.01); },
        none,
        {200, 200}},
       {"one NaN", exp_of, [](T dy, T, T y) { return but_at(dy * y, 5, NAN); }},
   };
+}
+
+// As a kernel that knows only f32, on rows of several blocks and a tail.
+GradientCheck check_in_f32(const Unary& function, std::uint64_t seed) {
+  return check_gradients([&](T x) { return function(x.span<float>().empty() ? Tensor{} : x); },
+                         Dice{seed}.normal({8, 1027}, DType::f32) / 2, {.seed = seed});
 }
 
 constexpr int right_runs = 1200;
@@ -200,13 +209,14 @@ std::string manual() {
 }  // namespace
 
 TEST_CASE("the checker fails every planted mistake, and names its op and its pattern") {
-  const std::vector<Planted> all = mistakes();
+  const std::vector<Planted> all = mistakes(4, DType::f64);
   for (const Planted& mistake : all) {
     for (const std::uint64_t seed : {0, 1, 2}) {
       // Between other ops and beside a right path, so that the pattern shows only in the op alone.
       const auto function = [&](T x) { return sin(with_rule(mistake, 1.5 * x)) + mean(square(x)); };
+      const Shape shape = mistake.shape.rank() > 0 ? mistake.shape : Shape{4, 4};
       const GradientCheck check =
-          check_gradients(function, Dice{seed}.normal(mistake.shape) / 2, {.seed = seed});
+          check_gradients(function, Dice{seed}.normal(shape) / 2, {.seed = seed});
       CAPTURE(mistake.name, seed, check);
       CHECK(check.verdict == Verdict::fail);
       CHECK(check.op == "suspect");
@@ -214,6 +224,27 @@ TEST_CASE("the checker fails every planted mistake, and names its op and its pat
     }
   }
   CHECK(manual().find("all " + std::to_string(all.size()) + " planted") != std::string::npos);
+}
+
+TEST_CASE("in f32 at 8x1027 the checker fails the planted mistakes, and invents no factor") {
+  std::uint64_t seed = 0;
+  for (const Planted& mistake : mistakes(1027, DType::f32)) {
+    if (mistake.pattern == Pattern::transposed) continue;  // plain at any size, and slow at this
+    const GradientCheck check = check_in_f32([&](T x) { return with_rule(mistake, x); }, ++seed);
+    CAPTURE(mistake.name, check);
+    CHECK(check.verdict == Verdict::fail);
+    CHECK((check.pattern != Pattern::constant_factor || check.pattern == mistake.pattern));
+  }
+}
+
+TEST_CASE("in f32 at 8x1027 the checker passes right gradients") {
+  for (const Unary& right : std::initializer_list<Unary>{
+           [](T x) { return layer_norm(x); }, [](T x) { return softmax(x); },
+           [](T x) { return relu(x); }, [](T x) { return row_mean(x); }}) {
+    const GradientCheck check = check_in_f32(right, 0);
+    CAPTURE(check);
+    CHECK(check.verdict == Verdict::pass);
+  }
 }
 
 TEST_CASE("the checker fails none of many right gradients") {

@@ -1,20 +1,50 @@
-"""`tare compare` must pass PyTorch's own kernels on ordinary input, in every dtype."""
+"""`tare compare` must pass PyTorch's own kernels in every dtype, and fail them when spoilt.
+
+honest_rounding.py build/tare [OP]...
+"""
 
 import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from safetensors.torch import save_file
 
-IMAGES = [(2, 8, 3, 5), (32, 16, 28, 28), (64, 32)]
-ROWS = [(3, 10), (2048, 768), (4, 16384)]
+Named = dict[str, torch.Tensor]
+Shape = tuple[int, ...]
+
+IMAGES: list[Shape] = [(2, 8, 3, 5), (16, 16, 28, 28), (64, 32)]
+ROWS: list[Shape] = [(3, 10), (300, 768), (4, 16384)]
+ELEMENTS: list[Shape] = [(3, 1027)]
+HEADS: list[Shape] = [(2, 2, 5, 8), (1, 2, 131, 72), (1, 1, 515, 64)]
+CONSTANTS = ("running_mean", "running_var", "labels")
 
 
-def batch_norm(t):
+@dataclass
+class Case:
+    op: str
+    function: Callable[[Named], torch.Tensor]
+    shapes: list[Shape]
+    others: Callable[[Shape], Named] = lambda _: {}
+    settings: list[str] = field(default_factory=list)
+    positive: bool = False
+
+
+def parameters(axis: int, *names: str) -> Callable[[Shape], Named]:
+    return lambda shape: {name: torch.rand(shape[axis]) + 0.5 for name in names}
+
+
+def like_x(*names: str) -> Callable[[Shape], Named]:
+    return lambda shape: {name: torch.randn(shape) for name in names}
+
+
+def batch_norm(t: Named) -> torch.Tensor:
     t["new_running_mean"], t["new_running_var"] = (
         t["running_mean"].clone(),
         t["running_var"].clone(),
@@ -24,92 +54,154 @@ def batch_norm(t):
     )
 
 
-def instance_norm(t):
-    return F.instance_norm(t["x"], None, None, t["gamma"], t["beta"])
+def attention(t: Named, causal: bool = False) -> torch.Tensor:
+    return F.scaled_dot_product_attention(t["x"], t["key"], t["value"], is_causal=causal)
 
 
-def layer_norm(t):
-    return F.layer_norm(t["x"], t["gamma"].shape, t["gamma"], t["beta"])
+def of_x(op: str, function: Callable[[torch.Tensor], torch.Tensor], **more: Any) -> Case:
+    return Case(op, lambda t: function(t["x"]), more.pop("shapes", ELEMENTS), **more)
 
 
-AFFINE = ["gamma", "beta"]
-TRACKED = [*AFFINE, "running_mean", "running_var"]
+AFFINE = parameters(1, "gamma", "beta")
+TRACKED = parameters(1, "gamma", "beta", "running_mean", "running_var")
+SDPA = "scaled_dot_product_attention"
 CASES = [
-    ("batch_norm", [], TRACKED, IMAGES, batch_norm),
-    ("batch_norm", ["activation=relu"], TRACKED, IMAGES, lambda t: batch_norm(t).relu()),
-    ("instance_norm", [], AFFINE, IMAGES[:2], instance_norm),
-    (
-        "group_norm",
-        ["groups=4"],
-        AFFINE,
-        IMAGES,
-        lambda t: F.group_norm(t["x"], 4, t["gamma"], t["beta"]),
-    ),
-    ("layer_norm", [], AFFINE, ROWS, layer_norm),
-    (
-        "rms_norm",
-        [],
-        ["gamma"],
-        ROWS,
-        lambda t: F.rms_norm(t["x"], t["gamma"].shape, t["gamma"], 1e-5),
-    ),
-    (
-        "lrn",
-        ["size=4", "alpha=1", "convention=pytorch"],
-        [],
+    Case("batch_norm", batch_norm, IMAGES, TRACKED),
+    Case("batch_norm", lambda t: batch_norm(t).relu(), IMAGES, TRACKED, ["activation=relu"]),
+    Case(
+        "instance_norm",
+        lambda t: F.instance_norm(t["x"], None, None, t["gamma"], t["beta"]),
         IMAGES[:2],
-        lambda t: F.local_response_norm(t["x"], 4, 1),
+        AFFINE,
     ),
-    ("softmax", [], [], ROWS, lambda t: t["x"].softmax(-1)),
-    ("gelu", [], [], ROWS[:2], lambda t: F.gelu(t["x"])),
-    ("tanh", [], [], ROWS[:2], lambda t: t["x"].tanh()),
+    Case(
+        "group_norm",
+        lambda t: F.group_norm(t["x"], 4, t["gamma"], t["beta"]),
+        IMAGES,
+        AFFINE,
+        ["groups=4"],
+    ),
+    Case(
+        "layer_norm",
+        lambda t: F.layer_norm(t["x"], t["gamma"].shape, t["gamma"], t["beta"]),
+        ROWS,
+        parameters(-1, "gamma", "beta"),
+    ),
+    Case(
+        "rms_norm",
+        lambda t: F.rms_norm(t["x"], t["gamma"].shape, t["gamma"], 1e-5),
+        ROWS,
+        parameters(-1, "gamma"),
+    ),
+    of_x(
+        "lrn",
+        lambda x: F.local_response_norm(x, 4, 1),
+        shapes=IMAGES[:2],
+        settings=["size=4", "alpha=1", "convention=pytorch"],
+    ),
+    Case(SDPA, attention, HEADS, like_x("key", "value")),
+    Case(SDPA, lambda t: attention(t, True), HEADS, like_x("key", "value"), ["causal=true"]),
+    of_x("softmax", lambda x: x.softmax(-1), shapes=ROWS),
+    of_x("log_softmax", lambda x: x.log_softmax(-1), shapes=ROWS),
+    of_x("logsumexp", lambda x: x.logsumexp(-1), shapes=ROWS, settings=["axes=-1"]),
+    of_x("variance", lambda x: x.var(-1), settings=["axes=-1"]),
+    of_x("mean", lambda x: x.mean(-1), settings=["axes=-1"]),
+    of_x("lp_normalize", F.normalize),
+    of_x("avg_pool2d", lambda x: F.avg_pool2d(x, 3), shapes=IMAGES[:1], settings=["size=3"]),
+    *(of_x(op, getattr(F, op)) for op in ("gelu", "silu", "softplus", "leaky_relu")),
+    *(of_x(op, getattr(torch, op)) for op in ("tanh", "sigmoid", "exp", "expm1", "erf", "sin")),
+    *(of_x(op, getattr(torch, op), positive=True) for op in ("log", "log1p", "sqrt", "rsqrt")),
+    Case("mul", lambda t: t["x"] * t["other"], ELEMENTS, parameters(-1, "other")),
+    Case("div", lambda t: t["x"] / t["other"], ELEMENTS, parameters(-1, "other")),
+    Case("mse_loss", lambda t: F.mse_loss(t["x"], t["target"]), ELEMENTS, like_x("target")),
+    Case(
+        "binary_cross_entropy_with_logits",
+        lambda t: F.binary_cross_entropy_with_logits(t["x"], t["target"]),
+        ELEMENTS,
+        lambda shape: {"target": torch.rand(shape).round()},
+    ),
+    Case(
+        "cross_entropy",
+        lambda t: F.cross_entropy(t["x"], t["labels"]),
+        ROWS,
+        lambda shape: {"labels": torch.randint(shape[1], shape[:1])},
+    ),
+    Case(
+        "linear",
+        lambda t: F.linear(t["x"], t["weight"], t["bias"]),
+        ROWS[:2],
+        lambda shape: {"weight": torch.randn(35, shape[1]) / 8, "bias": torch.randn(35)},
+    ),
+    Case(
+        "conv2d",
+        lambda t: F.conv2d(t["x"], t["weight"], padding=1),
+        [(2, 19, 7, 19)],
+        lambda shape: {"weight": torch.randn(19, shape[1], 3, 3) / 8},
+        ["padding=1"],
+    ),
 ]
 
 
-def tensors_of(op, names, shape, function, dtype, channels_last):
-    size = shape[-1] if op in ("layer_norm", "rms_norm") else shape[1]
-    tensors = {name: (torch.rand(size) + 0.5).to(dtype) for name in names}
-    tensors["x"] = (2 * torch.randn(shape) + 0.5).to(dtype)
+def tensors_of(case: Case, shape: Shape, dtype: torch.dtype, channels_last: bool) -> Named:
+    x = 2 * torch.randn(shape) + 0.5
+    drawn = {"x": x.abs() + 0.1 if case.positive else x} | case.others(shape)
+    tensors = {name: t.to(dtype) if t.is_floating_point() else t for name, t in drawn.items()}
     if channels_last:
         tensors["x"] = tensors["x"].contiguous(memory_format=torch.channels_last)
-    learnt = [name for name in ("x", "gamma", "beta") if name in tensors]
+    learnt = [name for name in tensors if name not in CONSTANTS]
     for name in learnt:
         tensors[name].requires_grad_()
-    tensors["y"] = function(tensors)
-    tensors["dy"] = torch.randn(shape).to(dtype)
-    tensors["y"].backward(tensors["dy"])
-    tensors |= {f"d{name}": tensors[name].grad for name in learnt}
-    return {name: value.detach().contiguous() for name, value in tensors.items()}
+    tensors["y"] = case.function(tensors)
+    tensors["dy"] = torch.randn(tensors["y"].shape).to(dtype)
+    torch.autograd.backward(tensors["y"], tensors["dy"])
+    for name in learnt:
+        tensors[f"d{name}"] = torch.as_tensor(tensors[name].grad)
+    return {name: value.detach().clone().contiguous() for name, value in tensors.items()}
 
 
-def main(tare, file):
+def runs(ops: list[str], dtype: torch.dtype) -> Iterator[tuple[Case, Shape, Named]]:
+    for case in CASES:
+        if (ops and case.op not in ops) or (case.op == "lrn" and dtype.itemsize == 2):
+            continue  # PyTorch has no LRN in 16 bits
+        for shape in case.shapes:
+            for last in {False, len(shape) == 4 and case.op != SDPA}:
+                yield case, shape, tensors_of(case, shape, dtype, last)
+
+
+def compare(tare: str, case: Case, tensors: Named, file: Path) -> Any:
+    save_file(tensors, file)
+    flags = [word for setting in case.settings for word in ("--set", setting)]
+    command = [tare, "compare", case.op, str(file), "--json", *flags]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
+
+
+def main(tare: str, ops: list[str], file: Path) -> int:
     torch.manual_seed(0)
-    passed = failed = 0
+    right = wrong = 0
     for dtype in (torch.float64, torch.float32, torch.float16, torch.bfloat16):
-        worst = 0
-        for op, settings, names, shapes, function in CASES:
-            if op == "lrn" and dtype.itemsize == 2:
-                continue  # PyTorch has none
-            for shape, last in [(s, last) for s in shapes for last in {False, len(s) == 4}]:
-                save_file(tensors_of(op, names, shape, function, dtype, last), file)
-                flags = [word for setting in settings for word in ("--set", setting)]
-                command = [tare, "compare", op, file, "--json", *flags]
-                done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-                found = json.loads(done.stdout)
-                used = max(o["error"] / o["tolerance"] for o in found["outputs"].values())
-                if found["verdict"] == "pass":
-                    passed += 1
-                    worst = max(worst, used)
-                elif op == "layer_norm" and "summing dgamma" in found["explanation"]:
-                    print(f"{op} {shape} {dtype}: PyTorch sums in 16 bits, and is rightly failed")
-                else:
-                    failed += 1
-                    print(op, settings, shape, dtype, last, f"{used:.2f}", found["explanation"])
-        print(f"{dtype}: at most {worst:.0%} of the tolerance is used")
-    print(f"tare compare on PyTorch's kernels: {passed} passed, {failed} failed")
-    return 1 if failed else 0
+        element = whole = 0.0
+        for case, shape, tensors in runs(ops, dtype):
+            found = compare(tare, case, tensors, file)
+            outputs = found["outputs"].values()
+            if found["verdict"] == "pass":
+                right += 1
+                element = max(element, *(o["error"] / o["tolerance"] for o in outputs))
+                whole = max(whole, *(o["rms_error"] / o["rms_tolerance"] for o in outputs))
+            elif case.op == "layer_norm" and "summing dgamma" in found["explanation"]:
+                print(f"{case.op} {shape} {dtype}: PyTorch sums in 16 bits, and is rightly failed")
+            else:
+                wrong += 1
+                print(case.op, case.settings, shape, dtype, found["explanation"])
+            if dtype == torch.bfloat16 and shape == case.shapes[-1]:
+                spoilt = tensors | {"dx": tensors["dx"] * 1.06}
+                if compare(tare, case, spoilt, file)["verdict"] == "pass":
+                    wrong += 1
+                    print(case.op, case.settings, shape, dtype, "passes with dx 6% too large")
+        print(f"{dtype}: at most {element:.0%} of an element's tolerance, {whole:.0%} of the whole's")
+    print(f"tare compare on PyTorch's kernels: {right} passed, {wrong} judged wrongly")
+    return 1 if wrong else 0
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(main(sys.argv[1], Path(folder, "case.safetensors")))
+        sys.exit(main(sys.argv[1], sys.argv[2:], Path(folder, "case.safetensors")))

@@ -46,6 +46,24 @@ void check_cause(const char* op, const Named& tensors, const Words& words, const
   CHECK(comparison.matches_with == changes);
 }
 
+// x, and a dy with no mean, under which the means in dx are at their smallest.
+Named rows_of(const Shape& shape, DType dtype) {
+  Dice dice{1};
+  return {{"x", dice.normal(shape, dtype)}, {"dy", dice.normal(shape, dtype)}};
+}
+
+// The inputs, with one output that was computed in f64 and rounded once.
+Named with_rounded(Named tensors, const char* name, T value) {
+  tensors[name] = value.to(tensors("x").dtype());
+  return tensors;
+}
+
+void check_passes(const char* op, const Named& tensors, const Words& words = {}) {
+  const Comparison comparison = compare_op(find_op(op), tensors, words);
+  CAPTURE(op, comparison.explanation);
+  CHECK(comparison.passes);
+}
+
 Tensor cut_to_bf16(T x) {
   std::vector<float> values = x.to_vector<float>();
   for (float& v : values) v = std::bit_cast<float>(std::bit_cast<std::uint32_t>(v) & 0xffff0000U);
@@ -149,8 +167,12 @@ TEST_CASE("compare tells how precision was lost") {
     const auto one_pass = [](T x) {
       return centred(x) * rsqrt(row_mean(x * x) - square(row_mean(x)) + 1e-5);
     };
-    check_cause("layer_norm", rows_kernel(far, one_pass), {}, "large mean");
+    check_cause("layer_norm", rows_kernel(far, one_pass), {}, "never take E[x^2] - E[x]^2");
   }
+  const Named two_pass =
+      rows_kernel(far, [](T x) { return centred(x) * rsqrt(row_mean(square(centred(x))) + 1e-5); });
+  check_cause("layer_norm", two_pass, {}, "the mean is rounded");
+  CHECK_FALSE(holds(compare_op(find_op("layer_norm"), two_pass, {}).explanation, "E[x^2]"));
 
   const auto plain_mean = [](T x) {
     std::vector<float> totals(2);
@@ -230,7 +252,7 @@ TEST_CASE("tare compare reads npz, safetensors and raw dumps, and its status is 
 
 TEST_CASE("a kernel in C passes the header that tare sample writes, and fails it with a mistake") {
   const Folder folder;
-  REQUIRE(tare_in(folder, "sample rms_norm -o cases.h").status == 0);
+  REQUIRE(tare_in(folder, "sample rms_norm --shape 2,3,37 -o cases.h").status == 0);
   folder.write("main.c", R"(#include "cases.h"
 int main(int argc, char **argv) {
   const int shape[] = RMS_NORM_X_SHAPE, m = shape[2];
@@ -283,4 +305,120 @@ TEST_CASE("compare finds two causes at once, and some outside the norms") {
   check_cause("sum", {{"x", x}, {"y", scalar(total)}}, {}, "long f32 sums");
   check_cause("variance", {{"x", tensor({1.F, 3.F})}, {"y", scalar(1.F)}}, {}, "biased",
               {{"correction", "0"}});
+}
+
+TEST_CASE("compare finds a term that is dropped from a long row, however small it is there") {
+  const DType dtype = GENERATE(DType::f32, DType::f16, DType::bf16);
+  const Index width = GENERATE(768, 32771);
+  CAPTURE(dtype, width);
+  const Named in = rows_of({2, width}, dtype);
+  const Tensor x = in("x").to(DType::f64);
+  const Tensor dy = in("dy").to(DType::f64);
+
+  const Tensor rstd = rsqrt(row_mean(square(centred(x))) + 1e-5);
+  const Tensor xhat = centred(x) * rstd;
+  const Tensor projection = xhat * row_mean(dy * xhat);
+  check_passes("layer_norm", with_rounded(in, "dx", rstd * (centred(dy) - projection)));
+  check_cause("layer_norm", with_rounded(in, "dx", rstd * centred(dy)), {}, "lacks xhat * mean");
+  check_cause("layer_norm", with_rounded(in, "dx", rstd * (dy - projection)), {}, "lacks mean(g)");
+
+  const Tensor y = softmax(x).to(dtype).to(DType::f64);  // as a backward kernel reads it
+  const Tensor dx = y * (dy - sum(y * dy, -1, {.keepdim = true}));
+  check_passes("softmax", with_rounded(in, "dx", dx));
+  check_cause("softmax", with_rounded(in, "dx", 0 * dx), {}, "dx is all zero");
+  CHECK_FALSE(compare_op(find_op("softmax"), with_rounded(in, "dx", y * dy), {}).passes);
+  const Tensor without_tail = where(arange(width) < static_cast<double>(width - 3), dx, 0);
+  check_cause("softmax", with_rounded(in, "dx", without_tail), {}, "none of the usual causes");
+}
+
+TEST_CASE("compare judges the whole of a 16-bit output, whose elements are each within tolerance") {
+  const Named in = rows_of({64, 131}, DType::bf16);
+  const Tensor x = in("x").to(DType::f64);
+  const Named scaled = with_rounded(in, "y", 1.01 * layer_norm(x));
+  const JudgedOutput y = compare_op(find_op("layer_norm"), scaled, {}).outputs.at(0);
+  CHECK(y.wrong == 0);
+  CHECK(y.measure == Measure::rms);
+  CHECK(y.error > y.tolerance);
+  CHECK(compare_op(find_op("layer_norm"), scaled, {}, 0.016).passes);
+
+  const Tensor unbiased = centred(x) * rsqrt(variance(x, -1, {.keepdim = true}) + 1e-5);
+  check_cause("layer_norm", with_rounded(in, "y", unbiased), {}, "unbiased variance");
+
+  Named tall = rows_of({2051, 24}, DType::bf16);
+  tall["beta"] = zeros({24});
+  const Tensor most = sum(slice(tall("dy").to(DType::f64), 0, 0, 2048), 0);
+  check_cause("layer_norm", with_rounded(tall, "dbeta", most), {}, "the last 3 of 2051 rows");
+}
+
+TEST_CASE("compare passes attention that stores its weights in 16 bits, and no dropped term") {
+  const char* op = "scaled_dot_product_attention";
+  const DType dtype = GENERATE(DType::f16, DType::bf16);
+  const auto stored = [&](T x) { return x.to(dtype).to(DType::f64); };
+  Dice dice{2};
+  const auto draw = [&](double scale) { return stored(scale * dice.normal({131, 64})); };
+  const Tensor q = draw(2), k = draw(2), v = draw(1), dy = draw(1);
+  const Tensor p = softmax(
+      where(arange(131) <= unsqueeze(arange(131), 1), matmul(q, transpose(k)) / 8, -INFINITY));
+  const Tensor y = stored(matmul(stored(p), v));
+  for (const bool drops_term : {false, true}) {
+    const Tensor total = sum(dy * y, -1, {.keepdim = true}) * (drops_term ? 0 : 1);
+    const Tensor ds = stored(p * (matmul(dy, transpose(v)) - total));
+    Named tensors{{"x", q},
+                  {"key", k},
+                  {"value", v},
+                  {"dy", dy},
+                  {"y", y},
+                  {"dx", matmul(ds, k) / 8},
+                  {"dkey", matmul(transpose(ds), q) / 8},
+                  {"dvalue", matmul(transpose(stored(p)), dy)}};
+    for (auto& [name, value] : tensors) value = value.to(dtype);
+    const Comparison comparison = compare_op(find_op(op), tensors, {"causal=true"});
+    CAPTURE(dtype, comparison.explanation);
+    CHECK(comparison.passes == !drops_term);
+  }
+}
+
+TEST_CASE("no op's tolerance in bf16 comes near the size of its outputs") {
+  for (const Op& op : catalogue()) {
+    const Shape shape = usual_shape(op, op.settings({}));
+    const TestInputs samples =
+        make_samples(op, {.shape = shape, .dtype = DType::bf16, .ordinary_only = true});
+    const Named inputs = samples.cases[0].tensors;
+    const Expected expected = expect(op, inputs, op.settings(samples.words), DType::bf16, 0.016);
+    for (const char* name : {"y", "dx"}) {
+      const Tensor right = expected.values(name);
+      const Tensor allowed = expected.size(name, DType::bf16) * honest_share(DType::bf16);
+      CAPTURE(op.name, name);
+      CHECK(sum(allowed).item() < 0.25 * sum(abs(right)).item());
+    }
+  }
+}
+
+TEST_CASE("every op's samples take a shape, and by default are large and end in a tail") {
+  for (const Op& op : catalogue()) {
+    CAPTURE(op.name);
+    Shape shape = usual_shape(op, op.settings({}));
+    CHECK(shape.elements() > 256);
+    CHECK(shape.elements() % 64 != 0);
+    shape[-1] = 10;
+    const TestInputs samples = make_samples(op, {.shape = shape});
+    for (const TestInput& sample : samples.cases) CHECK(sample.tensors("x").shape() == shape);
+  }
+  const Named conv =
+      make_samples(find_op("conv2d"), {.words = {"layout=nhwc", "groups=4"}}).cases[0].tensors;
+  CHECK(conv("x").shape() == Shape{2, 7, 19, 20});
+  CHECK(conv("weight").shape() == Shape{20, 5, 3, 3});
+  CHECK_REFUSED(make_samples(find_op("conv2d"), {.shape = Shape{5}}), "conv2d");
+}
+
+TEST_CASE("at a corner compare takes the derivative on either side, and nothing far from them") {
+  for (const DType dtype : {DType::f64, DType::f32, DType::bf16}) {
+    for (const double at_corner : {0.0, 1.0, 5.0}) {
+      const Named tensors{{"x", tensor({0.5, 1.0, 2.0}).to(dtype)},
+                          {"dy", ones({3}, dtype)},
+                          {"dx", tensor({1.0, at_corner, 0.0}).to(dtype)}};
+      CAPTURE(dtype, at_corner);
+      CHECK(compare_op(find_op("clamp"), tensors, {"high=1"}).passes == (at_corner <= 1));
+    }
+  }
 }

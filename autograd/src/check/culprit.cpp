@@ -221,7 +221,8 @@ class Detective {
   }
 
   Line failing_line() const {
-    return {point_, Direction::of_element(point_, outcome_.input, outcome_.element)};
+    return {point_, outcome_.direction.value_or(
+                        Direction::of_element(point_, outcome_.input, outcome_.element))};
   }
 
   // The entry as a function of its own inputs: the whole runs again with those replaced.

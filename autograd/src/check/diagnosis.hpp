@@ -17,6 +17,10 @@ struct Resemblance {
 Resemblance find_pattern(const Point& point, const Pullback& pullback, const Outcome& outcome,
                          Generator& generator);
 
+/// Why a difference may be rounding's doing although it has settled; empty if it cannot be.
+std::string find_excuse(const Point& point, const Pullback& pullback, const Outcome& outcome,
+                        Generator& generator);
+
 struct Diagnosis {
   std::string op{};
   std::string text{};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <limits>
 #include <optional>
 
@@ -10,115 +9,10 @@ namespace tare::checking {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 constexpr double noise_margin = 8;  // in standard deviations
 constexpr int most_steps = 32;
 
-double rounded(double value, const Precision& precision) {
-  return precision.dtype == DType::f32 ? static_cast<float>(value) : value;
-}
-
-double length(const Values& values) {
-  const double largest = largest_finite(values);
-  double total = 0;
-  for (const double value : values) total += largest > 0 ? std::pow(value / largest, 2) : 0;
-  return largest * std::sqrt(total);
-}
-
 }  // namespace
-
-Values flatten(const Tensors& tensors) {
-  if (tensors.size() == 1) return tensors[0].to_vector<double>();
-  Values values;
-  for (const Tensor& x : tensors) {
-    const Values part = x.to_vector<double>();
-    values.insert(values.end(), part.begin(), part.end());
-  }
-  return values;
-}
-
-double largest_finite(std::span<const double> values) {
-  double largest = 0;
-  for (const double value : values) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-  }
-  return largest;
-}
-
-Point::Point(Function of, Tensors at, const Precision& in, Generator& generator)
-    : function{std::move(of)},
-      inputs{std::move(at)},
-      precision{in},
-      outputs{function(inputs)},
-      y{flatten(outputs)} {
-  for (const Tensor& input : inputs) {
-    const double largest = largest_finite(x.emplace_back(input.to_vector<double>()));
-    sizes.push_back(largest > 0 ? largest : 1);
-  }
-  noise = roughness(precision.dtype == DType::f32 ? 22 : 42, generator);
-  for (std::size_t i = 0; i < y.size(); ++i)
-    noise[i] = std::max(noise[i], precision.epsilon * std::abs(y[i]));
-}
-
-Values Point::at(const Tensors& moved) const {
-  try {
-    Values values = flatten(function(moved));
-    if (values.size() == y.size()) return values;
-  } catch (const Error&) {  // a step has left the domain
-  }
-  return Values(y.size(), not_a_number);
-}
-
-// Steps of about 2^-bits of each element leave nothing of a smooth function in fourth differences,
-// so what is there is rounding. They go one way only, to keep clear of a kink at the point.
-Values Point::roughness(int bits, Generator& generator) const {
-  constexpr int samples = 10;
-  constexpr double gain = 70;  // the sum of the squares of 1, 4, 6, 4, 1
-  std::vector<Values> steps;
-  for (std::size_t i = 0; i < x.size(); ++i) {
-    Values& step =
-        steps.emplace_back(generator.uniform({x[i].size()}, -4, 4, DType::f64).to_vector<double>());
-    for (std::size_t j = 0; j < step.size(); ++j) {
-      // An odd stride, or a linear function would be rounded alike at every sample.
-      const double size = std::isnormal(x[i][j]) ? std::abs(x[i][j]) : sizes[i];
-      const double stride = (step[j] + std::copysign(1, step[j])) * std::ldexp(size, -bits - 1);
-      const double from = rounded(x[i][j], precision);
-      step[j] = std::isfinite(from) ? rounded(from + stride, precision) - from : 0;
-    }
-  }
-  std::deque<Values> last;
-  Values squares(y.size());
-  for (int sample = 1; sample <= samples; ++sample) {
-    Tensors moved;
-    for (std::size_t i = 0; i < x.size(); ++i) {
-      Values values = x[i];
-      for (std::size_t j = 0; j < values.size(); ++j) values[j] += sample * steps[i][j];
-      moved.push_back(Array{values, inputs[i].shape()}.to(inputs[i].dtype()));
-    }
-    last.push_back(at(moved));
-    if (last.size() < 5) continue;
-    for (std::size_t i = 0; i < y.size(); ++i) {
-      const auto rise = [&](std::size_t k) { return last[k][i] - last[2][i]; };
-      squares[i] = std::hypot(squares[i], rise(0) + rise(4) - 4 * (rise(1) + rise(3)));
-    }
-    last.pop_front();
-  }
-  for (double& value : squares)
-    value = std::isfinite(value) ? value / std::sqrt(gain * (samples - 4)) : 0;
-  return squares;
-}
-
-// Rounding is as rough at one step as at the next. Curvature and kinks grow with the step.
-bool Point::is_as_rough_as_f32(Generator& generator) const {
-  const double near = length(roughness(21, generator));
-  if (!(near > 1e3 * length(noise))) return false;
-  const auto is_as_rough = [&](int bits) {
-    const double other = length(roughness(bits, generator));
-    return other < 10 * near && near < 10 * other;
-  };
-  return near < 1e-3 * std::max(length(y), 1e-2 * std::min(largest_finite(sizes), 1.0)) &&
-         is_as_rough(24) && is_as_rough(17);
-}
 
 Direction Direction::of_element(const Point& point, std::size_t input, Index element) {
   const double own = std::abs(point.x[input][static_cast<std::size_t>(element)]);
@@ -228,9 +122,13 @@ Finding Line::judge(const Claim& claim, bool thorough) {
   const auto found = [&](Verdict verdict, std::string_view reason = {}) {
     const double measured = claimed + now.residual;
     const double error = now.residual != 0 ? std::abs(now.residual) / scale() : 0;
-    return Finding{verdict,  std::isnan(error) ? infinity : error,
-                   claimed,  std::abs(measured) <= now.noise ? 0 : measured,
-                   now.step, reason};
+    return Finding{verdict,
+                   std::isnan(error) ? infinity : error,
+                   claimed,
+                   std::abs(measured) <= now.noise ? 0 : measured,
+                   now.step,
+                   reason,
+                   precision.tolerance * scale() + now.noise};
   };
 
   const double usual = along_.usual_step;
@@ -295,7 +193,7 @@ Finding Line::judge(const Claim& claim, bool thorough) {
 
     if (is_kinked && before && std::abs(now.jump - before->jump) <= now.jump / 20 &&
         difference <= now.jump + allowed) {
-      result = found(Verdict::inconclusive, "the function has a kink there");
+      result = found(Verdict::inconclusive, at_a_kink);
     } else if (has_failed && std::abs(claimed + now.residual - result.measured) <= settled / 2) {
       if (spread < best_spread) result = found(Verdict::fail);
       best_spread = std::min(best_spread, spread);

@@ -2,55 +2,10 @@
 #pragma once
 
 #include <map>
-#include <span>
-#include <tare/check.hpp>
-#include <tare/generator.hpp>
+
+#include "point.hpp"
 
 namespace tare::checking {
-
-using Values = std::vector<double>;
-using Function = std::function<Tensors(const Tensors&)>;
-
-Values flatten(const Tensors& tensors);
-double largest_finite(std::span<const double> values);
-
-/// The steps and tolerances that suit the type in which a function computes.
-struct Precision {
-  DType dtype;
-  double epsilon;
-  double tolerance;   ///< Of the derivative's size.
-  double floor;       ///< No derivative counts as smaller than this share of the input's largest.
-  double first_step;  ///< Of the element's size.
-  double step_ratio;  ///< Not a round number, so that no period hides between two steps.
-  double quiet;       ///< The step grows while rounding is more than this share of the derivative.
-  double drowned;     ///< Past this share, an estimate says nothing.
-};
-
-inline constexpr Precision in_f64{DType::f64, 0x1p-52, 1e-6, 1e-2, 1e-3, 7.3, 1e-8, 1e-3};
-inline constexpr Precision in_f32{DType::f32, 0x1p-23, 1e-3, 1e-1, 2e-2, 2.9, 3e-4, 5e-2};
-
-/// A function at the inputs where it is checked.
-struct Point {
-  Point(Function of, Tensors at, const Precision& in, Generator& generator);
-
-  /// The outputs, one after another; NaN where the function refuses these inputs.
-  Values at(const Tensors& moved) const;
-
-  /// Whether its results are as coarse as f32's, whatever dtype it gives.
-  bool is_as_rough_as_f32(Generator& generator) const;
-
-  Function function;
-  Tensors inputs;
-  Precision precision;
-  std::vector<Values> x;
-  Values sizes;  ///< Each input's largest magnitude, or 1 for zeros.
-  Tensors outputs;
-  Values y;
-  Values noise;  ///< What rounding does to each output.
-
- private:
-  Values roughness(int bits, Generator& generator) const;
-};
 
 /// Moves the elements of one input from `first` on, each by the step times its share.
 struct Direction {
@@ -63,6 +18,8 @@ struct Direction {
   static Direction of_element(const Point& point, std::size_t input, Index element);
 };
 
+inline constexpr std::string_view at_a_kink = "the function has a kink there";
+
 struct Finding {
   Verdict verdict = Verdict::pass;
   double error = 0;  ///< The difference, over the derivative's size.
@@ -70,6 +27,7 @@ struct Finding {
   double measured = 0;
   double step = 0;
   std::string_view reason{};  ///< Why it is inconclusive.
+  double resolution = 0;      ///< The least difference that would not have passed.
 
   /// Fail, then inconclusive, then pass; and then by the difference or the error.
   bool is_worse_than(const Finding& other, bool by_difference = false) const;

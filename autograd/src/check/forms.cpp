@@ -1,4 +1,5 @@
 // The public forms of the checker, and their printing.
+#include <cmath>
 #include <ostream>
 #include <tare/record.hpp>
 
@@ -22,7 +23,7 @@ GradientCheck check_kernel(const ForwardKernel<T>& forward, const BackwardKernel
     return Tensors{dx};
   };
   const auto function = [&](const Tensors& inputs) {
-    Array y = Array::full({y_size}, 0, dtype_of<T>);
+    Array y = Array::full({y_size}, NAN, dtype_of<T>);  // so that one left unwritten shows
     forward(inputs[0].span<T>(), y.writable<T>());
     return record(users_op, y, inputs, rule);
   };

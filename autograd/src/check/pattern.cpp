@@ -42,8 +42,7 @@ class Matcher {
   Resemblance match(Generator& generator) const {
     if (std::all_of(claimed_.begin(), claimed_.end(), [](double g) { return g == 0; }))
       return {Pattern::all_zero, 0, "it is all zero"};
-    if (size_ == 0 || fits([&](const Sample& s) { return claimed_[s.element] - s.measured; }))
-      return {};
+    if (size_ == 0 || is_small([&](const Sample& s) { return error_of(s); })) return {};
     if (claim_for(random_weights(weights_.size(), generator)) == claimed_)
       return {Pattern::ignores_dy, 1, "it does not depend on dy"};
     if (Resemblance scaled = match_factor(); scaled.pattern != Pattern::none) return scaled;
@@ -65,11 +64,25 @@ class Matcher {
 
   bool is_square() const { return point_.y.size() == claimed_.size(); }
 
+  double error_of(const Sample& s) const { return claimed_[s.element] - s.measured; }
+
   template <class Residual>
-  bool fits(const Residual& residual) const {
+  bool is_small(const Residual& residual) const {
     const double allowed = 20 * point_.precision.tolerance * size_;
     return std::all_of(samples_.begin(), samples_.end(),
                        [&](const Sample& s) { return std::abs(residual(s)) <= allowed; });
+  }
+
+  // A pattern must also account for nearly all of the error, however small that is.
+  template <class Residual>
+  bool fits(const Residual& residual) const {
+    double left = 0;
+    double whole = 0;
+    for (const Sample& s : samples_) {
+      left = std::hypot(left, residual(s));
+      whole = std::hypot(whole, error_of(s));
+    }
+    return is_small(residual) && left <= whole / 20;
   }
 
   Resemblance match_factor() const {

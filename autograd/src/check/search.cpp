@@ -9,6 +9,19 @@ namespace {
 constexpr Index fewest_for_directions = 4;
 constexpr int most_narrowings = 200;
 constexpr int spot_checks = 24;
+constexpr Index fewest_for_faint_errors = 32;
+constexpr Index shortest_block = 32;
+
+// How far each element moves along a direction.
+enum class Steps {
+  proportional,  // to the element, which keeps inside a domain
+  equal,         // which weighs small elements too
+  bounded,       // in proportion, but not below a typical element's
+  // With signs that are not random, errors of one form add up:
+  upward,         // a term that all elements share
+  outward,        // a term in proportion to x
+  with_gradient,  // a factor
+};
 
 // The gradients of one weighted sum of the outputs.
 struct Row {
@@ -22,6 +35,7 @@ struct Spot {
   Finding finding{};
   Index element = 0;
   const Row* row = nullptr;
+  std::optional<Direction> direction{};
 
   // One entry of the Jacobian is easier to read than a weighted sum.
   void keep_worse(const Spot& other) {
@@ -73,6 +87,7 @@ class Searcher {
   Spot every_element() {
     Spot worst{.row = rows_.data()};
     for (Index element = 0; element < count(); ++element) worst.keep_worse(at_element(element));
+    if (is_f32() && count() >= fewest_for_faint_errors) seek_faint_errors(worst);
     return worst;
   }
 
@@ -82,15 +97,14 @@ class Searcher {
         std::find_if(gradient.begin(), gradient.end(), [](double g) { return !std::isfinite(g); });
     if (bad != gradient.end()) return at_element(bad - gradient.begin());
 
-    // Steps in proportion to each element keep inside a domain; equal ones weigh small elements
-    // too.
-    Spot worst{.row = rows_.data()};
-    for (const bool equal_steps : {false, true}) {
-      draw_shares(equal_steps);
-      narrowings_ = 0;
-      const Spot spot = narrow(0, count(), along(0, count()));
-      if (!equal_steps || spot.finding.verdict == Verdict::fail) worst.keep_worse(spot);
-      if (worst.finding.verdict == Verdict::fail) return worst;
+    Spot worst = explore(Steps::proportional);
+    if (worst.finding.verdict != Verdict::fail) {
+      const Spot spot = explore(Steps::equal);
+      if (spot.finding.verdict == Verdict::fail) return spot;
+    }
+    if (is_f32()) {
+      seek_faint_errors(worst);
+      if (worst.finding.verdict == Verdict::pass) worst.keep_worse(block_by_block());
     }
     // A kink in one element blurs every direction that holds it, but not the other elements.
     for (int i = 0; i < spot_checks && worst.finding.verdict == Verdict::inconclusive; ++i) {
@@ -102,6 +116,7 @@ class Searcher {
 
  private:
   Index count() const { return std::ssize(point_.x[input_]); }
+  bool is_f32() const { return point_.precision.dtype == DType::f32; }
 
   Spot at_element(Index element) {
     Line line{point_, Direction::of_element(point_, input_, element)};
@@ -117,33 +132,111 @@ class Searcher {
     return worst;
   }
 
-  void draw_shares(bool equal_steps) {
+  void draw_shares(Steps steps) {
     const Values& x = point_.x[input_];
+    const double size = point_.sizes[input_];
     shares_ = random_weights(x.size(), generator_);
-    for (std::size_t j = 0; j < x.size(); ++j)
-      shares_[j] *= equal_steps || !std::isnormal(x[j]) ? point_.sizes[input_] : std::abs(x[j]);
+    for (std::size_t j = 0; j < x.size(); ++j) {
+      const double own = steps == Steps::equal || !std::isnormal(x[j]) ? size : std::abs(x[j]);
+      const double sign = steps == Steps::upward          ? 1
+                          : steps == Steps::outward       ? x[j]
+                          : steps == Steps::with_gradient ? rows_[0].gradients[input_][j]
+                                                          : shares_[j];
+      shares_[j] = std::copysign(
+          shares_[j] * (steps == Steps::bounded ? std::max(own, size / 4) : own), sign);
+    }
   }
 
-  Finding along(Index begin, Index end) {
-    ++narrowings_;
-    const Values shares(shares_.begin() + begin, shares_.begin() + end);
-    double typical = 0;  // of the slope along a random direction
-    for (Index j = begin; j < end; ++j)
-      typical = std::hypot(typical, shares_[j] * rows_[0].gradients[input_][j]);
+  Direction direction(Index begin, Index end) const {
     // Many elements moving at once cross many kinks, so in f64 it starts with a small step.
     const double usual = point_.precision.first_step;
-    const double first = point_.precision.dtype == DType::f64 ? usual / 300 : usual / 3;
-    Line line{point_, {input_, begin, shares, first, usual / std::min(1.0, point_.sizes[input_])}};
-    const double floor = std::max(typical / 10, rows_[0].floors[input_] * largest_finite(shares));
-    return line.judge({rows_[0].weights, rows_[0].gradients[input_], floor}, false);
+    return {input_,
+            begin,
+            {shares_.begin() + begin, shares_.begin() + end},
+            is_f32() ? usual / 3 : usual / 300,
+            usual / std::min(1.0, point_.sizes[input_])};
+  }
+
+  // Of the slope along a random direction.
+  double typical_slope(Index begin, Index end) const {
+    double typical = 0;
+    for (Index j = begin; j < end; ++j)
+      typical = std::hypot(typical, shares_[j] * rows_[0].gradients[input_][j]);
+    return typical;
+  }
+
+  double least_slope(Index begin, Index end) const {
+    return rows_[0].floors[input_] * largest_finite(std::span{shares_}.subspan(begin, end - begin));
+  }
+
+  Finding along(Index begin, Index end, bool thorough = false) {
+    ++narrowings_;
+    const double floor = std::max(typical_slope(begin, end) / 10, least_slope(begin, end));
+    return Line{point_, direction(begin, end)}.judge(
+        {rows_[0].weights, rows_[0].gradients[input_], floor}, thorough);
+  }
+
+  // One direction through the whole input. In f32 an error may be too faint to show in any one
+  // element; it then stands if a second direction shows it too.
+  Spot explore(Steps steps, bool failures_only = false) {
+    draw_shares(steps);
+    narrowings_ = 0;
+    const Finding whole = along(0, count());
+    if (failures_only && whole.verdict != Verdict::fail) return {.row = rows_.data()};
+    Spot spot = narrow(0, count(), whole);
+    if (!is_f32() || whole.verdict != Verdict::fail || spot.finding.verdict == Verdict::fail ||
+        spot.finding.reason == at_a_kink)
+      return spot;
+
+    const Finding again = along(0, count(), true);
+    if (again.verdict != Verdict::fail) return spot;
+    spot = {again, 0, rows_.data(), direction(0, count())};
+    for (int draw = 0; draw < 3; ++draw) {
+      draw_shares(steps);
+      if (along(0, count(), true).verdict == Verdict::fail) return spot;
+    }
+    spot.finding.verdict = Verdict::inconclusive;
+    spot.finding.reason = "no other direction and no single element disagrees";
+    return spot;
+  }
+
+  void seek_faint_errors(Spot& worst) {
+    for (const Steps steps : {Steps::with_gradient, Steps::upward, Steps::outward}) {
+      if (worst.finding.verdict != Verdict::fail) worst.keep_worse(explore(steps, true));
+    }
+  }
+
+  // In f32 the tolerance of a whole direction can hide one element. The last block comes first,
+  // since a kernel's tail is where one goes missing.
+  Spot block_by_block() {
+    draw_shares(Steps::bounded);
+    const Index blocks = std::clamp<Index>((1 << 21) / count(), 32, 256);  // to bound the work
+    const Index block = std::max(shortest_block, (count() + blocks - 1) / blocks);
+    Spot worst{.row = rows_.data()};
+    for (Index end = count(); end > 0 && worst.finding.verdict == Verdict::pass; end -= block) {
+      const Index begin = std::max<Index>(end - block, 0);
+      narrowings_ = 0;
+      worst.keep_worse(narrow(begin, end, along(begin, end), true));
+    }
+    if (worst.finding.verdict == Verdict::inconclusive && worst.finding.reason != at_a_kink)
+      worst.finding.reason =
+          "rounding could hide a wrong element; check a smaller input, or in f64";
+    return worst;
+  }
+
+  bool could_hide_an_element(Index begin, Index end, const Finding& finding) const {
+    const double one = typical_slope(begin, end) / std::sqrt(static_cast<double>(end - begin));
+    return finding.resolution > std::max(one, least_slope(begin, end)) / 3;
   }
 
   // Halves the range, the worse half first, down to one element.
-  Spot narrow(Index begin, Index end, const Finding& whole) {
-    if (whole.verdict == Verdict::pass) return {whole, begin, rows_.data()};
+  Spot narrow(Index begin, Index end, const Finding& whole, bool sees_each = false) {
+    if (whole.verdict == Verdict::pass && !(sees_each && could_hide_an_element(begin, end, whole)))
+      return {whole, begin, rows_.data()};
     if (end - begin == 1) return at_element(begin);
-    if (narrowings_ > most_narrowings) {
+    if (narrowings_ > (sees_each ? most_narrowings / 4 : most_narrowings)) {
       Spot spot = at_element(begin);
+      if (spot.finding.verdict == Verdict::fail) return spot;
       spot.finding.verdict = Verdict::inconclusive;
       spot.finding.reason = "random directions near it disagree, and no single element does";
       return spot;
@@ -156,9 +249,9 @@ class Searcher {
     const Index middle = begin + (end - begin) / 2;
     Half halves[] = {{begin, middle, along(begin, middle)}, {middle, end, along(middle, end)}};
     if (halves[1].finding.is_worse_than(halves[0].finding, true)) std::swap(halves[0], halves[1]);
-    Spot spot = narrow(halves[0].begin, halves[0].end, halves[0].finding);
+    Spot spot = narrow(halves[0].begin, halves[0].end, halves[0].finding, sees_each);
     if (spot.finding.verdict == Verdict::pass)
-      spot.keep_worse(narrow(halves[1].begin, halves[1].end, halves[1].finding));
+      spot.keep_worse(narrow(halves[1].begin, halves[1].end, halves[1].finding, sees_each));
     return spot;
   }
 
@@ -212,8 +305,9 @@ Outcome search(const Point& point, const Pullback& pullback, Generator& generato
                           : searcher.by_directions();
     if (spot.finding.verdict == Verdict::fail) outcome.failing_inputs.push_back(input);
     if (!spot.finding.is_worse_than(outcome.finding)) continue;
-    outcome = {spot.finding,          input, spot.element, spot.row->weights, spot.row->output,
-               outcome.failing_inputs};
+    outcome = {
+        spot.finding,           input,         spot.element, spot.row->weights, spot.row->output,
+        outcome.failing_inputs, spot.direction};
   }
   return outcome;
 }

@@ -25,6 +25,7 @@ struct Outcome {
   Values weights{};               ///< With which the finding was made.
   std::optional<Index> output{};  ///< If it is one entry of the Jacobian, its row.
   std::vector<std::size_t> failing_inputs{};
+  std::optional<Direction> direction{};  ///< If it shows only when many elements move together.
 };
 
 /// Up to this many input elements in all, each is checked. Beyond, random directions are.

@@ -33,12 +33,13 @@ struct InputSpec {
 };
 
 /// What a sample input holds.
-enum class Fill { normal, positive, indices_below_3, mask };
+enum class Fill { normal, positive, indices, mask };
 
 struct SampleInput {
   std::string_view name;
   Shape shape;
   Fill fill = Fill::normal;
+  Index bound = 3;  ///< Indices are below it.
 };
 
 struct Sample {
@@ -54,7 +55,7 @@ struct Op {
   std::vector<InputSpec> inputs;
   std::vector<AttributeSpec> attributes;
   std::function<Named(const Named&, const Settings&)> call;
-  std::vector<Sample> samples;
+  std::vector<Sample> samples;  ///< Small enough to check every derivative to third order.
 
   Settings settings(const std::vector<std::string>& words) const {
     return {name, attributes, words};
@@ -76,11 +77,21 @@ const std::vector<Op>& catalogue();
 /// Throws if there is none of that name.
 const Op& find_op(std::string_view name);
 
+/// A shape of x that spans several of a kernel's blocks and ends in a tail.
+Shape usual_shape(const Op& op, const Settings& settings);
+
+/// The attributes that a sample has unless others are given, for an op that is not a norm.
+std::vector<std::string> sample_settings(const Op& op, const Shape& x);
+
+/// x and the other inputs that fit it, for such an op.
+std::vector<SampleInput> sample_inputs(const Op& op, const Shape& x, const Settings& settings);
+
 /// The op's outputs; given "dy", also the gradient "dNAME" of each input. Tensors with an output's
 /// name are ignored, and any other that is not an input is refused.
 Named evaluate_op(const Op& op, const Named& tensors, const Settings& settings);
 
-/// Checks derivatives 1 to `order` on each sample, and stops at one that does not pass.
+/// Checks derivatives 1 to `order` on each sample, and the first on one of the usual shape. It
+/// stops at one that does not pass.
 GradientCheck check_op(const Op& op, int order);
 
 }  // namespace tare

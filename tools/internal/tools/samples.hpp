@@ -19,10 +19,10 @@ struct TestInputs {
 
 struct SampleRequest {
   std::vector<std::string> words{};
-  std::optional<Shape> shape{};  ///< Of a norm's x.
+  std::optional<Shape> shape{};  ///< Of x. The other inputs follow from it.
   DType dtype = DType::f32;
   std::uint64_t seed = 0;
-  bool ordinary_only = false;
+  bool ordinary_only = false;  ///< And without a shape, small enough to read in a trace.
 };
 
 /// The ordinary case comes first. Throws if the op refuses the shape or the attributes.

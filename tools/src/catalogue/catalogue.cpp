@@ -59,13 +59,14 @@ bool Op::is_output(std::string_view tensor) const {
 Named Sample::draw(DType dtype, std::uint64_t seed) const {
   Generator generator{seed};
   Named tensors;
-  for (const auto& [name, shape, fill] : inputs) {
-    const Array values = fill == Fill::normal     ? generator.normal(shape, 0, 1)
-                         : fill == Fill::positive ? generator.uniform(shape, 0.5, 2)
-                                                  : generator.uniform(shape, 0, 3);
+  for (const auto& [name, shape, fill, bound] : inputs) {
+    const Array values = fill == Fill::normal ? generator.normal(shape, 0, 1)
+                         : fill == Fill::positive
+                             ? generator.uniform(shape, 0.5, 2)
+                             : generator.uniform(shape, 0, static_cast<double>(bound) * (1 - 1e-6));
     tensors.emplace(name, fill == Fill::mask
                               ? values.to(DType::i64).to(DType::boolean)
-                              : values.to(fill == Fill::indices_below_3 ? DType::i64 : dtype));
+                              : values.to(fill == Fill::indices ? DType::i64 : dtype));
   }
   return tensors;
 }

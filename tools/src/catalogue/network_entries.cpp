@@ -176,7 +176,7 @@ void add_losses(std::vector<Op>& ops) {
   const auto labelled = [](const Shape& logits, const Shape& labels,
                            std::vector<std::string> settings) {
     return Sample{
-        {{"x", logits}, {"labels", labels, Fill::indices_below_3}, {"weight", {3}, Fill::positive}},
+        {{"x", logits}, {"labels", labels, Fill::indices}, {"weight", {3}, Fill::positive}},
         std::move(settings)};
   };
   ops.push_back({"cross_entropy",
@@ -187,7 +187,7 @@ void add_losses(std::vector<Op>& ops) {
                                                {s.layout(), in("weight"), s.integer("ignore_index"),
                                                 s.number("label_smoothing"), reduction_of(s)}));
                  },
-                 {{{{"x", {5, 3}}, {"labels", {5}, Fill::indices_below_3}}},
+                 {{{{"x", {5, 3}}, {"labels", {5}, Fill::indices}}},
                   labelled({2, 3, 3}, {2, 3}, {"ignore_index=1", "label_smoothing=0.2"}),
                   labelled({2, 2, 3}, {2, 2}, {"layout=nhwc", "reduction=none"})}});
 }

@@ -5,7 +5,7 @@
 #include <tare/tape.hpp>
 
 #include "lib/fail.hpp"
-#include "tools/catalogue.hpp"
+#include "tools/samples.hpp"
 
 namespace tare {
 namespace {
@@ -28,6 +28,25 @@ Named inputs_among(const Op& op, const Named& tensors) {
     }
   }
   return inputs;
+}
+
+GradientCheck check_sample(const Op& op, const Named& given, const std::vector<std::string>& words,
+                           int order) {
+  const Settings settings = op.settings(words);
+  const std::vector<std::string> names = op.differentiable(given);
+  Tensors point;
+  for (const std::string& name : names) point.push_back(given(name));
+  const auto function = [&](const Tensors& varied) {
+    Named inputs = given;
+    for (std::size_t i = 0; i < names.size(); ++i) inputs[names[i]] = varied[i];
+    return op.call(inputs, settings)("y");
+  };
+  GradientCheck check = check_gradients(function, point, {.order = order});
+  if (check.verdict != Verdict::pass) {
+    check.explanation += fmt::format(" (inputs {}; x {}; settings: {})", fmt::join(names, ", "),
+                                     given("x").shape(), fmt::join(words, " "));
+  }
+  return check;
 }
 
 }  // namespace
@@ -58,25 +77,15 @@ Named evaluate_op(const Op& op, const Named& tensors, const Settings& settings) 
 GradientCheck check_op(const Op& op, int order) {
   GradientCheck worst{.order = order};
   for (const Sample& sample : op.samples) {
-    const Named given = sample.draw(DType::f64);
-    const Settings settings = op.settings(sample.settings);
-    const std::vector<std::string> names = op.differentiable(given);
-    Tensors point;
-    for (const std::string& name : names) point.push_back(given(name));
-    const auto function = [&](const Tensors& varied) {
-      Named inputs = given;
-      for (std::size_t i = 0; i < names.size(); ++i) inputs[names[i]] = varied[i];
-      return op.call(inputs, settings)("y");
-    };
-    GradientCheck check = check_gradients(function, point, {.order = order});
-    if (check.verdict != Verdict::pass) {
-      check.explanation += fmt::format(" (inputs {}; settings: {})", fmt::join(names, ", "),
-                                       fmt::join(sample.settings, " "));
-      return check;
-    }
+    GradientCheck check = check_sample(op, sample.draw(DType::f64), sample.settings, order);
+    if (check.verdict != Verdict::pass) return check;
     worst.error = std::max(worst.error, check.error);
   }
-  return worst;
+  const TestInputs large = make_samples(
+      op, {.shape = usual_shape(op, op.settings({})), .dtype = DType::f64, .ordinary_only = true});
+  const GradientCheck check = check_sample(op, large.cases[0].tensors, large.words, 1);
+  worst.error = std::max(worst.error, check.error);
+  return check.verdict == Verdict::pass ? worst : check;
 }
 
 }  // namespace tare

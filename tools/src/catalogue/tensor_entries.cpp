@@ -148,7 +148,7 @@ Op indexed(std::string_view name, Tensor (*function)(const Tensor&, int, const T
           {{"x"}, {"indices", Role::constant}},
           {{"axis", "0"}},
           [function](In in, Set s) { return result(function(in("x"), s.axis(), in("indices"))); },
-          {{{{"x", {2, 3, 3}}, {"indices", indices, Fill::indices_below_3}}, {"axis=1"}}}};
+          {{{{"x", {2, 3, 3}}, {"indices", indices, Fill::indices}}, {"axis=1"}}}};
 }
 
 Tensor padded(const Tensor& x, Set s) {
@@ -180,7 +180,7 @@ void add_indexing(std::vector<Op>& ops) {
            {{"x"}, {"indices", Role::constant}},
            {},
            [](In in, Set) { return result(embedding(in("indices"), in("x"))); },
-           {{{{"x", {4, 2}}, {"indices", {2, 3}, Fill::indices_below_3}}}}},
+           {{{{"x", {4, 2}}, {"indices", {2, 3}, Fill::indices}}}}},
           {"stack",
            {{"x"}, {"other"}},
            {{"axis", "0"}},

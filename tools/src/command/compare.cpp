@@ -14,6 +14,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr const char* measure_names[] = {"element", "rms", "term"};
+
 Json json_of(const Comparison& comparison) {
   Json outputs = Json::object();
   for (const JudgedOutput& output : comparison.outputs) {
@@ -24,7 +26,10 @@ Json json_of(const Comparison& comparison) {
         {"element", std::vector<Index>(output.element.begin(), output.element.end())},
         {"got", output.got},
         {"expected", output.expected},
-        {"wrong", output.wrong}};
+        {"wrong", output.wrong},
+        {"measure", measure_names[static_cast<int>(output.measure)]},
+        {"rms_error", std::min(output.rms_error, std::numeric_limits<double>::max())},
+        {"rms_tolerance", output.rms_tolerance}};
   }
   return {{"verdict", comparison.passes ? "pass" : "fail"},
           {"outputs", outputs},
@@ -42,10 +47,12 @@ int compare(const Compare& flags, bool json) {
     std::cout << json_of(comparison) << '\n';
   } else {
     for (const JudgedOutput& output : comparison.outputs) {
-      std::cout << fmt::format(
-          "{:<17} error {:<8.2g} tolerance {:<8.2g} {}\n", output.name, output.error,
-          output.tolerance,
-          output.wrong == 0 ? "ok" : fmt::format("{} of {} wrong", output.wrong, output.count));
+      std::cout << fmt::format("{:<17} error {:<8.2g} tolerance {:<8.2g} {}\n", output.name,
+                               output.error, output.tolerance,
+                               output.passes() ? "ok"
+                               : output.measure != Measure::element
+                                   ? "wrong as a whole"
+                                   : fmt::format("{} of {} wrong", output.wrong, output.count));
     }
     std::cout << (comparison.passes ? "pass: " : "fail: ") << printable(comparison.explanation)
               << '\n';

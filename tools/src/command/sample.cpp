@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -27,8 +28,10 @@ int sample(const SampleFlags& flags, bool json) {
     if (samples.cases.empty())
       fail("--case: {} has no '{}'; it has {}", op.name, *flags.only, names);
   }
-  const bool fits_header = !samples.cases[0].has_own_shape &&
-                           samples.cases[0].tensors("dy").size() <= most_elements_in_header;
+  const bool fits_header =
+      !samples.cases[0].has_own_shape &&
+      std::all_of(samples.cases[0].tensors.begin(), samples.cases[0].tensors.end(),
+                  [](const auto& named) { return named.second.size() <= most_elements_in_header; });
   if (ending == ".h" && !fits_header)
     fail("{}: a header takes cases of up to {} elements", output.string(), most_elements_in_header);
 

@@ -67,8 +67,7 @@ std::vector<Changes> other_choices(const Submission& given, const Settings& sett
 
 class Search {
  public:
-  Search(const Submission& given, const Expected& expected)
-      : given_{given}, sizes_{expected.sizes} {}
+  Search(const Submission& given, const Expected& expected) : given_{given}, sized_{expected} {}
 
   std::optional<Changes> run(double misfit) {
     Changes so_far;
@@ -96,7 +95,7 @@ class Search {
       }
       if (!best) break;
       so_far = *best;
-      sizes_ = given_.expect(so_far).sizes;
+      sized_ = given_.expect(so_far);
     }
     return std::nullopt;
   }
@@ -117,7 +116,8 @@ class Search {
                             changes.contains("axis") || changes.contains("training");
       if (regroups) return given_.judge(given_.expect(changes));
       const std::optional<Named> values = values_with(changes);
-      return values ? std::optional{given_.judge({*values, sizes_})} : std::nullopt;
+      return values ? std::optional{given_.judge({*values, sized_.sizes, sized_.roundings})}
+                    : std::nullopt;
     } catch (const Error&) {
       return std::nullopt;
     }
@@ -139,9 +139,9 @@ class Search {
       double along = 0;
       double square = 0;
       for (const auto& [name, got] : given_.outputs) {
-        const Tensor slope = ((*there)(name) - (*here)(name)) / sizes_(name);
+        const Tensor slope = ((*there)(name) - (*here)(name)) / sized_.sizes(name);
         const Tensor miss =
-            (got.to(DType::f64).reshape(slope.shape()) - (*here)(name)) / sizes_(name);
+            (got.to(DType::f64).reshape(slope.shape()) - (*here)(name)) / sized_.sizes(name);
         const Tensor counts = abs(slope * miss) < INFINITY;
         along += sum(where(counts, slope * miss, 0)).item();
         square += sum(where(counts, slope * slope, 0)).item();
@@ -163,7 +163,7 @@ class Search {
 
   const Submission& given_;
   Named inputs_ = widened(given_.inputs);
-  Named sizes_;
+  Expected sized_;
 };
 
 std::string meaning_of(const Submission& given, const std::string& key, const std::string& value) {

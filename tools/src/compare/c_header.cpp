@@ -46,11 +46,11 @@ std::string array_text(const std::string& name, const Tensor& x) {
 std::vector<std::pair<std::string, Tensor>> arrays_of(const Op& op, const TestInput& sample,
                                                       const Settings& settings, DType dtype) {
   std::vector<std::pair<std::string, Tensor>> arrays{sample.tensors.begin(), sample.tensors.end()};
-  const Expected expected = expect(op, sample.tensors, settings, honest_share(dtype));
+  const Expected expected = expect(op, sample.tensors, settings, dtype, honest_share(dtype));
   for (const auto& [name, value] : expected.values) {
     arrays.emplace_back(name, value);
     arrays.emplace_back(name + "_tolerance",
-                        expected.sizes(name) * honest_share(dtype) + smallest_of(dtype));
+                        expected.size(name, dtype) * honest_share(dtype) + smallest_of(dtype));
   }
   return arrays;
 }

@@ -35,7 +35,19 @@ std::string worst_element(const Judged& judged) {
         return a.error / a.tolerance < b.error / b.tolerance;
       });
   if (worst.count == 0) return "there are no elements";
-  return fmt::format("the worst element, {}{}, is {:.9g} and should be {:.9g}", worst.name,
+  const std::string whole =
+      worst.measure == Measure::rms
+          ? fmt::format(
+                "each element of {} is within its tolerance, but the whole has {:.2g} times "
+                "the error that rounding explains; ",
+                worst.name, worst.error)
+      : worst.measure == Measure::term
+          ? fmt::format(
+                "each element of {} is within its tolerance, but the errors add up to a "
+                "term of the formula; ",
+                worst.name)
+          : "";
+  return fmt::format("{}the worst element, {}{}, is {:.9g} and should be {:.9g}", whole, worst.name,
                      worst.element.rank() > 0 ? to_string(worst.element) : "", worst.got,
                      worst.expected);
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <tare/tare.hpp>
 
+#include "honest_kernels.hpp"
 #include "judge.hpp"
 #include "norm_model.hpp"
 
@@ -18,37 +19,111 @@ Named lrn_sizes(const Op& op, const Named& inputs, const Settings& settings) {
   return {{"dx", first + abs(first - outputs("dx"))}};
 }
 
-// Their derivatives are differences of terms near 1, such as 1 - y², however small they come out.
-bool saturates(const Op& op) {
-  constexpr std::string_view names[] = {
-      "tanh", "sigmoid", "softmax",       "log_softmax",
-      "gelu", "silu",    "cross_entropy", "binary_cross_entropy_with_logits"};
-  return std::find(std::begin(names), std::end(names), op.name) != std::end(names);
+// The mean magnitude, unless a few huge elements make it.
+double typical_element(const Tensor& x) {
+  std::vector<double> values = abs(x).to_vector<double>();
+  std::erase_if(values, [](double value) { return !std::isfinite(value); });
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::nth_element(values.begin(), middle, values.end());
+  return std::max(*middle, std::min(mean(tensor(values)).item(), 1.0));
 }
 
-// For any op: how far an output moves when the inputs move by a small share of themselves.
-Named sensitivities(const Op& op, const Named& inputs, const Settings& settings,
-                    const Named& values) {
+struct Sensitivities {
+  Named slopes;  ///< How far an element moves, over the inputs' relative move.
+  Named jumps;   ///< At a tie or a corner, where the value on either side is right.
+};
+
+// For any op, by moving the inputs, or dy alone, a little.
+Sensitivities sensitivities(const Op& op, const Named& inputs, const Settings& settings,
+                            const Named& values, bool to_dy_alone = false) {
   constexpr double nudge = 1e-8;
-  Generator generator{0};
-  Named sizes;
-  for (int draw = 0; draw < 4; ++draw) {
+  constexpr int draws = 5;
+  std::map<std::string, Tensors> moves;
+  for (int draw = 0; draw < draws; ++draw) {
+    // The first draw is the second reversed, so that both sides of every corner are seen.
+    Generator generator{static_cast<std::uint64_t>(std::max(draw, 1))};
     Named nudged = inputs;
     for (auto& [name, x] : nudged) {
-      if (x.dtype() == DType::f64) x *= generator.normal(x.shape(), 1, nudge, DType::f64);
+      if (x.dtype() == DType::f64 && (!to_dy_alone || name == "dy"))
+        x *= 1 +
+             (draw == 0 ? -nudge : nudge) * Tensor{generator.normal(x.shape(), 0, 1, DType::f64)};
     }
-    for (const auto& [name, y] : evaluate_op(op, nudged, settings)) {
-      const Tensor moved = abs(y.to(DType::f64) - values(name)) / nudge;
-      Tensor size = maximum(moved, mean(abs(values(name))) / 4);
-      if (saturates(op) && name.starts_with('d')) {
-        const Tensor dy = abs(inputs("dy"));
-        size =
-            maximum(size, dy.shape() == y.shape() ? dy : sum(dy) / static_cast<double>(y.size()));
-      }
-      sizes[name] = sizes.contains(name) ? maximum(sizes[name], size) : size;
-    }
+    for (const auto& [name, y] : evaluate_op(op, nudged, settings))
+      moves[name].push_back(abs(y.to(DType::f64) - values(name)));
   }
-  return sizes;
+  Sensitivities found;
+  for (const auto& [name, each] : moves) {
+    const Tensor furthest = max(stack(each), 0);
+    const Tensor jumps = furthest > (abs(values(name)) + typical_element(values(name))) / 100;
+    found.slopes[name] = where(jumps, 0, root_sum_square(each) / (nudge * std::sqrt(draws)));
+    found.jumps[name] = where(jumps, furthest, 0);
+  }
+  return found;
+}
+
+Tensor finite_or(const Tensor& size, const Tensor& value) {
+  const Tensor shaped = size.reshape(value.shape());
+  return where(shaped < INFINITY, shaped, abs(value));
+}
+
+// The norms' sizes are those of the accuracy contract.
+void size_norm(Expected& expected, const Op& op, const Named& inputs, const Settings& settings,
+               DType dtype, double share) {
+  std::optional<NormModel> model;
+  Named sizes;
+  if (expected.values("y").size() > 0) {
+    if (op.name != "lrn") model.emplace(op, inputs, settings);
+    sizes = model ? model->sizes(share) : lrn_sizes(op, inputs, settings);
+  }
+  for (const auto& [name, value] : expected.values) {
+    Tensor size = sizes.contains(name) ? sizes(name).reshape(value.shape()) : abs(value);
+    if (model && name.starts_with('d')) size += abs(value);
+    expected.sizes[name] = finite_or(size, value);
+  }
+  if (size_of(dtype) != 2) return;
+
+  for (const auto& [name, size] : expected.sizes) {
+    Rounding rounding = model ? model->rounding(name, size, dtype) : Rounding{size, 1.5 * size};
+    rounding.magnitude = finite_or(rounding.magnitude, size);
+    expected.roundings[name] = std::move(rounding);
+  }
+}
+
+void size_other(Expected& expected, const Op& op, const Named& inputs, const Settings& settings,
+                DType dtype, double share) {
+  const bool is_narrow = size_of(dtype) == 2;
+  const auto [to_inputs, jumps] = sensitivities(op, inputs, settings, expected.values);
+  const HonestKernel kernel = honest_kernel(op, inputs, settings, expected.values, dtype);
+  const Named to_dy = is_narrow && inputs.contains("dy")
+                          ? sensitivities(op, inputs, settings, expected.values, true).slopes
+                          : Named{};
+  for (const auto& [name, value] : expected.values) {
+    const double typical = typical_element(value);
+    Tensor size = maximum(to_inputs(name), typical / 4);
+    for (const Named* parts : {&kernel.stored, &kernel.cancelled}) {
+      if (parts->contains(name)) size = maximum(size, (*parts)(name));
+    }
+    size += abs(value);
+    const Tensor either_side = 2 * jumps(name) / share;
+    expected.sizes[name] = finite_or(size + either_side, value);
+    if (!is_narrow) continue;
+
+    // The inputs are exact, so sensitivity to them only stands in for a few rounded intermediates.
+    Tensors parts{1.5 * value};
+    if (kernel.stored.contains(name)) {
+      parts.push_back(kernel.stored(name));
+    } else {
+      const Tensor few = minimum(to_inputs(name), 4 * abs(value) + 2 * typical);
+      parts.push_back(maximum(to_dy.contains(name) ? maximum(few, to_dy(name)) : few, typical / 2));
+    }
+    const Tensor magnitude =
+        root_sum_square(parts) + size * (honest_share(DType::f32) / honest_share(dtype));
+    const Tensor at_corner = 2 * jumps(name) / honest_share(dtype);
+    expected.roundings[name] = {finite_or(magnitude + at_corner, value),
+                                finite_or(magnitude + 2 * at_corner, value),
+                                name == "dx" ? kernel.terms_of_dx : Tensors{}};
+  }
 }
 
 }  // namespace
@@ -70,21 +145,14 @@ Named widened(const Named& tensors) {
   return wide;
 }
 
-Expected expect(const Op& op, const Named& inputs, const Settings& settings, double share) {
+Expected expect(const Op& op, const Named& inputs, const Settings& settings, DType dtype,
+                double share) {
   const Named wide = widened(inputs);
   Expected expected{widened(evaluate_op(op, wide, settings)), {}};
-  const bool is_norm = is_mean_variance_norm(op);
-  const Named sizes = expected.values("y").size() == 0 ? Named{}
-                      : is_norm                        ? NormModel{op, wide, settings}.sizes(share)
-                      : op.name == "lrn"               ? lrn_sizes(op, wide, settings)
-                                         : sensitivities(op, wide, settings, expected.values);
-  for (const auto& [name, value] : expected.values) {
-    const bool counts_itself =
-        !sizes.contains(name) || (is_norm ? name.starts_with('d') : op.name != "lrn");
-    Tensor size = sizes.contains(name) ? sizes(name).reshape(value.shape())
-                                       : zeros(value.shape(), DType::f64);
-    if (counts_itself) size += abs(value);
-    expected.sizes[name] = where(size < INFINITY, size, abs(value));
+  if (is_mean_variance_norm(op) || op.name == "lrn" || expected.values("y").size() == 0) {
+    size_norm(expected, op, wide, settings, dtype, share);
+  } else {
+    size_other(expected, op, wide, settings, dtype, share);
   }
   return expected;
 }

@@ -3,6 +3,7 @@
 #include <tare/arithmetic.hpp>
 #include <tare/logic.hpp>
 #include <tare/reductions.hpp>
+#include <utility>
 
 #include "causes.hpp"
 #include "lib/fail.hpp"
@@ -38,6 +39,16 @@ std::vector<Formula> norm_formulas(const Submission& given, const Settings& sett
     mistakes.push_back({dropped + "both means, as if the statistics were constants",
                         {.no_mean_term = true, .no_projection_term = true}});
   }
+  // What is left over after whole blocks of 2, 4, 8 and so on.
+  const bool sums = given.outputs.contains("dgamma") || given.outputs.contains("dbeta");
+  for (Index block = 1, before = 0; sums && block < model.samples() && block <= 256; block *= 2) {
+    const Index tail = std::max<Index>(model.samples() % block, 1);
+    if (std::exchange(before, tail) == tail) continue;
+    mistakes.push_back(
+        {fmt::format("the sums for dgamma and dbeta leave out the last {} of {} rows", tail,
+                     model.samples()),
+         {.samples_left_out = tail}});
+  }
   std::vector<Formula> formulas;
   formulas.reserve(mistakes.size());
   for (const auto& [text, mistake] : mistakes) formulas.push_back({text, model.outputs(mistake)});
@@ -63,6 +74,18 @@ std::vector<Formula> lrn_formulas(const Submission& given, const Settings& setti
       {text + "it is dy * s^-beta alone, as if s were a constant", {{"dx", first}}}};
 }
 
+std::vector<Formula> softmax_formulas(const Submission& given, const Named& right) {
+  if (!given.outputs.contains("dx")) return {};
+  const Tensor dy = given.inputs("dy").to(DType::f64);
+  const Tensor y = right("y");
+  const std::string dropped = "a term of dx is dropped: ";
+  if (given.op->name == "log_softmax")
+    return {{dropped + "dx = dy - exp(y) * sum(dy) lacks the sum", {{"dx", dy}}}};
+  return {{dropped + "dx = y * (dy - sum(y * dy)) lacks the sum", {{"dx", y * dy}}},
+          {"the cross terms of dx are missing: it is y * (1 - y) * dy, as for a sigmoid",
+           {{"dx", y * (1 - y) * dy}}}};
+}
+
 }  // namespace
 
 std::optional<Cause> other_formula_and_eps(const Submission& given) {
@@ -83,7 +106,7 @@ std::optional<Cause> constant_factor(const Submission& given, const Expected& ex
   Expected scaled = expected;
   std::string text;
   for (const JudgedOutput& output : judged) {
-    if (output.wrong == 0) continue;
+    if (output.passes()) continue;
     Tensor& value = scaled.values[output.name];
     const double factor =
         (sum(given.outputs(output.name).to(DType::f64).reshape(value.shape()) * value) /
@@ -92,6 +115,11 @@ std::optional<Cause> constant_factor(const Submission& given, const Expected& ex
     if (output.count < 2 || !(std::abs(factor - 1) > 0.05)) return std::nullopt;
     value *= factor;
     scaled.sizes[output.name] *= std::abs(factor);
+    if (const auto found = scaled.roundings.find(output.name); found != scaled.roundings.end()) {
+      found->second.size *= std::abs(factor);
+      found->second.magnitude *= std::abs(factor);
+      for (Tensor& term : found->second.terms) term *= factor;
+    }
     text += (text.empty() ? "" : ", ") + output.name +
             (factor == 0 ? " is all zero"
              : std::abs(factor + 1) < given.share()
@@ -104,9 +132,10 @@ std::optional<Cause> constant_factor(const Submission& given, const Expected& ex
 std::optional<Cause> other_formula(const Submission& given, const Expected& expected) {
   const Settings settings = given.settings();
   const std::vector<Formula> formulas =
-      is_mean_variance_norm(*given.op) ? norm_formulas(given, settings)
-      : given.op->name == "lrn"        ? lrn_formulas(given, settings, expected.values)
-                                       : std::vector<Formula>{};
+      is_mean_variance_norm(*given.op)      ? norm_formulas(given, settings)
+      : given.op->name == "lrn"             ? lrn_formulas(given, settings, expected.values)
+      : given.op->name.ends_with("softmax") ? softmax_formulas(given, expected.values)
+                                            : std::vector<Formula>{};
   std::optional<Cause> best;
   for (const Formula& formula : formulas) {
     Expected changed = expected;

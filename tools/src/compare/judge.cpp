@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <tare/arithmetic.hpp>
+#include <tare/logic.hpp>
 
 #include "lib/fail.hpp"
 
@@ -16,6 +17,9 @@ constexpr double shares[] = {1e-11, 2e-5, 2e-3, 1.6e-2};
 constexpr double smallest[] = {0x1p-1074, 0x1p-149, 0x1p-24, 0x1p-133};
 constexpr double largest[] = {1.79e308, 3.4e38, 65504, 3.38e38};
 constexpr int fraction_bits[] = {52, 23, 10, 7};
+
+constexpr double rms_margin = 2;      // times an honest kernel's error
+constexpr double most_missing = 0.7;  // of a term
 
 // Truncation stays within twice the error of rounding, so it is told by which neighbour was taken.
 bool looks_truncated(const Tensor& got, const Tensor& expected) {
@@ -35,37 +39,136 @@ bool looks_truncated(const Tensor& got, const Tensor& expected) {
   return telling >= 10 && took_cut * 20 >= telling * 19 && took_other * 20 <= std::ssize(values);
 }
 
-JudgedOutput judge_one(const std::string& name, const Tensor& got, const Tensor& expected,
-                       const Tensor& size, double share, const Tensor& extra) {
-  const auto dtype = static_cast<int>(got.dtype());
-  const std::vector<double> values = got.to_vector<double>();
-  JudgedOutput judged{.name = name, .tolerance = share, .count = got.size()};
-  Index worst = 0;
-  for (Index i = 0; i < got.size(); ++i) {
-    const double value = values[i];
-    const double wanted = expected.span<double>()[i];
-    const double more = extra.defined() ? extra.span<double>()[extra.size() > 1 ? i : 0] : 0;
-    const double unit = size.span<double>()[i] * (1 + more / share);
-    const double excess = std::abs(value - wanted) - smallest[dtype];
-    const bool may_overflow = !(std::abs(wanted) + share * unit <= largest[dtype]);
-    const bool is_excused = excess <= 0 || more >= 0.5 || (may_overflow && !std::isfinite(value));
-    const double error = is_excused ? 0 : std::isnan(excess / unit) ? INFINITY : excess / unit;
-    judged.wrong += error > share ? 1 : 0;
-    judged.typical += std::pow(std::min(error / share, 1e30), 2) / static_cast<double>(got.size());
-    if (error > judged.error) std::tie(judged.error, worst) = std::pair{error, i};
+// One output beside what it should be.
+class Errors {
+ public:
+  // `peak` is the largest magnitude on the way to each element.
+  Errors(const Tensor& got, const Tensor& expected, const Tensor& peak, const Tensor& extra)
+      : dtype_{got.dtype()},
+        got_{got.to_vector<double>()},
+        expected_{expected},
+        peak_{peak},
+        extra_{extra} {}
+
+  JudgedOutput of_elements(const Tensor& size, double share) {
+    const auto dtype = static_cast<int>(dtype_);
+    const std::span<const double> wanted = expected_.span<double>();
+    const std::span<const double> peaks = peak_.span<double>();
+    const std::span<const double> sizes = size.span<double>();
+    JudgedOutput judged{.name = {}, .tolerance = share, .count = std::ssize(got_)};
+    counted_.clear();
+    Index worst = 0;
+    for (Index i = 0; i < judged.count; ++i) {
+      const double more = extra_.defined() ? extra_.span<double>()[extra_.size() > 1 ? i : 0] : 0;
+      const double unit = sizes[i] * (1 + more / share);
+      const double excess = std::max(std::abs(got_[i] - wanted[i]) - smallest[dtype], 0.0);
+      const bool may_overflow = !(peaks[i] + share * unit <= largest[dtype]);
+      if (more >= 0.5 || (may_overflow && !std::isfinite(got_[i]))) continue;
+      const double error = excess == 0 ? 0 : std::isnan(excess / unit) ? INFINITY : excess / unit;
+      counted_.push_back({i, excess, more * sizes[i]});
+      judged.wrong += error > share ? 1 : 0;
+      judged.typical += std::pow(std::min(error / share, 1e30), 2);
+      if (error > judged.error) std::tie(judged.error, worst) = std::pair{error, i};
+    }
+    if (judged.count == 0) return judged;
+    judged.typical = std::sqrt(judged.typical / static_cast<double>(judged.count));
+    judged.element = indices_of(expected_.shape(), worst);
+    judged.got = got_[worst];
+    judged.expected = wanted[worst];
+    return judged;
   }
-  judged.typical = std::sqrt(judged.typical);
-  if (got.size() == 0) return judged;
-  judged.element = indices_of(expected.shape(), worst);
-  judged.got = values[worst];
-  judged.expected = expected.span<double>()[worst];
-  return judged;
+
+  // The error over an honest kernel's, and its limit. The elements are weighed alike, so that small
+  // ones count, and then by their size, so that a few large ones among zeros do.
+  std::pair<double, double> of_whole(const Tensor& magnitude, double rounding) const {
+    const std::span<const double> magnitudes = magnitude.span<double>();
+    std::pair worst{0.0, rms_margin};
+    for (const bool by_size : {false, true}) {
+      double total = 0;
+      double weights = 0;
+      double squared_weights = 0;
+      for (const auto& [i, excess, allowance] : counted_) {
+        const double honest = rounding * magnitudes[i] + allowance;
+        const double weight = by_size ? honest * honest : 1;
+        if (excess != 0) total += weight * std::pow(excess / honest, 2);
+        weights += weight;
+        squared_weights += weight * weight;
+      }
+      // Few elements may all be unlucky.
+      const double limit = std::hypot(rms_margin, 5 * std::sqrt(squared_weights) / weights);
+      const double error = std::sqrt(total / weights);
+      if (squared_weights > 0 && error / limit > worst.first / worst.second) worst = {error, limit};
+    }
+    return worst;
+  }
+
+  // By least squares; 0 if rounding could have made as much.
+  double missing_part_of(const Tensor& term, const Tensor& magnitude, double rounding) const {
+    const std::vector<double> nearest = expected_.to(dtype_).to_vector<double>();
+    const std::span<const double> terms = term.span<double>();
+    const std::span<const double> magnitudes = magnitude.span<double>();
+    double along = 0;
+    double square = 0;
+    for (const auto& [i, excess, allowance] : counted_) {
+      const double honest =
+          rounding * magnitudes[i] + allowance + smallest[static_cast<int>(dtype_)];
+      along += (nearest[i] - got_[i]) / honest * (terms[i] / honest);
+      square += std::pow(terms[i] / honest, 2);
+    }
+    return std::abs(along) > 8 * std::sqrt(square) ? std::abs(along) / square : 0;
+  }
+
+ private:
+  struct Counted {
+    Index element;
+    double excess;
+    double allowance;
+  };
+
+  DType dtype_;
+  std::vector<double> got_;
+  Tensor expected_;
+  Tensor peak_;
+  Tensor extra_;
+  std::vector<Counted> counted_;  // all but those that are excused
+};
+
+// Each element may be within its tolerance, and the whole still be far worse than rounding.
+void judge_whole(JudgedOutput& judged, const Errors& errors, const Expected& expected,
+                 DType dtype) {
+  const auto fail_if_past = [&](Measure measure, double error, double tolerance) {
+    if (judged.passes() && error > tolerance)
+      std::tie(judged.measure, judged.error, judged.tolerance) =
+          std::tuple{measure, error, tolerance};
+  };
+  const bool is_narrow = size_of(dtype) == 2;
+  // Wider dtypes round in every sum, so the accuracy contract's bound takes the place of a model.
+  const double rounding =
+      is_narrow ? typical_rounding(dtype) : honest_share(dtype) / 2 / rms_margin;
+  const Tensor magnitude =
+      is_narrow ? expected.roundings.at(judged.name).magnitude : expected.sizes(judged.name);
+  std::tie(judged.rms_error, judged.rms_tolerance) = errors.of_whole(magnitude, rounding);
+  fail_if_past(Measure::rms, judged.rms_error, judged.rms_tolerance);
+  if (!is_narrow) return;
+  for (const Tensor& term : expected.roundings.at(judged.name).terms)
+    fail_if_past(Measure::term, errors.missing_part_of(term, magnitude, rounding), most_missing);
 }
 
 }  // namespace
 
 double honest_share(DType dtype) { return shares[static_cast<int>(dtype)]; }
 double smallest_of(DType dtype) { return smallest[static_cast<int>(dtype)]; }
+
+// Half a spacing over sqrt(3), averaged over a binade.
+double typical_rounding(DType dtype) {
+  return std::ldexp(0.425, -1 - fraction_bits[static_cast<int>(dtype)]);
+}
+
+Tensor root_sum_square(const Tensors& parts) {
+  Tensor total = scalar(0.0);
+  for (const Tensor& part : parts) total += square(part);
+  return sqrt(total);
+}
 
 Tensor truncated(const Tensor& x, DType dtype) {
   std::vector<double> values = x.to_vector<double>();
@@ -97,7 +200,11 @@ DType Submission::dtype() const {
 }
 
 Expected Submission::expect(const Changes& changes) const {
-  return tare::expect(*op, inputs, settings(changes), share());
+  DType coarsest = dtype();
+  for (const auto& [name, y] : outputs) {
+    if (is_floating(y.dtype())) coarsest = std::max(coarsest, y.dtype());
+  }
+  return tare::expect(*op, inputs, settings(changes), coarsest, share());
 }
 
 Judged Submission::judge(const Expected& expected, const Named& extra) const {
@@ -117,14 +224,24 @@ Judged Submission::judge(const Expected& expected, const Named& extra) const {
       fail("{}: {} is {}, but should have shape {}", op->name, name, describe(got.value()),
            wanted.shape());
 
-    const double own = tolerance.value_or(honest_share(std::max(dtype(), got.dtype())));
-    JudgedOutput judged = judge_one(name, got, wanted, expected.sizes(name), own, extra(name));
-    if (looks_truncated(got, wanted)) {
-      const double half_spacing =
-          std::ldexp(1.0, -1 - fraction_bits[static_cast<int>(got.dtype())]);
-      if (!tolerance) judged = judge_one(name, got, wanted, abs(wanted), half_spacing, {});
-      judged.is_truncated = true;
+    const DType own = std::max(dtype(), got.dtype());
+    // The gradient of a power may be formed from y, or as a derivative times dy.
+    Tensor peak = abs(wanted);
+    if (name.starts_with('d') && (op->name.starts_with("exp") || op->name.starts_with("pow")) &&
+        wanted.shape() == expected.values("y").shape()) {
+      const Tensor dy = abs(inputs("dy").to(DType::f64));
+      peak = maximum(maximum(peak, where(dy == 0, 0, peak / dy)), abs(expected.values("y")));
     }
+    Errors errors{got, wanted, peak, extra(name)};
+    const bool is_truncated = looks_truncated(got, wanted);
+    const double half_spacing = std::ldexp(1.0, -1 - fraction_bits[static_cast<int>(got.dtype())]);
+    JudgedOutput judged =
+        is_truncated && !tolerance
+            ? errors.of_elements(abs(wanted), half_spacing)
+            : errors.of_elements(expected.size(name, own), tolerance.value_or(honest_share(own)));
+    judged.name = name;
+    judged.is_truncated = is_truncated;
+    if (!tolerance) judge_whole(judged, errors, expected, own);
     all.push_back(std::move(judged));
   }
   // y first, since what is wrong with it explains the rest.
@@ -135,7 +252,7 @@ Judged Submission::judge(const Expected& expected, const Named& extra) const {
 
 bool all_pass(const Judged& judged) {
   return std::all_of(judged.begin(), judged.end(),
-                     [](const JudgedOutput& output) { return output.wrong == 0; });
+                     [](const JudgedOutput& output) { return output.passes(); });
 }
 
 }  // namespace tare

@@ -28,6 +28,12 @@ struct Submission {
   Judged judge(const Expected& expected, const Named& extra = {}) const;
 };
 
+/// The root mean square of the relative error that one rounding to `dtype` makes.
+double typical_rounding(DType dtype);
+
+/// The root of the summed squares, with broadcasting.
+Tensor root_sum_square(const Tensors& parts);
+
 bool all_pass(const Judged& judged);
 
 bool is_mean_variance_norm(const Op& op);

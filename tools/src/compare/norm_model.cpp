@@ -5,6 +5,8 @@
 #include <cmath>
 #include <tare/tare.hpp>
 
+#include "judge.hpp"
+
 namespace tare {
 namespace {
 
@@ -109,10 +111,19 @@ Named NormModel::outputs(const NormMistake& mistake) const {
     if (!mistake.usual_dx && mistake.eps_outside_root) projection /= rstd * sqrt(variance);
     dx -= xhat * projection;
   }
+  const Tensor is_summed = arange(samples()).reshape({-1, 1, 1, 1}) <
+                           static_cast<double>(samples() - mistake.samples_left_out);
+  const Tensor summed = where(is_summed, d, 0);
   outputs.insert({{"dx", restored(rstd * dx)},
-                  {"dgamma", sum_like(d * xhat, gamma_)},
-                  {"dbeta", sum_like(d, beta_)}});
+                  {"dgamma", sum_like(summed * xhat, gamma_)},
+                  {"dbeta", sum_like(summed, beta_)}});
   return outputs;
+}
+
+Tensor NormModel::doubt(const Tensor& xhat, double share) const {
+  const Tensor z = gamma_ * xhat + beta_;
+  const Tensor reach = share * (abs(gamma_) * (1 + abs(xhat)) + abs(beta_));
+  return abs(activate(z + reach).second - activate(z - reach).second);
 }
 
 Named NormModel::sizes(double share) const {
@@ -137,9 +148,7 @@ Named NormModel::sizes(double share) const {
   if (!dy_.defined()) return sizes;
 
   // What rounding z can do to the activation's derivative, in units of the tolerance.
-  const Tensor z = gamma_ * xhat + beta_;
-  const Tensor doubt =
-      abs(activate(z + share * z_size).second - activate(z - share * z_size).second) / share;
+  const Tensor doubt = this->doubt(xhat, share) / share;
   const Tensor g_doubt = doubt * abs(gamma_);
   const Tensor dx_doubt =
       measures_ ? g_doubt + set_mean(g_doubt) + abs(xhat) * set_mean(g_doubt * abs(xhat)) : g_doubt;
@@ -150,6 +159,66 @@ Named NormModel::sizes(double share) const {
   return sizes;
 }
 
+// An honest kernel may round xhat, z and the statistics, but not a mean that is far from zero.
+Rounding NormModel::rounding_of_y(const Tensor& size, DType dtype) const {
+  const Tensor rstd = rsqrt(variance_ + eps_);
+  const Tensor scaled = gamma_ * deviation_ * rstd;
+  const Tensor stored = abs(scaled + beta_) + (settings_.is("activation", "sigmoid") ? 1 : 0);
+  const Tensor mean_rounded = 1.25 * gamma_ * minimum(mean_over_spread(), 4);
+  Rounding rounding{size,
+                    restored(root_sum_square({stored, 1.5 * scaled, mean_rounded})) + size / 64};
+
+  // m - 1 for m shows once there are enough sets, and different enough, for rstd's rounding to
+  // average out.
+  const double part = 0.5 / static_cast<double>(set_size());
+  const double typical = typical_rounding(dtype);
+  if (measures_ && settings_.is("activation", "none") && part > 2e-4 &&
+      part * std::sqrt(static_cast<double>(rstd.size())) > 10 * typical &&
+      sqrt(variance(log(rstd))).item() > 5 * typical)
+    rounding.terms.push_back(restored(part * scaled));
+  return rounding;
+}
+
+Rounding NormModel::rounding_of_dx(const Tensor& size, DType dtype) const {
+  const double typical = typical_rounding(dtype);
+  const auto m = static_cast<double>(set_size());
+  const Tensor rstd = rsqrt(variance_ + eps_);
+  const Tensor xhat = deviation_ * rstd;
+  const Tensor g = activate(gamma_ * xhat + beta_).second * gamma_;
+  const Tensor g_doubt = doubt(xhat, honest_share(dtype)) * abs(gamma_);
+  const Tensor none = zeros(rstd.shape(), DType::f64);
+  const Tensor g_mean = centres_ ? set_mean(g) : none;
+  const Tensor projection = measures_ ? set_mean(g * xhat) : none;
+  const Tensor mean_doubt =
+      measures_ ? sqrt(set_mean(square(g_doubt) * (1 + square(xhat))) / m) : none;
+  const Tensor ratio = minimum(mean_over_spread(), 4);
+  const bool reads_y = settings_.is("activation", "tanh") || settings_.is("activation", "sigmoid");
+
+  const Tensor stored =
+      root_sum_square({1.5 * (g - g_mean - xhat * projection), reads_y ? 2 * dy_ * gamma_ : g,
+                       g_mean * (1 + ratio * abs(xhat)), projection * (ratio + 3 * abs(xhat))});
+  const Tensor at_corners = (g_doubt + mean_doubt * (1 + abs(xhat))) / (4 * typical);
+  const Tensor g_rms = sqrt(set_mean(square(dy_ * gamma_)));
+  Rounding rounding{size, restored(rstd * (stored + at_corners + g_rms / 4))};
+
+  // Each mean counts where it stands clear of what rounding and corners can make of it.
+  const auto clear = [&](const Tensor& own, const Tensor& other) {
+    const Tensor rounded = g_rms / std::sqrt(m) + mean_over_spread() * abs(other);
+    return where(abs(own) > 2 * mean_doubt + 8 * typical * rounded, rstd * own, 0);
+  };
+  if (centres_) rounding.terms.push_back(restored(clear(g_mean, projection)));
+  if (measures_) rounding.terms.push_back(restored(xhat * clear(projection, g_mean)));
+  return rounding;
+}
+
+Rounding NormModel::rounding(std::string_view output, const Tensor& size, DType dtype) const {
+  if (output == "y") return rounding_of_y(size, dtype);
+  if (output == "dx") return rounding_of_dx(size, dtype);
+  // A short sum may be kept in 16 bits, as long as each element stays within the contract.
+  const bool is_short_sum = output.starts_with('d') && x_.size() < 512 * size.size();
+  return {size, size * (is_short_sum ? 3 : output.starts_with('d') ? 1 : 1.5)};
+}
+
 Tensor NormModel::mean_over_spread() const { return abs(mean_) * rsqrt(variance_ + eps_); }
 
 Tensor NormModel::spread(std::string_view output, const Tensor& for_each_set) const {
@@ -158,8 +227,9 @@ Tensor NormModel::spread(std::string_view output, const Tensor& for_each_set) co
 }
 
 // A least-squares fit of gamma * (a * xhat + b) to the difference, in each set.
-bool NormModel::differs_by_statistics(const Tensor& y, const Tensor& share_for_each_set) const {
-  if (!settings_.is("activation", "none")) return true;
+std::optional<NormModel::Statistics> NormModel::statistics_behind(
+    const Tensor& y, const Tensor& share_for_each_set) const {
+  if (!settings_.is("activation", "none")) return std::nullopt;
   const Tensor u = deviation_ * rsqrt(variance_ + eps_) * gamma_;
   const Tensor v = broadcast_to(gamma_, view_);
   const Tensor difference = viewed(y) - (u + beta_);
@@ -168,7 +238,8 @@ bool NormModel::differs_by_statistics(const Tensor& y, const Tensor& share_for_e
   const Tensor a = (ud * vv - vd * uv) / (uu * vv - uv * uv);
   const Tensor b = (vd - a * uv) / vv;
   const Tensor size = (abs(u) + abs(v) + abs(beta_)) * (1 + abs(a) + abs(b));
-  return sum(abs(difference - a * u - b * v) > share_for_each_set * size).item() == 0;
+  return Statistics{a, b,
+                    sum(abs(difference - a * u - b * v) > share_for_each_set * size).item() == 0};
 }
 
 double NormModel::error_of_plain_sums() const {

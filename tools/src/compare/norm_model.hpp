@@ -11,6 +11,7 @@ struct NormMistake {
   bool usual_dx = false;  ///< The formula of dx is not adapted to those two.
   bool no_mean_term = false;
   bool no_projection_term = false;
+  Index samples_left_out = 0;  ///< The last ones, of dgamma and dbeta.
 };
 
 /// A mean and variance norm on given inputs. Inside, x is [samples, groups, channels of a group,
@@ -26,6 +27,10 @@ class NormModel {
   /// As the accuracy contract has them.
   Named sizes(double share) const;
 
+  /// For the output of that name, whose elements have those sizes.
+  Rounding rounding(std::string_view output, const Tensor& size, DType dtype) const;
+
+  Index samples() const { return view_[0]; }
   bool measures_statistics() const { return measures_; }
   Index set_size() const;
 
@@ -35,8 +40,15 @@ class NormModel {
   /// A value for each set, as one for each element of that output.
   Tensor spread(std::string_view output, const Tensor& for_each_set) const;
 
-  /// Whether y differs from the right one as another mean and rstd for each set would make it.
-  bool differs_by_statistics(const Tensor& y, const Tensor& share_for_each_set) const;
+  /// For each set, the errors in the statistics that best account for y.
+  struct Statistics {
+    Tensor scale;   ///< rstd's, relative.
+    Tensor shift;   ///< The mean's, in standard deviations.
+    bool explains;  ///< What they leave is within the share.
+  };
+  /// Nothing under an activation.
+  std::optional<Statistics> statistics_behind(const Tensor& y,
+                                              const Tensor& share_for_each_set) const;
 
   /// The worst relative error when the sums are made one term after another in f32.
   double error_of_plain_sums() const;
@@ -53,6 +65,12 @@ class NormModel {
 
   /// The activation of z, and dy times its derivative.
   std::pair<Tensor, Tensor> activate(const Tensor& z) const;
+
+  /// How much that gradient changes within `share` of z, as at a corner.
+  Tensor doubt(const Tensor& xhat, double share) const;
+
+  Rounding rounding_of_y(const Tensor& size, DType dtype) const;
+  Rounding rounding_of_dx(const Tensor& size, DType dtype) const;
 
   Named inputs_;
   Settings settings_;

@@ -44,6 +44,23 @@ std::optional<Cause> long_reduction(const Submission& given, const Expected& exp
   return long_sums(terms);
 }
 
+// Whether rstd is off by about `loss`, and by more than the error of the mean accounts for. Nothing
+// if the outputs do not show rstd.
+std::optional<bool> variance_cancels(const Submission& given, const Expected& expected,
+                                     const std::optional<NormModel::Statistics>& statistics,
+                                     const Tensor& loss) {
+  if (!statistics && !given.outputs.contains("rstd")) return std::nullopt;
+  const Tensor rstd = expected.values("rstd");
+  const Tensor scale = statistics
+                           ? statistics->scale
+                           : given.outputs("rstd").to(DType::f64).reshape(rstd.shape()) / rstd - 1;
+  const auto typical = [](const Tensor& x) { return sqrt(mean(square(x))).item(); };
+  const double shift = statistics ? typical(statistics->shift) : 0;
+  // The root of a negative variance is NaN.
+  return !(typical(scale) <=
+           std::max(2 * shift + shift * shift, std::min(typical(loss) / 50, 0.05)));
+}
+
 }  // namespace
 
 std::optional<Cause> sixteen_bit_arithmetic(const Submission& given, const Expected& expected,
@@ -73,7 +90,8 @@ std::optional<Cause> sixteen_bit_arithmetic(const Submission& given, const Expec
       return std::any_of(all.begin(), all.end(),
                          [](const JudgedOutput& o) { return o.is_truncated; });
     };
-    if (is_cut(narrow.judge(expected))) return truncation(dtype, "its results");
+    const Judged as_narrow = narrow.judge(has_narrow_output ? narrow.expect() : expected);
+    if (is_cut(as_narrow)) return truncation(dtype, "its results");
 
     for (const bool parameters_too : {false, true}) {
       Submission from_cut = narrow;
@@ -83,8 +101,7 @@ std::optional<Cause> sixteen_bit_arithmetic(const Submission& given, const Expec
       }
       if (holds_only(given.inputs("x").defined() ? given.inputs("x") : scalar(0.0), dtype)) break;
       const Judged again = from_cut.judge(from_cut.expect());
-      if (is_cut(again) ||
-          (all_pass(again) && misfit_of(again) < 0.6 * misfit_of(narrow.judge(expected))))
+      if (is_cut(again) || (all_pass(again) && misfit_of(again) < 0.6 * misfit_of(as_narrow)))
         return truncation(dtype, "its inputs");
     }
 
@@ -113,41 +130,66 @@ std::optional<Cause> lost_precision(const Submission& given, const Expected& exp
   const double largest_ratio = max(where(ratio < INFINITY, ratio, 0)).item();
   const double stored = unit_roundoff[static_cast<int>(given.dtype())];
   const double summed = std::min(stored, 0x1p-24);
-  const bool y_is_right = judged[0].name == "y" && judged[0].wrong == 0;
+  const bool y_is_right = judged[0].name == "y" && judged[0].passes();
 
+  const Tensor right_y = expected.values("y");
+  const auto statistics =
+      given.outputs.contains("y")
+          ? model.statistics_behind(given.outputs("y").to(DType::f64).reshape(right_y.shape()),
+                                    2 * given.share() + 4 * stored * ratio)
+          : std::nullopt;
   const auto fits = [&](const Tensor& for_each_set) {
     Named extra;
     for (const auto& [name, value] : given.outputs) extra[name] = model.spread(name, for_each_set);
-    if (!all_pass(given.judge(expected, extra))) return false;
-    return !given.outputs.contains("y") ||
-           model.differs_by_statistics(
-               given.outputs("y").to(DType::f64).reshape(expected.values("y").shape()),
-               2 * given.share() + 4 * stored * ratio);
+    return (!statistics || statistics->explains) && all_pass(given.judge(expected, extra));
   };
 
   const auto terms = static_cast<double>(model.longest_sum());
   const Tensor in_sixteen_bits = scalar(std::min(stored * std::sqrt(terms), 0.4));
   if (size_of(given.dtype()) == 2 && terms >= 64 &&
+      std::all_of(judged.begin(), judged.end(),
+                  [&](const JudgedOutput& output) {
+                    return output.passes() || holds_only(given.outputs(output.name), given.dtype());
+                  }) &&
       all_pass(given.judge(expected, {{"dgamma", in_sixteen_bits}, {"dbeta", in_sixteen_bits}})))
     return Cause{fmt::format(
         "precision is lost to summing dgamma or dbeta in {}: keep the sums in f32", given.dtype())};
 
-  // E[x²] - E[x]² loses the square of the ratio, and subtracting after scaling the ratio itself.
+  // A rounded mean, or subtracting after scaling, loses the ratio; E[x²] - E[x]² loses its square.
   const double growth = 8 + std::sqrt(static_cast<double>(model.set_size()));
-  const Tensor loss = summed * growth * (y_is_right ? ratio : square(ratio)) + 4 * stored * ratio;
-  // So large a loss would excuse anything, unless y or rstd shows that the statistics are off.
-  const bool can_tell =
-      given.outputs.contains("y") || given.outputs.contains("rstd") || max(loss).item() < 0.1;
-  const bool is_mean = largest_ratio >= large_mean && can_tell && fits(loss);
+  const Tensor linear_loss = (summed * growth + 4 * stored) * ratio;
+  const Tensor square_loss = linear_loss + summed * growth * square(ratio);
+  std::string advice;
+  bool is_mean = false;
+  if (largest_ratio >= large_mean) {
+    const std::optional<bool> cancels =
+        y_is_right ? false : variance_cancels(given, expected, statistics, summed * square(ratio));
+    // A large loss would excuse anything, unless y or rstd shows that the statistics are off.
+    const auto fits_loss = [&](const Tensor& loss) {
+      return (cancels.has_value() || max(loss).item() < 0.1) && fits(loss);
+    };
+    if (cancels.value_or(false)) {
+      is_mean = fits(square_loss);
+      advice =
+          ": the variance cancels, so subtract the mean before squaring, and never take E[x^2] - "
+          "E[x]^2";
+    } else if (fits_loss(linear_loss)) {
+      is_mean = true;
+      advice =
+          ": the mean is rounded, so keep it in f64 or as a high and a low part, and subtract it "
+          "before scaling";
+    } else {
+      is_mean = !cancels.has_value() && fits_loss(square_loss);
+    }
+  }
   const bool is_length =
       given.dtype() != DType::f64 && model.longest_sum() >= long_sum &&
       fits(full(ratio.shape(), 8 * std::max(summed * std::sqrt(terms), model.error_of_plain_sums()),
                 DType::f64));
 
-  const std::string to_mean = fmt::format(
-      "precision is lost to a large mean, up to {:.3g} standard deviations from zero: subtract the "
-      "mean before squaring or scaling, and never take E[x^2] - E[x]^2",
-      largest_ratio);
+  const std::string to_mean =
+      fmt::format("precision is lost to a large mean, up to {:.3g} standard deviations from zero{}",
+                  largest_ratio, advice);
   const std::string to_length = long_sums(model.longest_sum()).text;
   if (is_mean && is_length) return Cause{to_mean + "; and " + to_length};
   if (is_mean || is_length) return Cause{is_mean ? to_mean : to_length};

@@ -11,7 +11,7 @@ namespace tare {
 namespace {
 
 constexpr Index most_elements = Index{1} << 26;
-constexpr Index long_set = Index{1} << 19;
+constexpr Index long_set = (Index{1} << 19) + 6;
 
 std::vector<std::string> with_defaults(const Op& op, std::vector<std::string> words,
                                        const std::vector<std::string>& defaults) {
@@ -25,6 +25,12 @@ std::vector<std::string> with_defaults(const Op& op, std::vector<std::string> wo
       words.push_back(word);
   }
   return words;
+}
+
+void require_sample_shape(const Op& op, const Shape& shape) {
+  require_valid(op.name, shape);
+  if (shape.rank() == 0 || shape.elements() == 0 || shape.elements() > most_elements)
+    fail("{}: a sample of shape {} does not have 1 to {} elements", op.name, shape, most_elements);
 }
 
 class Sampler {
@@ -79,15 +85,14 @@ TestInputs norm_samples(const Op& op, const SampleRequest& request) {
   const bool is_last = settings.has("layout") && settings.layout() == Layout::nhwc;
   const Index channels =
       settings.has("groups") ? 3 * std::clamp<Index>(settings.integer("groups"), 1, 4096) : 7;
-  // In 16 bits only a small set shows m - 1 in place of m.
   const bool is_half = size_of(request.dtype) == 2;
   const Index width = is_half ? 2 : 5;
-  const Shape shape = request.shape.value_or(settings.has("axis") ? Shape{2, 3, is_half ? 11 : 37}
-                                             : is_last            ? Shape{2, 3, width, channels}
-                                                                  : Shape{2, channels, 3, width});
-  require_valid(op.name, shape);
-  if (shape.rank() == 0 || shape.elements() == 0 || shape.elements() > most_elements)
-    fail("{}: a sample of shape {} does not have 1 to {} elements", op.name, shape, most_elements);
+  const Shape small = settings.has("axis") ? Shape{2, 3, is_half ? 11 : 37}
+                      : is_last            ? Shape{2, 3, width, channels}
+                                           : Shape{2, channels, 3, width};
+  const Shape shape =
+      request.shape.value_or(request.ordinary_only ? small : usual_shape(op, settings));
+  require_sample_shape(op, shape);
 
   Sampler sampler{op, request, settings};
   const auto add = [&](const char* name, const char* purpose, const Tensor& x) {
@@ -116,6 +121,8 @@ TestInputs norm_samples(const Op& op, const SampleRequest& request) {
                                                   : Shape{1, groups, length / 2, 2};
     add("long_sums", "sets so large that plain f32 sums lose digits",
         3 + sampler.normal(long_shape));
+    add("short_sets", "sets so small that m - 1 in place of m shows in any dtype",
+        0.5 + 2 * sampler.normal(small));
   }
   return samples;
 }
@@ -125,10 +132,18 @@ TestInputs norm_samples(const Op& op, const SampleRequest& request) {
 TestInputs make_samples(const Op& op, const SampleRequest& request) {
   const NoRecord pause;
   if (is_mean_variance_norm(op) || op.name == "lrn") return norm_samples(op, request);
-  if (request.shape) fail("{}: only the norms' samples take a shape", op.name);
 
-  const Sample& sample = op.samples[0];
+  Sample sample = op.samples[0];
   TestInputs samples{with_defaults(op, request.words, sample.settings), {}};
+  if (request.shape || !request.ordinary_only) {
+    const Shape shape = request.shape.value_or(usual_shape(op, op.settings(request.words)));
+    require_sample_shape(op, shape);
+    samples.words = with_defaults(op, request.words, sample_settings(op, shape));
+    sample.inputs = sample_inputs(op, shape, op.settings(samples.words));
+    for (const SampleInput& input : sample.inputs) {
+      if (input.shape.rank() > 0) require_sample_shape(op, input.shape);
+    }
+  }
   const Settings settings = op.settings(samples.words);
   Sampler sampler{op, request, settings};
   const auto add = [&](const char* name, const char* purpose, double scale) {

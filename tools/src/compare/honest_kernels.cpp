@@ -1,0 +1,166 @@
+#include "honest_kernels.hpp"
+
+#include <cmath>
+#include <tare/tare.hpp>
+
+#include "judge.hpp"
+
+namespace tare {
+namespace {
+
+constexpr ReduceOptions keepdim{.keepdim = true};
+
+struct Case {
+  const Op& op;
+  const Named& inputs;
+  const Settings& settings;
+  DType dtype;
+  Tensor x, y, dy, dx;  // without a dy, both gradients are zeros
+
+  // A subnormal value is rounded as coarsely as the least normal one.
+  Tensor as_stored(const Tensor& value) const {
+    return where(value == 0, 0, maximum(abs(value), dtype == DType::f16 ? 0x1p-14 : 0));
+  }
+
+  Tensor on_zeros(const char* output) const {
+    Named flat = inputs;
+    flat["x"] = zeros(x.shape(), DType::f64);
+    const Tensor found = evaluate_op(op, flat, settings)(output);
+    return found.defined() ? abs(found) : flat["x"];
+  }
+};
+
+// The term, where the sum that it scales stands clear of that sum's own rounding.
+Tensor where_clear(const Tensor& scale, const Tensor& total, const Tensor& spread, DType dtype) {
+  return scale * where(abs(total) > 32 * typical_rounding(dtype) * spread, total, 0);
+}
+
+// dx = y * (dy - sum(y * dy))
+HonestKernel softmax_kernel(const Case& c) {
+  const Axes axis{c.settings.axis()};
+  const Tensor y = c.as_stored(c.y);
+  const Tensor total = sum(c.y * c.dy, axis, keepdim);
+  const Tensor spread = sqrt(sum(square(y * c.dy), axis, keepdim));
+  return {.stored = {{"y", 0 * y}, {"dx", y * root_sum_square({c.dy, 1.5 * total, 1.5 * spread})}},
+          .terms_of_dx = {where_clear(c.y, total, spread, c.dtype)}};
+}
+
+// dx = dy - exp(y) * sum(dy)
+HonestKernel log_softmax_kernel(const Case& c) {
+  const Axes axis{c.settings.axis()};
+  const Tensor p = exp(c.y);
+  const Tensor total = sum(c.dy, axis, keepdim);
+  const Tensor spread = sqrt(sum(square(c.dy), axis, keepdim));
+  return {.stored = {{"dx", p * abs(total) * (2 + where(p == 0, 0, abs(c.y)))}},
+          .cancelled = {{"y", scalar(0.25)}, {"dx", p * spread}},
+          .terms_of_dx = {where_clear(p, total, spread, c.dtype)}};
+}
+
+// dx = dy * exp(x - y). A large y is too coarse in 16 bits to be read back.
+HonestKernel logsumexp_kernel(const Case& c) {
+  const Tensor y = logsumexp(c.x, c.settings.sizes("axes"), keepdim);
+  const Tensor p = exp(c.x - y);
+  const Tensor exponent = root_sum_square({1.25 * minimum(abs(y), 16), where(p == 0, 0, c.x - y)});
+  return {.stored = {{"dx", abs(c.dy.reshape(y.shape())) *
+                                root_sum_square({p * exponent, 1.5 * c.as_stored(p)})}},
+          .cancelled = {{"y", scalar(0.25)}, {"dx", abs(c.dx * y) / 4}}};
+}
+
+// dx = w * (exp(log p) - target), where equal logits show each position's weight w.
+HonestKernel cross_entropy_kernel(const Case& c) {
+  const int axis = c.settings.layout() == Layout::nchw && c.x.rank() > 1 ? 1 : -1;
+  const Tensor log_p = log_softmax(c.x, axis);
+  const Tensor weight = sum(c.on_zeros("dx"), {axis}, keepdim);
+  const Tensor p = exp(log_p);
+  return {.stored = {{"dx", weight * p * (1 + where(p == 0, 0, abs(log_p)))}},
+          .cancelled = {{"y", c.on_zeros("y") / 16}}};
+}
+
+// dx = dy * (sigmoid(x) - target)
+HonestKernel binary_cross_entropy_kernel(const Case& c) {
+  const Tensor dy =
+      abs(c.dy) / (c.settings.is("reduction", "mean") ? static_cast<double>(c.x.size()) : 1);
+  return {.stored = {{"dx", root_sum_square({dy * sigmoid(c.x), c.dx})}},
+          .cancelled = {{"y", c.on_zeros("y") / 4}, {"dx", dy / 4}, {"dtarget", dy / 4}}};
+}
+
+// dx = dy * other * x^(other - 1), with the exponent stored.
+HonestKernel power_kernel(const Case& c) {
+  if (c.dx.shape() != c.y.shape()) return {};
+  const Tensor exponent = c.inputs("other") - 1;
+  const Tensor slip = (exponent.to(c.dtype).to(DType::f64) - exponent) * log(abs(c.x));
+  const Tensor power = c.as_stored(pow(c.x, exponent));
+  return {.stored = {{"dx", root_sum_square({c.dx * slip / typical_rounding(c.dtype),
+                                             1.5 * c.dy * c.inputs("other") * power})}}};
+}
+
+// As flash attention does, it stores the weights P, y, dP = dy Vᵀ and dS = P * (dP - sum(dy * y)),
+// and forms P anew from the scores and their logsumexp. Variances are carried through each product.
+HonestKernel attention_kernel(const Case& c) {
+  const Tensor key = c.inputs("key");
+  const Tensor value = c.inputs("value");
+  const Tensor places = arange(value.shape()[-2]);
+  Named probe = c.inputs;
+  probe["value"] = (places == unsqueeze(places, 1)).to(DType::f64);
+  const Tensor p = c.op.call(probe, c.settings)("y");
+  const Tensor p2 = square(c.as_stored(p));
+  const Tensor y2 = matmul(p2, square(value));
+
+  const Tensor dp = matmul(c.dy, value, {.transpose_b = true});
+  const Tensor centred = dp - sum(c.dy * c.y, -1, keepdim);
+  const Tensor total2 = sum(square(c.dy) * (y2 + 2 * square(c.y)), -1, keepdim);
+  const Tensor ds2 = p2 * (square(dp) + square(centred)) + square(c.as_stored(p * centred));
+  const auto width = static_cast<double>(key.shape()[-1]);
+  const Tensor dx2 = (matmul(ds2, square(key)) + total2 * square(matmul(p, key))) / width;
+  const Tensor dkey2 = matmul(ds2 + p2 * total2, square(c.x), {.transpose_a = true}) / width;
+  const Tensor dvalue2 = matmul(p2, square(c.dy), {.transpose_a = true});
+
+  // These two are summed in storage, over a few blocks of queries.
+  const double blocks = 1 + std::min(static_cast<double>(c.x.shape()[-2]) / 256, 3.0);
+
+  const auto summed_as = [](Tensor squares, const Tensor& like) {
+    while (squares.rank() > like.rank()) squares = sum(squares, 0);
+    for (int axis = -squares.rank(); axis < 0; ++axis) {
+      if (like.shape()[axis] == 1) squares = sum(squares, {axis}, keepdim);
+    }
+    return sqrt(squares);
+  };
+  HonestKernel kernel{{{"y", sqrt(y2)},
+                       {"dx", summed_as(dx2, c.x)},
+                       {"dkey", summed_as(blocks * dkey2, key)},
+                       {"dvalue", summed_as(blocks * dvalue2, value)}}};
+  const double score = max(abs(matmul(c.x, key, {.transpose_b = true}))).item() / std::sqrt(width);
+  for (const auto& [name, stored] : kernel.stored) kernel.cancelled[name] = stored * (score / 16);
+  return kernel;
+}
+
+}  // namespace
+
+HonestKernel honest_kernel(const Op& op, const Named& inputs, const Settings& settings,
+                           const Named& outputs, DType dtype) {
+  const Tensor x = inputs("x");
+  const Tensor y = outputs("y");
+  const bool has_dy = inputs.contains("dy");
+  const Tensor dy = has_dy ? inputs("dy") : zeros(y.shape(), DType::f64);
+  const Tensor dx = has_dy ? outputs("dx") : zeros(x.shape(), DType::f64);
+  const Case c{op, inputs, settings, dtype, x, y, dy, dx};
+  if (x.size() == 0 || inputs("key").defined() != (inputs("key").size() > 0)) return {};
+  if (op.name == "softmax") return softmax_kernel(c);
+  if (op.name == "log_softmax") return log_softmax_kernel(c);
+  if (op.name == "logsumexp") return logsumexp_kernel(c);
+  if (op.name == "cross_entropy") return cross_entropy_kernel(c);
+  if (op.name == "binary_cross_entropy_with_logits") return binary_cross_entropy_kernel(c);
+  if (op.name == "pow_tensor") return power_kernel(c);
+  if (op.name == "scaled_dot_product_attention") return attention_kernel(c);
+
+  // These derivatives are differences of terms near 1, such as 1 - y², however small they come out.
+  const Named near_one{{"dx", abs(dy) / 4}};
+  if (op.name == "tanh") return {{{"dx", 2.5 * abs(dy) * square(y)}}, near_one};
+  if (op.name == "sigmoid") return {{{"dx", abs(dy) * c.as_stored(y) * (1 + y / 4)}}, near_one};
+  if (op.name == "expm1") return {{{"dx", 1.25 * abs(dy * y)}}, near_one};
+  if (op.name == "gelu" || op.name == "silu" || op.name == "softplus")
+    return {.cancelled = {{"y", minimum(abs(x), 4) / 16}, {"dx", near_one("dx")}}};
+  return {};
+}
+
+}  // namespace tare

@@ -1,0 +1,23 @@
+// Where honest kernels of the ops outside the norms lose more than their results' last digit.
+#pragma once
+
+#include "tools/catalogue.hpp"
+
+namespace tare {
+
+/// By output, a magnitude for each element. It is empty for most ops.
+struct HonestKernel {
+  /// The root of the summed squares of what intermediates in the storage type bring to an output,
+  /// such as a y that the backward pass reads.
+  Named stored{};
+  /// Terms that cancel in the kernel's own arithmetic, which is f32 or wider.
+  Named cancelled{};
+  /// Those that are easily dropped, and small in a long row.
+  Tensors terms_of_dx{};
+};
+
+/// The inputs and the right outputs are f64, and not empty.
+HonestKernel honest_kernel(const Op& op, const Named& inputs, const Settings& settings,
+                           const Named& outputs, DType dtype);
+
+}  // namespace tare
