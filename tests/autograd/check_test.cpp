@@ -472,13 +472,15 @@ TEST_CASE("a small dropped term is not called a constant factor") {
 }
 
 TEST_CASE("a function that turns between neighbouring f32 values does not fail") {
-  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
     const double scale = std::pow(10, 5 + seed % 8);
     const Tensor x = Dice{seed}.normal({3}, DType::f32);
     const auto sine = [](const Tensor& v) { return sin(v.to(DType::f32)); };
     const auto inner = [&](const Tensor& v) { return sine(v * scale) + v.to(DType::f32); };
-    CAPTURE(seed);
-    CHECK(check_gradients(sine, x * scale, {.seed = seed}).verdict != Verdict::fail);
-    CHECK(check_gradients(inner, x, {.seed = seed}).verdict != Verdict::fail);
+    for (const GradientCheck& check : {check_gradients(sine, x * scale, {.seed = seed}),
+                                       check_gradients(inner, x, {.seed = seed})}) {
+      CAPTURE(seed, check);
+      CHECK(check.verdict != Verdict::fail);
+    }
   }
 }

@@ -197,7 +197,9 @@ def main(tare: str, ops: list[str], file: Path) -> int:
                 if compare(tare, case, spoilt, file)["verdict"] == "pass":
                     wrong += 1
                     print(case.op, case.settings, shape, dtype, "passes with dx 6% too large")
-        print(f"{dtype}: at most {element:.0%} of an element's tolerance, {whole:.0%} of the whole's")
+        print(
+            f"{dtype}: at most {element:.0%} of an element's tolerance, {whole:.0%} of the whole's"
+        )
     print(f"tare compare on PyTorch's kernels: {right} passed, {wrong} judged wrongly")
     return 1 if wrong else 0
 

@@ -269,11 +269,12 @@ class Detective {
     const Point alone{function, inputs, point_.precision, generator_};
     const Outcome outcome = search(alone, pullback, generator_);
     if (outcome.finding.verdict == Verdict::pass) return std::nullopt;
-    if (outcome.finding.verdict == Verdict::inconclusive) {
-      return Diagnosis{
-          .text = fmt::format("{} cannot be judged: {}", title(step), outcome.finding.reason),
-          .excuses = true};
-    }
+    const std::string excuse = outcome.finding.verdict == Verdict::inconclusive
+                                   ? std::string{outcome.finding.reason}
+                                   : find_excuse(alone, pullback, outcome, generator_);
+    if (!excuse.empty())
+      return Diagnosis{.text = fmt::format("{} cannot be judged: {}", title(step), excuse),
+                       .excuses = true};
     const auto input = std::find(step.inputs.begin(), step.inputs.end(), varied[outcome.input]);
     return Diagnosis{step.op,
                      fmt::format("the rule of {} is wrong{}", title(step),

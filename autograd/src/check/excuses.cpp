@@ -25,10 +25,12 @@ bool turns_between_neighbours(const Point& point, const Outcome& outcome, double
   }
   const double change = length(changes);
   const double rise = difference * spacing;
-  const bool is_scattered = change > 1e-4 * length(sizes) && rise > change / 4 &&
-                            change > 10 * std::abs(outcome.finding.measured) * spacing;
-  // Its period may also divide the spacing, or nearly.
-  return is_scattered || (spacing > 1 && change > 0 && rise > length(sizes));
+  const double size = length(sizes);
+  const bool is_erratic =
+      rise > change / 4 && change > 10 * std::abs(outcome.finding.measured) * spacing;
+  // Where its period nearly divides the spacing, it looks smooth but has another slope.
+  return (change > 1e-4 * size && (is_erratic || rise > size)) ||
+         (change > 0 && spacing > 1 && rise > size);
 }
 
 }  // namespace

@@ -109,18 +109,21 @@ void size_other(Expected& expected, const Op& op, const Named& inputs, const Set
     expected.sizes[name] = finite_or(size + either_side, value);
     if (!is_narrow) continue;
 
-    // The inputs are exact, so sensitivity to them only stands in for a few rounded intermediates.
-    Tensors parts{1.5 * value};
+    Tensors parts{1.5 * maximum(abs(value), least_normal_of(dtype))};
+    double least_size = 0;
     if (kernel.stored.contains(name)) {
       parts.push_back(kernel.stored(name));
     } else {
+      // The inputs are exact, so sensitivity to them stands in for only a few stored intermediates.
       const Tensor few = minimum(to_inputs(name), 4 * abs(value) + 2 * typical);
-      parts.push_back(maximum(to_dy.contains(name) ? maximum(few, to_dy(name)) : few, typical / 2));
+      const Tensor terms = to_dy.contains(name) ? to_dy(name) : few;
+      parts.push_back(maximum(maximum(few, terms), typical / 2));
+      least_size = typical_element(terms);  // a few draws make some estimates far too low
     }
     const Tensor magnitude =
         root_sum_square(parts) + size * (honest_share(DType::f32) / honest_share(dtype));
     const Tensor at_corner = 2 * jumps(name) / honest_share(dtype);
-    expected.roundings[name] = {finite_or(magnitude + at_corner, value),
+    expected.roundings[name] = {finite_or(maximum(magnitude, least_size) + at_corner, value),
                                 finite_or(magnitude + 2 * at_corner, value),
                                 name == "dx" ? kernel.terms_of_dx : Tensors{}};
   }

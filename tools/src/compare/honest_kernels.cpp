@@ -19,7 +19,8 @@ struct Case {
 
   // A subnormal value is rounded as coarsely as the least normal one.
   Tensor as_stored(const Tensor& value) const {
-    return where(value == 0, 0, maximum(abs(value), dtype == DType::f16 ? 0x1p-14 : 0));
+    return where(value == 0, 0,
+                 maximum(abs(value), size_of(dtype) == 2 ? least_normal_of(dtype) : 0));
   }
 
   Tensor on_zeros(const char* output) const {
@@ -90,8 +91,9 @@ HonestKernel power_kernel(const Case& c) {
   const Tensor exponent = c.inputs("other") - 1;
   const Tensor slip = (exponent.to(c.dtype).to(DType::f64) - exponent) * log(abs(c.x));
   const Tensor power = c.as_stored(pow(c.x, exponent));
-  return {.stored = {{"dx", root_sum_square({c.dx * slip / typical_rounding(c.dtype),
-                                             1.5 * c.dy * c.inputs("other") * power})}}};
+  return {
+      .stored = {{"dx", root_sum_square({c.dx * slip / typical_rounding(c.dtype),
+                                         1.5 * c.as_stored(c.dy * c.inputs("other")) * power})}}};
 }
 
 // As flash attention does, it stores the weights P, y, dP = dy Vᵀ and dS = P * (dP - sum(dy * y)),
@@ -127,8 +129,8 @@ HonestKernel attention_kernel(const Case& c) {
   };
   HonestKernel kernel{{{"y", sqrt(y2)},
                        {"dx", summed_as(dx2, c.x)},
-                       {"dkey", summed_as(blocks * dkey2, key)},
-                       {"dvalue", summed_as(blocks * dvalue2, value)}}};
+                       {"dkey", std::sqrt(blocks) * c.as_stored(summed_as(dkey2, key))},
+                       {"dvalue", std::sqrt(blocks) * c.as_stored(summed_as(dvalue2, value))}}};
   const double score = max(abs(matmul(c.x, key, {.transpose_b = true}))).item() / std::sqrt(width);
   for (const auto& [name, stored] : kernel.stored) kernel.cancelled[name] = stored * (score / 16);
   return kernel;
