@@ -19,8 +19,8 @@
 
 namespace tare {
 
-/// `inconclusive` means that finite differences cannot judge: at a kink, say, or for a function
-/// that is not deterministic.
+/// `inconclusive` means that finite differences cannot judge: at a kink, say, for a function that
+/// is not deterministic or rounds to 16 bits, or where rounding could hide a wrong element.
 enum class Verdict { pass, fail, inconclusive };
 
 /// How a wrong gradient stands to the right one.
@@ -53,7 +53,7 @@ struct GradientCheck {
 
   DType precision = DType::f64;  ///< f32 if the function computes in it.
   std::string input{};           ///< "x", "input 2", or a parameter's path.
-  Shape element{};               ///< The indices of its worst element.
+  Shape element{};               ///< The indices of its worst element, if one stands out.
   double claimed = 0;            ///< The derivative there, by the tape.
   double measured = 0;           ///< And by finite differences.
   std::string op{};              ///< The op whose rule is wrong.
@@ -67,12 +67,12 @@ GradientCheck check_gradients(const std::function<Tensor(const Tensor&)>& functi
 GradientCheck check_gradients(const std::function<Tensor(const Tensors&)>& function,
                               const Tensors& inputs, const CheckOptions& options = {});
 
-/// Checks those of what `function` computes with respect to each trainable parameter.
+/// Checks those with respect to each trainable parameter, at its value and at a moved one.
 GradientCheck check_gradients(const Parameters& parameters, const std::function<Tensor()>& function,
                               const CheckOptions& options = {});
 
-/// A kernel that knows no tape. `forward(x, y)` fills y, and `backward(x, dy, dx)` fills dx, which
-/// comes zeroed. Several inputs go one after another in x.
+/// A kernel that knows no tape. `forward(x, y)` fills y, which comes as NaN, and
+/// `backward(x, dy, dx)` fills dx, which comes zeroed. Several inputs go one after another in x.
 template <class T>
 using ForwardKernel = std::function<void(std::span<const T>, std::span<T>)>;
 template <class T>

@@ -143,14 +143,21 @@ std::optional<DType> Point::rounded_to(Generator& generator) const {
 }
 
 bool Point::is_as_rough_as_16_bits(Generator& generator) const {
-  const double middle = length(roughness(8, generator));
+  // Over several draws, since a few kinks may look like steps in one.
+  const auto at_step = [&](int bits) {
+    const int draws = y.size() > 1000 ? 1 : 6;
+    double total = 0;
+    for (int draw = 0; draw < draws; ++draw)
+      total = std::hypot(total, length(roughness(bits, generator)));
+    return total / std::sqrt(draws);
+  };
+  const double middle = at_step(8);
   if (!(middle > 30 * length(noise) || middle > 1e-4 * length(y)) || middle < 3e-6 * length(y) ||
       middle > 0.02 * length(y))
     return false;
   // Rounding is no rougher at a longer step, and at a shorter one only crossed less often.
-  const double far = length(roughness(6, generator));
-  const double near = length(roughness(9, generator));
-  return far < 3 * middle && middle < 4 * far && far < 5 * near;
+  const double far = at_step(6);
+  return far < 2.5 * middle && middle < 4 * far && far < 4 * at_step(9);
 }
 
 }  // namespace tare::checking

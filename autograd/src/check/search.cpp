@@ -99,7 +99,7 @@ class Searcher {
 
     Spot worst = explore(Steps::proportional);
     if (worst.finding.verdict != Verdict::fail) {
-      const Spot spot = explore(Steps::equal);
+      Spot spot = explore(Steps::equal);
       if (spot.finding.verdict == Verdict::fail) return spot;
     }
     if (is_f32()) {

@@ -60,10 +60,15 @@ class Sampler {
     return with_dy(tensors);
   }
 
-  // dy has a mean, without which a dropped mean(g) would hardly show.
+  // dy has a mean, and for a norm follows xhat, or a dropped mean in dx would hardly show.
   Named with_dy(Named tensors) {
-    const Tensor y = op_.call(tensors, settings_)("y");
-    tensors["dy"] = (normal(y.shape()) + 0.5).to(y.dtype());
+    Named plain = tensors;
+    plain.erase("gamma");
+    plain.erase("beta");
+    const Tensor y = op_.call(plain, settings_)("y");
+    Tensor dy = normal(y.shape()) + 0.5;
+    if (is_mean_variance_norm(op_)) dy += tanh(y.to(DType::f64)) / 2;
+    tensors["dy"] = dy.to(y.dtype());
     return tensors;
   }
 
