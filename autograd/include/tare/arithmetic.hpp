@@ -46,7 +46,8 @@ Tensor sqrt(const Tensor& x);
 Tensor pow(const Tensor& x, double exponent);
 Tensor pow(const Tensor& x, const Tensor& exponent);
 inline Tensor pow(double base, const Tensor& exponent) {
-  return pow(full({}, base, exponent.dtype()), exponent);
+  const DType wide = size_of(exponent.dtype()) == 2 ? DType::f32 : exponent.dtype();
+  return pow(full({}, base, wide), exponent.to(wide)).to(exponent.dtype());
 }
 Tensor rsqrt(const Tensor& x);
 Tensor exp(const Tensor& x);
@@ -65,7 +66,7 @@ Tensor floor(const Tensor& x);
 Tensor ceil(const Tensor& x);
 Tensor round(const Tensor& x);
 
-/// The smaller and the larger of each pair. NaN wins, and equals share the gradient.
+/// The smaller and the larger of each pair. NaN wins. The winners share the gradient.
 Tensor minimum(const Tensor& a, const Tensor& b);
 Tensor maximum(const Tensor& a, const Tensor& b);
 inline Tensor minimum(const Tensor& a, double b) { return minimum(a, full({}, b, a.dtype())); }

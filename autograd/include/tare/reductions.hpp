@@ -15,7 +15,7 @@ struct ReduceOptions {
 Tensor sum(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 Tensor mean(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 
-/// The values alone. NaN wins, and equals share the gradient. Throws if there are no elements.
+/// The values alone. NaN wins. The winners share the gradient. Throws if there are no elements.
 Tensor max(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 Tensor min(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 
@@ -24,7 +24,7 @@ Tensor min(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options 
 Tensor argmax(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 Tensor argmin(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 
-/// log(sum(exp(x))), without overflow.
+/// log(sum(exp(x))), without overflow. Where x is all -infinity, the gradient is 0.
 Tensor logsumexp(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 
 /// How a variance is estimated.
@@ -36,7 +36,8 @@ struct VarianceOptions {
 /// Computed in f64, about the mean.
 Tensor variance(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});
 
-/// exp(x) / sum(exp(x)) along `axis`, and its logarithm, without overflow.
+/// exp(x) / sum(exp(x)) along `axis`, and its logarithm, without overflow. Elements of +infinity
+/// share all the probability. A row that is all -infinity has none to share, and gives NaN.
 Tensor softmax(const Tensor& x, int axis = -1);
 Tensor log_softmax(const Tensor& x, int axis = -1);
 

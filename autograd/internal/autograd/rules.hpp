@@ -3,10 +3,23 @@
 
 #include <tare/record.hpp>
 
+#include "lib/storage.hpp"
+
 namespace tare {
 
 /// Undoes a broadcast: sums `dy` over the axes that `shape` lacks or has with size 1.
 Tensor sum_to(const Tensor& dy, const Shape& shape);
+
+/// `function` of the tensors, in f32 if they have 16 bits, so that its result is rounded once.
+template <class Function, class... Others>
+Tensor in_work_dtype(const Function& function, const Tensor& first, const Others&... others) {
+  const DType dtype = first.dtype();
+  if (dtype == work_dtype(dtype)) return function(first, others...);
+  return function(first.to(DType::f32), others.to(DType::f32)...).to(dtype);
+}
+
+/// Where x is the minimum or maximum y, as a NaN always is.
+Tensor is_extreme(const Tensor& x, const Tensor& y);
 
 /// A rule's result, from one function for each input. Only the wanted ones are called.
 template <class... Make>

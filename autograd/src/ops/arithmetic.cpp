@@ -37,12 +37,11 @@ auto swapped(Combine combine) {
   return [combine](const Tensor& a, const Tensor& b) { return combine(b, a); };
 }
 
-// The rule of minimum and maximum: dy goes to whichever input the output equals.
+// The rule of minimum and maximum: dy goes to the input that won, or half to each.
 Tensors to_the_chosen(const Backward& b) {
-  const auto share = [&](int i) {
-    const Tensor halved = where(b.input(0) == b.input(1), b.dy() / 2, b.dy());
-    return sum_to(where(b.input(i) == b.output(), halved, 0), b.input_shape(i));
-  };
+  const Tensor won[] = {is_extreme(b.input(0), b.output()), is_extreme(b.input(1), b.output())};
+  const Tensor halved = where(won[0] & won[1], b.dy() / 2, b.dy());
+  const auto share = [&](int i) { return sum_to(where(won[i], halved, 0), b.input_shape(i)); };
   return wanted(
       b, [&] { return share(0); }, [&] { return share(1); });
 }
@@ -78,10 +77,12 @@ Tensor operator*(const Tensor& left, const Tensor& right) {
 
 Tensor operator/(const Tensor& left, const Tensor& right) {
   const auto rule = [](const Backward& b) {
-    const Tensor quotient = b.dy() / b.input(1);
+    const DType dtype = b.dy().dtype();
+    const DType wide = work_dtype(dtype);
+    const Tensor quotient = b.dy().to(wide) / b.input(1).to(wide);
     return wanted(
-        b, [&] { return sum_to(quotient, b.input_shape(0)); },
-        [&] { return -sum_to(quotient * b.output(), b.input_shape(1)); });
+        b, [&] { return sum_to(quotient, b.input_shape(0)).to(dtype); },
+        [&] { return -sum_to(quotient * b.output().to(wide), b.input_shape(1)).to(dtype); });
   };
   return record_binary("div", Binary::div, left, right, rule, Saves::both);
 }
@@ -102,17 +103,16 @@ Tensor operator/(double a, const Tensor& b) {
 Tensor pow(const Tensor& x, const Tensor& exponent) {
   // The two `where`s keep 0 * infinity out of the gradients at a base of 0.
   const auto rule = [](const Backward& b) {
-    const Tensor& base = b.input(0);
-    const Tensor& power = b.input(1);
+    const auto by_base = [&](const Tensor& dy, const Tensor& base, const Tensor& power) {
+      return sum_to(dy * power * pow(where((base == 0) & (power == 0), 1, base), power - 1),
+                    b.input_shape(0));
+    };
+    const auto by_power = [&](const Tensor& dy, const Tensor& base, const Tensor& y) {
+      return sum_to(dy * y * log(where(base == 0, 1, base)), b.input_shape(1));
+    };
     return wanted(
-        b,
-        [&] {
-          return sum_to(b.dy() * power * pow(where((base == 0) & (power == 0), 1, base), power - 1),
-                        b.input_shape(0));
-        },
-        [&] {
-          return sum_to(b.dy() * b.output() * log(where(base == 0, 1, base)), b.input_shape(1));
-        });
+        b, [&] { return in_work_dtype(by_base, b.dy(), b.input(0), b.input(1)); },
+        [&] { return in_work_dtype(by_power, b.dy(), b.input(0), b.output()); });
   };
   return record_binary("pow_tensor", Binary::pow, x, exponent, rule, Saves::both);
 }

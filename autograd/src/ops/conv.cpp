@@ -66,14 +66,20 @@ void check_inputs(std::string_view op, const Tensor& x, const Tensor& weight, in
     fail("{}: input {} and weight {} must have {} axes", op, x.shape(), weight.shape(), rank);
 }
 
-Tensor add_bias(std::string_view op, const Tensor& y, const Tensor& bias, Layout layout) {
-  if (!bias.defined()) return y;
-  const Index channels = y.shape()[raw::channel_axis(layout, 4)];
-  if (bias.shape() != Shape{channels} || bias.dtype() != y.dtype()) {
-    fail("{}: the bias is {}, but must be {} [{}]", op, describe(bias.value()), y.dtype(),
+// `product(conv, x, weight)`, plus the bias. f16 has no kernels of its own, so it may as well stay
+// in f32 until the bias is in, which can bring a sum back into range.
+Tensor with_bias(std::string_view op, decltype(&convolve) product, const Convolution& conv,
+                 const Tensor& x, const Tensor& weight, const Tensor& bias, Index channels) {
+  if (!bias.defined()) return product(conv, x, weight);
+  if (bias.shape() != Shape{channels} || bias.dtype() != x.dtype()) {
+    fail("{}: the bias is {}, but must be {} [{}]", op, describe(bias.value()), x.dtype(),
          channels);
   }
-  return y + (layout == Layout::nchw ? bias.reshape({channels, 1, 1}) : bias);
+  const auto biased = [&](const Tensor& images, const Tensor& filters, const Tensor& offsets) {
+    const Tensor y = product(conv, images, filters);
+    return y + (conv.layout == Layout::nchw ? offsets.reshape({channels, 1, 1}) : offsets);
+  };
+  return x.dtype() == DType::f16 ? in_work_dtype(biased, x, weight, bias) : biased(x, weight, bias);
 }
 
 Tensor convolution(std::string_view op, const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -83,7 +89,7 @@ Tensor convolution(std::string_view op, const Tensor& x, const Tensor& weight, c
       op, x.shape(), weight.shape(), options.layout,
       {.stride = options.stride, .padding = options.padding, .dilation = options.dilation},
       options.groups);
-  return add_bias(op, convolve(conv, x, weight), bias, options.layout);
+  return with_bias(op, convolve, conv, x, weight, bias, conv.filters);
 }
 
 // It is the input gradient of the convolution that would take its result back to x.
@@ -118,7 +124,7 @@ Tensor transposed(std::string_view op, const Tensor& x, const Tensor& weight, co
   require_valid(op, shape);
   const Convolution conv =
       raw::plan_convolution(op, shape, w, options.layout, window, options.groups);
-  return add_bias(op, input_gradient(conv, x, weight), bias, options.layout);
+  return with_bias(op, input_gradient, conv, x, weight, bias, conv.channels);
 }
 
 // Runs a 2-D op on sequences, as images of height 1.

@@ -28,6 +28,24 @@ Tensor record_unary(std::string_view op, Unary function, const Tensor& x, Saves 
                 {.attributes = attributes, .saves = saves});
 }
 
+// An op whose rule takes several steps, `dx(dy, x)`.
+template <class Derivative>
+Tensor record_by_input(std::string_view op, Unary function, const Tensor& x, Derivative dx) {
+  const auto rule = [dx](const Backward& b) { return in_work_dtype(dx, b.dy(), b.input(0)); };
+  return record_unary(op, function, x, Saves::inputs, rule);
+}
+
+// The same for `dx(dy, y)`. Near 1, a y of 16 bits has lost its slope, so it is computed again.
+template <class Derivative>
+Tensor record_by_output(std::string_view op, Unary function, const Tensor& x,
+                        Tensor (*again)(const Tensor&), Derivative dx) {
+  if (x.dtype() != work_dtype(x.dtype()))
+    return record_by_input(
+        op, function, x, [=](const Tensor& dy, const Tensor& wide) { return dx(dy, again(wide)); });
+  return record_unary(op, function, x, Saves::output,
+                      [dx](const Backward& b) { return dx(b.dy(), b.output()); });
+}
+
 Tensor step_function(std::string_view op, Unary function, const Tensor& x) {
   return record_constant(op, raw::unary(op, function, x.value()), {x});
 }
@@ -39,21 +57,29 @@ Tensor gate(const char* op, const Array& x, const Tensor& dy, const Constants& b
                 {.saves = Saves::nothing});
 }
 
-// gelu'(x) * dy in one pass, where ordinary ops would take ten.
-Tensor gelu_gradient(const Tensor& x, const Tensor& dy) {
-  const auto rule = [](const Backward& b) {
-    const auto dx = [&] {
-      const Tensor x2 = square(b.input(0).to(work_dtype(b.input_dtype(0))));
-      const Tensor bend =
-          std::numbers::inv_sqrtpi / std::numbers::sqrt2 * exp(-0.5 * x2) * (2 - x2);
-      return b.dy() * b.input(1) * bend.to(b.input_dtype(0));
+// An activation whose first derivative has a loop of its own, where ordinary ops would take up to
+// ten passes.
+struct FusedSlope {
+  const char* op;
+  raw::Binary loop;
+  Tensor (*second_derivative)(const Tensor& x);
+
+  Tensor times(const Tensor& x, const Tensor& dy) const {
+    const auto rule = [self = *this](const Backward& b) {
+      // Beyond 1000 the second derivative is 0, and its factors may be infinite.
+      const auto dx = [&](const Tensor& at, const Tensor& first, const Tensor& second) {
+        return first * second * self.second_derivative(clamp(at, -1000, 1000));
+      };
+      return wanted(
+          b, [&] { return in_work_dtype(dx, b.input(0), b.dy(), b.input(1)); },
+          [&] { return self.times(b.input(0), b.dy()); });
     };
-    return wanted(b, dx, [&] { return gelu_gradient(b.input(0), b.dy()); });
-  };
-  return record("gelu_backward",
-                raw::binary("gelu", raw::Binary::gelu_gradient, x.value(), dy.value()), {x, dy},
-                rule, {.saves = Saves::inputs});
-}
+    return record(op, raw::binary(op, loop, x.value(), dy.value()), {x, dy}, rule,
+                  {.saves = Saves::inputs});
+  }
+
+  Tensor operator()(const Backward& b) const { return times(b.input(0), b.dy()); }
+};
 
 }  // namespace
 
@@ -69,8 +95,8 @@ Tensor abs(const Tensor& x) {
 }
 
 Tensor square(const Tensor& x) {
-  const auto dx = [](const Backward& b) { return b.dy() * (2 * b.input(0)); };
-  return record_unary("square", Unary::square, x, Saves::inputs, dx);
+  return record_by_input("square", Unary::square, x,
+                         [](const Tensor& dy, const Tensor& at) { return dy * (2 * at); });
 }
 
 Tensor sqrt(const Tensor& x) {
@@ -79,12 +105,11 @@ Tensor sqrt(const Tensor& x) {
 }
 
 Tensor pow(const Tensor& x, double exponent) {
-  const auto dx = [exponent](const Backward& b) {
-    if (exponent == 0) return Tensor{};
-    const DType wide =
-        work_dtype(b.input_dtype(0));  // the power can overflow f16 where dx does not
-    return (b.dy().to(wide) * (exponent * pow(b.input(0).to(wide), exponent - 1)))
-        .to(b.input_dtype(0));
+  const auto scaled = [exponent](const Tensor& dy, const Tensor& at) {
+    return dy * (exponent * pow(at, exponent - 1));
+  };
+  const auto dx = [=](const Backward& b) {
+    return exponent == 0 ? Tensor{} : in_work_dtype(scaled, b.dy(), b.input(0));
   };
   return record_unary("pow", Unary::pow, x, Saves::inputs, dx, {.exponent = exponent},
                       {{"exponent", exponent}});
@@ -101,13 +126,13 @@ Tensor log(const Tensor& x) {
 }
 
 Tensor tanh(const Tensor& x) {
-  const auto dx = [](const Backward& b) { return b.dy() * (1 - square(b.output())); };
-  return record_unary("tanh", Unary::tanh, x, Saves::output, dx);
+  const auto dx = [](const Tensor& dy, const Tensor& y) { return dy * (1 - square(y)); };
+  return record_by_output("tanh", Unary::tanh, x, tanh, dx);
 }
 
 Tensor sigmoid(const Tensor& x) {
-  const auto dx = [](const Backward& b) { return b.dy() * (b.output() * (1 - b.output())); };
-  return record_unary("sigmoid", Unary::sigmoid, x, Saves::output, dx);
+  const auto dx = [](const Tensor& dy, const Tensor& y) { return dy * (y * (1 - y)); };
+  return record_by_output("sigmoid", Unary::sigmoid, x, sigmoid, dx);
 }
 
 Tensor relu(const Tensor& x) {
@@ -142,52 +167,56 @@ Tensor clamp(const Tensor& x, double low, double high) {
 
 Tensor rsqrt(const Tensor& x) {
   require_floating("rsqrt", x.value());
-  return 1 / sqrt(x);
+  return in_work_dtype([](const Tensor& wide) { return 1 / sqrt(wide); }, x);
 }
 
 Tensor expm1(const Tensor& x) {
-  return record_unary("expm1", Unary::expm1, x, Saves::inputs,
-                      [](const Backward& b) { return b.dy() * exp(b.input(0)); });
+  const auto dx = [](const Tensor& dy, const Tensor& at) { return dy * exp(at); };
+  return record_by_input("expm1", Unary::expm1, x, dx);
 }
 
 Tensor log1p(const Tensor& x) {
-  return record_unary("log1p", Unary::log1p, x, Saves::inputs,
-                      [](const Backward& b) { return b.dy() / (1 + b.input(0)); });
+  const auto dx = [](const Tensor& dy, const Tensor& at) { return dy / (1 + at); };
+  return record_by_input("log1p", Unary::log1p, x, dx);
 }
 
 Tensor sin(const Tensor& x) {
-  return record_unary("sin", Unary::sin, x, Saves::inputs,
-                      [](const Backward& b) { return b.dy() * cos(b.input(0)); });
+  const auto dx = [](const Tensor& dy, const Tensor& at) { return dy * cos(at); };
+  return record_by_input("sin", Unary::sin, x, dx);
 }
 
 Tensor cos(const Tensor& x) {
-  return record_unary("cos", Unary::cos, x, Saves::inputs,
-                      [](const Backward& b) { return -b.dy() * sin(b.input(0)); });
+  const auto dx = [](const Tensor& dy, const Tensor& at) { return -dy * sin(at); };
+  return record_by_input("cos", Unary::cos, x, dx);
 }
 
 Tensor erf(const Tensor& x) {
-  const auto dx = [](const Backward& b) {
-    return b.dy() * (2 * std::numbers::inv_sqrtpi * exp(-square(b.input(0))));
+  const auto dx = [](const Tensor& dy, const Tensor& at) {
+    return dy * (2 * std::numbers::inv_sqrtpi * exp(-square(at)));
   };
-  return record_unary("erf", Unary::erf, x, Saves::inputs, dx);
+  return record_by_input("erf", Unary::erf, x, dx);
 }
 
 Tensor softplus(const Tensor& x) {
-  return record_unary("softplus", Unary::softplus, x, Saves::inputs,
-                      [](const Backward& b) { return b.dy() * sigmoid(b.input(0)); });
+  const auto dx = [](const Tensor& dy, const Tensor& at) { return dy * sigmoid(at); };
+  return record_by_input("softplus", Unary::softplus, x, dx);
 }
 
 Tensor gelu(const Tensor& x) {
-  const auto dx = [](const Backward& b) { return gelu_gradient(b.input(0), b.dy()); };
-  return record_unary("gelu", Unary::gelu, x, Saves::inputs, dx);
+  const auto second = [](const Tensor& at) {
+    const Tensor x2 = square(at);
+    return std::numbers::inv_sqrtpi / std::numbers::sqrt2 * exp(-0.5 * x2) * (2 - x2);
+  };
+  return record_unary("gelu", Unary::gelu, x, Saves::inputs,
+                      FusedSlope{"gelu_backward", raw::Binary::gelu_gradient, second});
 }
 
 Tensor silu(const Tensor& x) {
-  const auto dx = [](const Backward& b) {
-    const Tensor s = sigmoid(b.input(0));
-    return b.dy() * s * (1 + b.input(0) * (1 - s));
+  const auto second = [](const Tensor& at) {
+    return sigmoid(at) * sigmoid(-at) * (2 - at * tanh(at / 2));
   };
-  return record_unary("silu", Unary::silu, x, Saves::inputs, dx);
+  return record_unary("silu", Unary::silu, x, Saves::inputs,
+                      FusedSlope{"silu_backward", raw::Binary::silu_gradient, second});
 }
 
 Tensor sign(const Tensor& x) { return step_function("sign", Unary::sign, x); }

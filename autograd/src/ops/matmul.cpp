@@ -3,6 +3,7 @@
 
 #include "autograd/casting.hpp"
 #include "autograd/rules.hpp"
+#include "autograd/trace.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
 
@@ -29,6 +30,22 @@ Tensor matrix_product(const Tensor& left, const Tensor& right, bool flip_left, b
                  .saves = Saves::inputs});
 }
 
+// For 16 bits: the bias is added to the product before it is rounded.
+Tensor biased_product(const Tensor& rows, const Tensor& weight, const Tensor& bias) {
+  const auto rule = [](const Backward& b) {
+    return wanted(
+        b, [&] { return matrix_product(b.dy(), b.input(1), false, false); },
+        [&] { return matrix_product(b.dy(), b.input(0), true, false); },
+        [&] { return sum_to(b.dy(), b.input_shape(2)); });
+  };
+  const auto wide = [](const Tensor& x) { return x.value().to(DType::f32); };
+  const Array y = raw::binary("linear", raw::Binary::add,
+                              raw::matmul(wide(rows), wide(weight), false, true), wide(bias));
+  return note_equivalent(
+      record("linear", y.to(rows.dtype()), {rows, weight, bias}, rule, {.saves = Saves::inputs}),
+      "matmul", {rows, weight, bias}, {{"transpose_a", false}, {"transpose_b", true}});
+}
+
 Tensor affine_map(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   require_floating("linear", x.value());
   require_floating("linear", weight.value(), "the weight");
@@ -42,9 +59,11 @@ Tensor affine_map(const Tensor& x, const Tensor& weight, const Tensor& bias) {
          describe(weight.value()));
   }
   const Tensor rows = x.reshape({x.shape().elements(0, x.rank() - 1), x.shape()[-1]});
-  const Tensor y = matrix_product(rows, weight, false, true);
   Shape shape = x.shape();
   shape[-1] = weight.shape()[0];
+  if (bias.defined() && size_of(x.dtype()) == 2)
+    return biased_product(rows, weight, bias).reshape(shape);
+  const Tensor y = matrix_product(rows, weight, false, true);
   return (bias.defined() ? y + bias : y).reshape(shape);
 }
 

@@ -42,8 +42,11 @@ Tensor extreme(std::string_view op, Reduction function, const Tensor& x, const A
     return extreme(op, function, exactly_as_f64(op, x, Reduction::max), axes, options)
         .to(x.dtype());
   const auto dx = [axes](const Backward& b, const Tensor& dy) {
-    const Tensor chosen = b.input(0) == b.output().value().reshape(dy.shape());
-    return where(chosen, dy / sum(chosen, axes, {.keepdim = true}).to(dy.dtype()), 0);
+    const Tensor won = is_extreme(b.input(0), b.output().value().reshape(dy.shape()));
+    const auto shared = [&](const Tensor& wide) {
+      return wide / sum(won, axes, {.keepdim = true}).to(wide.dtype());
+    };
+    return where(won, in_work_dtype(shared, dy), 0);
   };
   return record_reduction(op, function, x, axes, options, Saves::both, dx);
 }
@@ -70,16 +73,30 @@ Tensor place_of(std::string_view op, Reduction extreme, const Tensor& x, const A
 }
 
 Array softmax_values(std::string_view op, const Tensor& x, int axis, bool logarithm) {
-  require_floating(op, x.value());
   Axes order;  // swaps the axis with the last, and back
   for (int i = 0; i < x.rank(); ++i) order.push_back(i);
   axis = resolve_axis(op, axis, x.shape());
   std::swap(order[axis], order[-1]);
   if (x.size() == 0) return x.value();
-  return raw::permute(raw::softmax(raw::permute(x.value(), order), logarithm), order).to(x.dtype());
+  return raw::permute(raw::softmax(raw::permute(x.value(), order), logarithm), order);
+}
+
+// The rule reads the output, so that is kept in the work dtype.
+Tensor record_softmax(std::string_view op, const Tensor& x, int axis, bool logarithm,
+                      const Rule& rule) {
+  require_floating(op, x.value());
+  const auto recorded = [&](const Tensor& wide) {
+    return record(op, softmax_values(op, wide, axis, logarithm), {wide}, rule,
+                  {.attributes = {{"axis", Index{axis}}}, .saves = Saves::output});
+  };
+  return in_work_dtype(recorded, x);
 }
 
 }  // namespace
+
+Tensor is_extreme(const Tensor& x, const Tensor& y) {
+  return raw::all_finite(y.value()) ? x == y : (x == y) | (x != x);
+}
 
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   if (x.defined() && !is_floating(x.dtype()))
@@ -127,10 +144,15 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options
   if (x.size() == 0) return log(sum(x, axes, options));
   const Tensor wide = x.to(work_dtype(x.dtype()));
   const Tensor largest = max(wide.value(), axes, {.keepdim = true});
-  const Tensor shift = where(abs(largest) == INFINITY, 0, largest);
-  return (log(sum(exp(wide - shift), axes, {.keepdim = true})) + shift)
-      .reshape(shape)
-      .to(x.dtype());
+  const Tensor is_infinite = abs(largest) == INFINITY;
+  const Tensor shift = where(is_infinite, 0, largest);
+  const auto of = [&](const Tensor& terms) {
+    return log(sum(exp(terms - shift), axes, {.keepdim = true})) + shift;
+  };
+  if (raw::all_finite(largest.value())) return of(wide).reshape(shape).to(x.dtype());
+  // Beside +infinity it is `max`, gradient included. An empty sum of exponentials has no gradient.
+  const Tensor limit = where(largest > 0, max(wide, axes, {.keepdim = true}), -INFINITY);
+  return where(is_infinite, limit, of(where(is_infinite, 0, wide))).reshape(shape).to(x.dtype());
 }
 
 Tensor variance(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
@@ -150,16 +172,14 @@ Tensor softmax(const Tensor& x, int axis) {
   const auto rule = [axis](const Backward& b) {
     return Tensors{b.output() * (b.dy() - sum(b.dy() * b.output(), {axis}, {.keepdim = true}))};
   };
-  return record("softmax", softmax_values("softmax", x, axis, false), {x}, rule,
-                {.attributes = {{"axis", Index{axis}}}, .saves = Saves::output});
+  return record_softmax("softmax", x, axis, false, rule);
 }
 
 Tensor log_softmax(const Tensor& x, int axis) {
   const auto rule = [axis](const Backward& b) {
     return Tensors{b.dy() - exp(b.output()) * sum(b.dy(), {axis}, {.keepdim = true})};
   };
-  return record("log_softmax", softmax_values("log_softmax", x, axis, true), {x}, rule,
-                {.attributes = {{"axis", Index{axis}}}, .saves = Saves::output});
+  return record_softmax("log_softmax", x, axis, true, rule);
 }
 
 }  // namespace tare

@@ -33,8 +33,8 @@ enum class Unary {
 };
 
 /// Of (a, b). `gate` is b where low < a < high, else slope * b (exactly 0 for a slope of 0).
-/// `gelu_gradient` is gelu'(a) * b.
-enum class Binary { add, sub, mul, div, pow, minimum, maximum, gate, gelu_gradient };
+/// `gelu_gradient` is gelu'(a) * b, and `silu_gradient` alike.
+enum class Binary { add, sub, mul, div, pow, minimum, maximum, gate, gelu_gradient, silu_gradient };
 
 enum class Comparison { equal, not_equal, less, less_equal };
 

@@ -74,6 +74,11 @@ Array gather_winners(const Sliding& pool, const Array& winners, const Array& x) 
 
 Array scatter_winners(const Sliding& pool, const Array& winners, const Array& dy) {
   const auto loop = loops<PoolingLoops>().scatter;
+  const Window& window = pool.window;
+  const bool overlaps =
+      window.stride.height < window.kernel.height || window.stride.width < window.kernel.width;
+  if (overlaps && dy.dtype() != winners.dtype())  // a sum in 16 bits would stall
+    return scatter_winners(pool, winners, dy.to(winners.dtype())).to(dy.dtype());
   return for_each_image(
       pool, dy, pool.input_shape(), [&](Index depth, const void* from, void* to, Index offset) {
         loop(pool, depth, dy.dtype(), advance(winners.data(), offset, winners.dtype()), from, to);

@@ -1,5 +1,4 @@
-#include <numbers>
-
+#include "elementary.hpp"
 #include "lib/lanes.hpp"
 #include "loops.hpp"
 #include "nan.hpp"
@@ -7,37 +6,8 @@
 namespace tare::simd {
 namespace {
 
+using full_range::by_lane, full_range::lanewise;
 using raw::Binary, raw::Constants, raw::Operand, raw::Unary;
-
-// For the rare functions that the C library does better: `function` takes and gives doubles.
-template <class V, class Function>
-V by_lane(Function function, V a, V b) {
-  Lane<V> left[lanes<Lane<V>>];
-  Lane<V> right[lanes<Lane<V>>];
-  store_lanes(left, a);
-  store_lanes(right, b);
-  for (Index i = 0; i < lanes<Lane<V>>; ++i)
-    left[i] = static_cast<Lane<V>>(function(left[i], right[i]));
-  return load(left);
-}
-
-template <class V, class Function>
-auto lanewise(Function function) {
-  return [function](V x) { return by_lane([&](double v, double) { return function(v); }, x, x); };
-}
-
-// The normal distribution's share below x. 1 + erf would cancel in the left tail.
-template <class V>
-[[gnu::noinline]] V normal_below(V x) {
-  const V near = clamp(x, splat<V>(-40), splat<V>(40));  // further out, erfc overflows inside
-  return splat<V>(0.5) * erfc(near * splat<V>(-std::numbers::sqrt2 / 2));
-}
-
-template <class V>
-[[gnu::noinline]] V gelu_slope(V x) {
-  constexpr double peak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
-  return fma(x * splat<V>(peak), exp(splat<V>(-0.5) * x * x), normal_below(x));
-}
 
 // Calls `body` with the function as one from vector to vector. It depends only on the work type,
 // so f32, f16 and bf16 share the code of the long ones.
@@ -50,7 +20,7 @@ void with_function(Unary function, const Constants& constants, const Body& body)
   const V slope = splat<V>(constants.slope);
   switch (function) {
     case Unary::neg:
-      return body([](V x) { return -x; });
+      return body([](V x) { return x * splat<V>(-1); });  // xsimd's 0 - x loses the sign of 0
     case Unary::abs:
       return body([](V x) { return abs(x); });
     case Unary::sign:
@@ -60,13 +30,13 @@ void with_function(Unary function, const Constants& constants, const Body& body)
     case Unary::sqrt:
       return body([](V x) { return sqrt(x); });
     case Unary::exp:
-      return body([](V x) { return exp(x); });
+      return body([](V x) { return full_range::exp(x); });
     case Unary::log:
-      return body([](V x) { return log(x); });
+      return body([](V x) { return full_range::log(x); });
     case Unary::tanh:
       return body([](V x) { return tanh(x); });
     case Unary::sigmoid:
-      return body([](V x) { return sigmoid(x); });
+      return body([](V x) { return full_range::sigmoid(x); });
     case Unary::clamp:
       return body([=](V x) { return clamp(x, low, high); });
     case Unary::leaky_relu:
@@ -74,21 +44,21 @@ void with_function(Unary function, const Constants& constants, const Body& body)
     case Unary::pow:
       return body(lanewise<V>([&](double x) { return __builtin_pow(x, constants.exponent); }));
     case Unary::log1p:
-      return body([](V x) { return log1p(x); });
+      return body([](V x) { return full_range::log1p(x); });
     case Unary::expm1:
-      return body([](V x) { return expm1(x); });
+      return body([](V x) { return full_range::expm1(x); });
     case Unary::sin:
       return body(lanewise<V>([](double x) { return __builtin_sin(x); }));
     case Unary::cos:
       return body(lanewise<V>([](double x) { return __builtin_cos(x); }));
     case Unary::erf:
-      return body([](V x) { return erf(x); });
+      return body([](V x) { return full_range::erf(x); });
     case Unary::softplus:
-      return body([=](V x) { return select(x < zero, zero, x) + log1p(exp(-abs(x))); });
+      return body([](V x) { return full_range::softplus(x); });
     case Unary::gelu:
-      return body([=](V x) { return x * normal_below(x); });
+      return body([](V x) { return full_range::gelu(x); });
     case Unary::silu:
-      return body([](V x) { return x * sigmoid(x); });
+      return body([](V x) { return full_range::silu(x); });
     case Unary::floor:
       return body(lanewise<V>([](double x) { return __builtin_floor(x); }));
     case Unary::ceil:
@@ -122,7 +92,9 @@ void with_function(Binary function, const Constants& constants, const Body& body
     case Binary::maximum:
       return body([](V a, V b) { return select(is_nan(b), b, select(b > a, b, a)); });
     case Binary::gelu_gradient:
-      return body([](V a, V b) { return gelu_slope(a) * b; });
+      return body([](V a, V b) { return full_range::gelu_slope(a) * b; });
+    case Binary::silu_gradient:
+      return body([](V a, V b) { return full_range::silu_slope(a) * b; });
     case Binary::gate:
       return body([=](V a, V b) {
         const V outside = leaks ? b * slope : slope;

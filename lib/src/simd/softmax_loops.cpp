@@ -1,3 +1,4 @@
+#include "elementary.hpp"
 #include "lib/wide.hpp"
 #include "loops.hpp"
 
@@ -22,10 +23,16 @@ W largest_of(const W* x, Index length) {
 // A NaN is not the largest, but it reaches its whole row through the sum.
 template <class W>
 void softmax_of(const W* x, W* y, Index length, bool logarithm) {
-  const Vec<W> largest(largest_of(x, length));
+  W shift = largest_of(x, length);
+  if (shift == static_cast<W>(__builtin_inf())) {  // in the limit, the infinities share everything
+    for (Index i = 0; i < length; ++i) y[i] = x[i] == shift ? 0 : x[i] - shift;
+    x = y;
+    shift = 0;
+  }
+  const Vec<W> largest(shift);
   Wide<W> sums = Wide<W>::all(0);
   for_each_vector<W>(length, [&](Index i, auto extent) {
-    const Vec<W> power = exp(pad(load(x + i, extent), largest, extent) - largest);
+    const Vec<W> power = full_range::exp(pad(load(x + i, extent), largest, extent) - largest);
     sums = sums + widen(pad(power, Vec<W>(W{0}), extent));
     if (!logarithm) store(y + i, power, extent);
   });
