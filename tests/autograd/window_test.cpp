@@ -105,6 +105,44 @@ TEST_CASE("in such a convolution, a huge value or a NaN reaches only the windows
   }
 }
 
+TEST_CASE("in such a convolution, infinities and outliers give what a plain sum gives", "[simd]") {
+  const double odd = GENERATE(double{INFINITY}, 3e38, 1e12);
+  const int spoiled = GENERATE(0, 1, 2);  // x, the weight or dy
+  Dice dice{5};
+  Tensors given;
+  for (const Shape& shape : {Shape{2, 32, 10, 10}, Shape{32, 32, 3, 3}, Shape{2, 32, 10, 10}})
+    given.push_back(dice.generator.uniform(shape, 0.25, 0.5, DType::f32));
+  // The centre tap never meets the padding. The others are so small that an outlier would swamp
+  // them.
+  given[1] *= tensor({1e-5F, 1e-5F, 1e-5F, 1e-5F, 1.F, 1e-5F, 1e-5F, 1e-5F, 1e-5F}, {3, 3});
+  const Shape shape = given[spoiled].shape();
+  given[spoiled] = where(arange(shape.elements()).reshape(shape) == (spoiled == 1 ? 4 : 45), odd,
+                         given[spoiled]);
+  const auto results = [&](DType dtype) {
+    Tape tape;
+    const Tensors in{tape.watch(given[0].to(dtype)), tape.watch(given[1].to(dtype))};
+    const Tensor y = conv2d(in[0], in[1], {}, {.padding = 1});
+    Tensors all = tape.gradient(y, in, given[2].to(dtype));
+    all.push_back(y);
+    return all;
+  };
+  const Tensors found = results(DType::f32);
+  const Tensors exact = results(DType::f64);
+  for (std::size_t i = 0; i < exact.size(); ++i) {
+    CAPTURE(odd, spoiled, i);
+    const Tensor expected = exact[i].to(DType::f32);
+    CHECK(distance(where(found[i] == expected, 1, found[i] / expected), ones(expected.shape())) <
+          1e-5);
+  }
+}
+
+TEST_CASE("in such a convolution, a weight of 0 hides its input exactly", "[simd]") {
+  Dice dice{6};
+  const Tensor weight = dice.normal({32, 32, 3, 3}, DType::f32) * tensor({1.F, 1.F, 0.F});
+  const Tensor x = dice.normal({2, 32, 12, 12}, DType::f32);
+  CHECK(distance(conv2d(x, weight), conv2d(where(arange(12) == 11, 1000, x), weight)) == 0);
+}
+
 TEST_CASE("a convolution of few channels to many agrees too, under any window", "[simd]") {
   Dice dice{4};
   for (int trial = 0; trial < 16; ++trial) {

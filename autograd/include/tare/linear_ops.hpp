@@ -29,9 +29,7 @@ struct Conv2dOptions {
 };
 
 /// Images x of 4 axes with weight [out, in / groups, height, width] and bias [out], as PyTorch's.
-/// Throws if the shapes or dtypes disagree or the window does not fit. Below f64, a 3 x 3 window
-/// may take Winograd's form, where rounding follows the window's largest input even under a weight
-/// of 0.
+/// Throws if the shapes or dtypes disagree or the window does not fit.
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const Conv2dOptions& options = {});
 

@@ -1,5 +1,6 @@
 // How a 3 x 3 convolution is cut into blocks of tiles for the loops of winograd_loops.hpp.
 #include <algorithm>
+#include <atomic>
 
 #include "../simd/loops.hpp"
 #include "../simd/winograd_loops.hpp"
@@ -157,6 +158,27 @@ Array weight_gradient(const Convolution& conv, const Array& x, const Array& dy) 
   return dw;
 }
 
+// Winograd's form adds values before it multiplies them. So infinities cancel to NaN, a weight of
+// 0 does not hide its input, and an outlier swamps the terms beside it. An outlier is judged
+// within its image, or its eighth of the filters.
+bool is_tame(const Array& x, bool is_weight) {
+  constexpr int largest_exponent = 40;  // no sum of products overflows
+  constexpr int widest_spread = 20;
+  const Index parts = is_weight ? 8 : x.shape()[0];
+  const Index size = x.size() / parts;
+  const auto survey = loops<WinogradLoops>().survey;
+  std::atomic<bool> tame = true;
+  parallel_for(parts, size, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const Magnitudes found = survey(x.span<float>().data() + i * size, size);
+      if (found.largest > largest_exponent || found.largest > found.typical + widest_spread ||
+          (is_weight && found.has_zero))
+        tame = false;
+    }
+  });
+  return tame;
+}
+
 }  // namespace
 
 bool suits_winograd(const Convolution& conv) {
@@ -171,6 +193,13 @@ bool suits_winograd(const Convolution& conv) {
 
 Array convolve_by_winograd(const Convolution& conv, ConvPass pass, const Array& first,
                            const Array& second) {
+  if (!is_tame(first, false) || !is_tame(second, pass != ConvPass::weight_gradient)) {
+#ifdef TARE_HAS_ONEDNN
+    return convolve_by_onednn(conv, pass, first, second);
+#else
+    return convolve_by_im2col(conv, pass, first, second);
+#endif
+  }
   if (pass == ConvPass::weight_gradient) return weight_gradient(conv, first, second);
   auto* const weights = static_cast<float*>(const_cast<void*>(second.data()));
   const Size2d padding = conv.window.padding;

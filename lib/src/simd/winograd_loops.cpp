@@ -144,14 +144,41 @@ void for_each_weight(const Filters& filters, Index row, const Body& body) {
   }
 }
 
+// A plain loop over the bits, which the compiler vectorizes. Subnormals count as 0.
+raw::Magnitudes survey(const float* x, Index count) {
+  constexpr int bias = 127;
+  constexpr Index block = Index{1} << 20;  // whose sums fit an int
+  int largest = 0;
+  Index total = 0;
+  Index nonzero = 0;
+  for (Index first = 0; first < count; first += block) {
+    const Index last = first + block < count ? first + block : count;
+    int block_total = 0;
+    int block_nonzero = 0;
+    for (Index i = first; i < last; ++i) {
+      const auto exponent = static_cast<int>(__builtin_bit_cast(std::uint32_t, x[i]) << 1 >> 24);
+      largest = exponent > largest ? exponent : largest;
+      block_total += exponent;
+      block_nonzero += exponent < 1 ? exponent : 1;
+    }
+    total += block_total;
+    nonzero += block_nonzero;
+  }
+  return {largest - bias, static_cast<int>(nonzero == 0 ? 0 : total / nonzero) - bias,
+          nonzero < count};
+}
+
 }  // namespace
 }  // namespace tare::simd
 
 template <>
 const tare::raw::WinogradLoops&
 tare::compiled_loops<tare::raw::WinogradLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr raw::WinogradLoops table{simd::from_images<4, simd::times_bt>,
-                                            simd::from_images<2, simd::times_a>, simd::to_output,
-                                            simd::from_filters, simd::to_filters};
+  static constexpr raw::WinogradLoops table{simd::survey,
+                                            simd::from_images<4, simd::times_bt>,
+                                            simd::from_images<2, simd::times_a>,
+                                            simd::to_output,
+                                            simd::from_filters,
+                                            simd::to_filters};
   return table;
 }

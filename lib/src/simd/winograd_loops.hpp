@@ -43,8 +43,16 @@ struct Filters {
   Index tap;
 };
 
+/// The magnitudes of some floats, by their binary exponents. NaN and infinity have 128.
+struct Magnitudes {
+  int largest;
+  int typical;  ///< The mean over those that are not 0.
+  bool has_zero;
+};
+
 /// A row of the planes holds a tile's channels. `spare` has a place for each channel.
 struct WinogradLoops {
+  Magnitudes (*survey)(const float*, Index count);
   void (*from_input)(const TiledImages&, const TileRange&, const Planes&, const float* zeros);
   void (*from_gradient)(const TiledImages&, const TileRange&, const Planes&, const float* zeros);
   void (*to_output)(const TiledImages&, const TileRange&, const Planes&, float* spare);
