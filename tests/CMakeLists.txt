@@ -9,6 +9,7 @@ add_executable(tare_tests
   layers/batch_norm_tools_test.cpp layers/kernels_test.cpp layers/module_test.cpp
   layers/norm_accuracy_test.cpp layers/norm_property_test.cpp layers/norms_test.cpp
   layers/random_cases.cpp layers/reference.cpp
+  autograd/whole_range_test.cpp layers/causal_attention_test.cpp layers/extremes_test.cpp
   optim/optimizers_test.cpp train/dataset_test.cpp train/files_test.cpp train/fit_test.cpp
   tools/bench_test.cpp tools/run_test.cpp
   tools/catalogue_test.cpp tools/command_test.cpp tools/compare_test.cpp

@@ -18,6 +18,12 @@ namespace {
 
 Tensor widened(const Tensor& x) { return as_checked(x.to(work_dtype(x.dtype()))); }
 
+// weight * loss, where a weight of 0 cancels even an infinite loss.
+Tensor weighted(const Tensor& weight, const Tensor& loss) {
+  if (raw::all_finite(loss.value())) return weight * loss;
+  return weight * where((weight == 0) & (abs(loss) == INFINITY), 0, loss);
+}
+
 Tensor reduce(const Tensor& losses, Reduction reduction) {
   return reduction == Reduction::none  ? losses
          : reduction == Reduction::sum ? sum(losses)
@@ -69,17 +75,22 @@ Tensor cross_entropy_definition(const Tensor& logits, const Tensor& labels, int 
   const double smoothing = options.label_smoothing;
   const Tensor counted = labels.to(DType::i64) != scalar(options.ignore_index);
   const Tensor chosen = where(counted, labels.to(DType::i64), 0);
-  Tensor logs = log_softmax(widened(logits), axis);
+  Tensor wide = widened(logits);
+  if (!raw::all_finite(wide.value())) wide = where(unsqueeze(counted, axis), wide, 0);
+  Tensor logs = log_softmax(wide, axis);
   Tensor shares = counted.to(logs.dtype());
   if (options.weight.defined()) {
     const Tensor weight = options.weight.to(logs.dtype());
     Shape along_classes{classes};
     for (int later = axis + 1; later < logits.rank(); ++later) along_classes.push_back(1);
-    logs *= weight.reshape(along_classes);
+    logs = weighted(weight.reshape(along_classes), logs);
     shares *= index_select(weight, 0, chosen);
   }
   Tensor losses = -squeeze(gather(logs, axis, unsqueeze(chosen, axis)), axis);
-  if (smoothing > 0) losses = (1 - smoothing) * losses - smoothing * mean(logs, {axis});
+  if (smoothing > 0) {
+    losses =
+        weighted(full({}, 1 - smoothing, logs.dtype()), losses) - smoothing * mean(logs, {axis});
+  }
   losses = where(counted, losses, 0);
   if (options.reduction != Reduction::mean) return reduce(losses, options.reduction);
   // A mean over nothing is NaN, but its gradient is 0: one rank's share may well count for nothing.
@@ -191,7 +202,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
                                         const LossOptions& options) {
   const Tensor p = checked_target("binary_cross_entropy_with_logits", logits, target);
   const Tensor x = widened(logits);
-  return reduce(p * softplus(-x) + (1 - p) * softplus(x), options.reduction);
+  return reduce(weighted(p, softplus(-x)) + weighted(1 - p, softplus(x)), options.reduction);
 }
 
 }  // namespace tare

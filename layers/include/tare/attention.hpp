@@ -1,18 +1,28 @@
 #pragma once
 
+#include <optional>
 #include <tare/layers.hpp>
 
 namespace tare {
 
+/// Where a causal mask's diagonal lies when the numbers of queries and keys differ.
+enum class CausalAlignment {
+  upper_left,   ///< Query i sees keys 0 to i, as under PyTorch's `is_causal`.
+  lower_right,  ///< The last query sees every key, as a key-value cache needs.
+};
+
 /// Which keys a query may look at.
 struct AttentionOptions {
-  bool causal = false;  ///< Query i sees keys 0 to i.
+  bool causal = false;  ///< A query sees the keys up to its own position.
   Tensor mask{};        ///< Boolean, true where it may look; it broadcasts to [..., queries, keys].
   double dropout = 0;   ///< Of the attention weights.
+  /// For `causal` alone, and required unless there are as many queries as keys.
+  std::optional<CausalAlignment> alignment{};
 };
 
 /// softmax(query keyᵀ / sqrt(width)) value, for query [..., queries, width], key [..., keys, width]
-/// and value [..., keys, any]. A query that may see nothing gives zeros. Throws if shapes disagree.
+/// and value [..., keys, any]. A query that may see nothing gives zeros. For f16 and bf16 it works
+/// in f32. Throws if shapes or dtypes disagree.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 
@@ -21,6 +31,7 @@ struct MultiheadAttentionOptions {
   bool causal = false;
   double dropout = 0;  ///< In training only.
   bool bias = true;
+  std::optional<CausalAlignment> alignment{};  ///< As in AttentionOptions.
 };
 
 /// Attention over sequences [N, length, width], with the weights of PyTorch's layer of that name.

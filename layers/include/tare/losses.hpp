@@ -1,4 +1,5 @@
 // The losses, as PyTorch's. For f16 and bf16 inputs they work in f32, and give f32.
+// Logits may be infinite: a term of weight 0 counts for nothing, and so does an ignored row.
 #pragma once
 
 #include <tare/layout.hpp>

@@ -8,11 +8,15 @@
 namespace tare {
 
 /// g * v / |v|, with one length for each slice of the first axis; g is [first axis, 1, ...].
+/// A slice of zeros gives zeros.
 Tensor weight_norm(const Tensor& v, const Tensor& g);
 
 namespace detail {
 
 Tensor lengths_of(const Tensor& weight);
+
+// The weight itself; or, if it has slices of zeros, a copy in which those point somewhere.
+Parameter directions_of(const Parameter& weight);
 
 // The estimates of a weight's first singular vectors.
 struct PowerIteration {
@@ -26,12 +30,13 @@ struct PowerIteration {
 }  // namespace detail
 
 /// `WeightNorm{Linear{4, 8}}` learns the length and direction of each row of the weight apart.
+/// A row of zeros starts with length 0 and a random direction, so that it can learn.
 template <std::derived_from<WeightedLayer> L>
 class WeightNorm : public Layer {
  public:
   explicit WeightNorm(L layer)
       : weight_g{detail::lengths_of(layer.weight)},
-        weight_v{std::exchange(layer.weight, {})},
+        weight_v{detail::directions_of(std::exchange(layer.weight, {}))},
         layer_{std::move(layer)} {}
 
   /// The wrapped layer, which keeps its bias but has no weight.
@@ -55,7 +60,7 @@ class WeightNorm : public Layer {
 };
 
 /// `SpectralNorm{Conv2d{3, 8, 3}}` divides the weight by its largest singular value, whose estimate
-/// gets one step of power iteration on each call in training.
+/// gets one step of power iteration on each call in training. A weight of zeros stays as it is.
 template <std::derived_from<WeightedLayer> L>
 class SpectralNorm : public Layer {
  public:

@@ -20,6 +20,12 @@ Tensor root(const Tensor& total, double p) {
   return pow(clamp(total, std::numeric_limits<double>::min(), infinity), 1 / p);
 }
 
+// The largest magnitude along `axes`, as a constant above 0. In that unit no power overflows.
+Tensor unit_of(const Tensor& x, const Axes& axes) {
+  const Tensor largest = max(abs(stop_gradient(x)), axes, {.keepdim = true});
+  return clamp(largest, std::numeric_limits<double>::min(), infinity);
+}
+
 }  // namespace
 
 Tensor lp_normalize(const Tensor& x, const LpNormalizeOptions& options) {
@@ -31,9 +37,7 @@ Tensor lp_normalize(const Tensor& x, const LpNormalizeOptions& options) {
   }
   const Tensor wide = x.to(DType::f64);
   if (x.size() == 0) return x;
-  // In units of the largest element, so that no power overflows.
-  const Tensor largest = max(abs(stop_gradient(wide)), {options.axis}, {.keepdim = true});
-  const Tensor unit = clamp(largest, std::numeric_limits<double>::min(), infinity);
+  const Tensor unit = unit_of(wide, {options.axis});
   const Tensor powers = options.p == 2 ? square(wide / unit) : pow(abs(wide / unit), options.p);
   const Tensor length = unit * root(sum(powers, {options.axis}, {.keepdim = true}), options.p);
   return note_equivalent((wide / clamp(length, options.eps, infinity)).to(x.dtype()),
@@ -46,9 +50,12 @@ Tensor mean_variance_normalize(const Tensor& x, const MeanVarianceOptions& optio
   raw::reduced_shape("mean_variance_normalize", x.shape(), options.axes, true);
   if (!(options.eps >= 0))
     fail("mean_variance_normalize: eps must be 0 or more, not {}", options.eps);
+  if (x.size() == 0) return x;
   const Tensor wide = x.to(DType::f64);
   const Tensor centred = wide - mean(wide, options.axes, {.keepdim = true});
-  const Tensor deviation = root(mean(square(centred), options.axes, {.keepdim = true}), 2);
+  const Tensor unit = unit_of(centred, options.axes);
+  const Tensor deviation =
+      unit * root(mean(square(centred / unit), options.axes, {.keepdim = true}), 2);
   return note_equivalent((centred / (deviation + options.eps)).to(x.dtype()),
                          "mean_variance_normalize", {x},
                          {{"axes", options.axes}, {"eps", options.eps}});
