@@ -32,6 +32,25 @@ Tensor with_element(const Tensor& x, std::size_t place, double value) {
   return tensor(elements, x.shape()).to(x.dtype());
 }
 
+// The kernels with the least scratch, which takes other plans, and with y over x and dx over dy.
+Outputs run_in_place(const LrnCase& given) {
+  kernels::Lrn lrn = given.lrn;
+  lrn.shape = given.x.shape();
+  lrn.dtype = given.x.dtype();
+  const auto size = static_cast<std::size_t>(given.x.size());
+  Array y = given.x.value();
+  Array dx = given.dy.value();
+  const kernels::Output over_x{y.writable_data(), size, lrn.dtype};
+  const kernels::Output over_dy{dx.writable_data(), size, lrn.dtype};
+  const kernels::Input x{y.data(), size, lrn.dtype};
+  std::vector<std::byte> scratch(kernels::backward_scratch(lrn));
+  REQUIRE(kernels::backward(lrn, {x, {dx.data(), size, lrn.dtype}, over_dy}, scratch) ==
+          kernels::Status::ok);
+  scratch.resize(kernels::forward_scratch(lrn));
+  REQUIRE(kernels::forward(lrn, {x, over_x}, scratch) == kernels::Status::ok);
+  return {{"y", y}, {"dx", dx}};
+}
+
 const Shape usual{2, 4, 75};
 
 }  // namespace
@@ -162,6 +181,37 @@ TEST_CASE("LRN keeps a small channel after a large one", "[simd]") {
                       change_layout(x, Layout::nchw, layout),
                       change_layout(ones(x.shape()), Layout::nchw, layout)};
   CHECK(breach(given, run(given)) == "");
+}
+
+TEST_CASE("LRN keeps the contract at every magnitude, alone or mixed, on every plan", "[simd]") {
+  Dice dice{6};
+  for (int trial = 0; trial < 160; ++trial) {
+    const DType dtype = dice.pick({DType::f32, DType::f32, DType::bf16, DType::f16, DType::f64});
+    const bool within = dice.between(0, 4) == 0;
+    const Shape shape = trial % 40 == 0 ? Shape{1, 6, 2, 3000}
+                                        : Shape{2, dice.pick({3, 16, 37}), 2, dice.pick({1, 9})};
+    const auto draw = [&] {
+      const Index most = dtype == DType::f16 ? 4 : dtype == DType::f64 ? 200 : 30;
+      const auto exponent = [&] { return static_cast<double>(dice.between(-most, most)); };
+      const Tensor odd = Tensor{dice.generator.uniform(shape, 0, 1)} < dice.pick({0.0, 0.002, 0.5});
+      const Tensor sizes =
+          where(odd, std::pow(10, exponent()),
+                full(shape, std::pow(10, dice.flip() ? exponent() : 0), DType::f64));
+      return (dice.normal(shape) * sizes).to(dtype);
+    };
+    LrnCase given{{.layout = dice.pick({Layout::nchw, Layout::nhwc}),
+                   .size = within ? 3 : dice.pick({1, 2, 5}),
+                   .alpha = dice.pick({1e-4, 1.0, 0.0}),
+                   .beta = dice.pick({0.75, 0.75, 0.5, 2.0, -0.25}),
+                   .bias = dtype == DType::f16 ? 1 : dice.pick({1.0, 1.0, 1e-6, 0.0}),
+                   .region = within ? Region::within : Region::across}};
+    if (given.lrn.alpha == 0) given.lrn.bias = 2;
+    given.x = change_layout(draw(), Layout::nchw, given.lrn.layout);
+    given.dy = change_layout(draw(), Layout::nchw, given.lrn.layout);
+    CAPTURE(trial);
+    CHECK(breach(given, run(given)) == "");
+    CHECK(breach(given, run_in_place(given)) == "");
+  }
 }
 
 TEST_CASE("second derivatives stay accurate beside a large mean") {

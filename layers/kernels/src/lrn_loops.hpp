@@ -10,6 +10,10 @@ namespace tare::kernels {
 
 inline constexpr Index longest_period = 32;
 
+/// `direct` and `shared` are stored times this, so that what underflows in them is too small to
+/// show in dx.
+inline constexpr double term_scale = 0x1p60;
+
 /// A window as offsets in the scratch: `rows` × `count` of them.
 struct Taps {
   Index count;
@@ -34,23 +38,26 @@ struct LrnBlock {
   double scale;  ///< alpha, divided as the convention says
   double beta;
   double bias;
-  Index next;    ///< How far ahead in x the next block starts,
-  Index unread;  ///< and the next that is yet to be squared.
+  double most_squares;  ///< The largest Σ x² of a window,
+  double most_power;    ///< and the largest s^-beta, for which the work type is enough.
+  Index next;           ///< How far ahead in x the next block starts,
+  Index unread;         ///< and the next that is yet to be copied.
 };
 
-/// With s = bias + scale * Σ x²; a `window` points at the first tap of the first element.
+/// With s = bias + scale * Σ x²; a `window` points at the first tap of the first element. A loop
+/// returns false if a value may have left the range of the work type; its results are then void.
 struct LrnLoops {
-  void (*square)(const LrnBlock&, const void* x, void* squares);
+  void (*copy)(const LrnBlock&, const void* x, void* scratch);
 
   /// y = x * s^-beta
-  void (*normalize)(const LrnBlock&, const void* x, const void* window, void* y);
+  bool (*normalize)(const LrnBlock&, const void* x, const void* window, void* y);
 
   /// direct = dy * s^-beta, and shared = dy * y / s. dx is only prefetched.
-  void (*gradient_terms)(const LrnBlock&, const void* x, const void* dy, const void* window,
+  bool (*gradient_terms)(const LrnBlock&, const void* x, const void* dy, const void* window,
                          void* direct, void* shared, const void* dx);
 
   /// dx = direct - 2 * scale * beta * x * Σ shared, over the mirrored window
-  void (*input_gradient)(const LrnBlock&, const void* x, const void* direct, const void* window,
+  bool (*input_gradient)(const LrnBlock&, const void* x, const void* direct, const void* window,
                          void* dx);
 };
 

@@ -2,9 +2,11 @@
 // the windows of an item are laid out in scratch.
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "lib/isa.hpp"
 #include "lrn_loops.hpp"
+#include "lrn_wide.hpp"
 #include "resources.hpp"
 
 namespace tare::kernels {
@@ -36,6 +38,7 @@ struct LrnPlan {
   Index after = 0;
   Index plane = 0;  // elements in each of the scratch planes
   int threads = 1;
+  bool tries_loops = false;  // whether the settings leave the SIMD loops any range
 
   // If it `is_roomy`, it spends more scratch to gain speed.
   LrnPlan(const Lrn& lrn, int most_threads, bool is_roomy) {
@@ -52,6 +55,7 @@ struct LrnPlan {
     block.scale = lrn.alpha / divisor;
     block.beta = lrn.beta;
     block.bias = lrn.bias;
+    plan_range();
 
     if (lrn.region == Region::within) {
       plan_images(shape[last ? 1 : 2], shape[last ? 2 : 3], last ? channels : 1, lrn.size / 2);
@@ -74,6 +78,21 @@ struct LrnPlan {
     block.unread = is_ring ? (after + 1) * positions : block.next;
     threads =
         static_cast<int>(std::min<Index>(threads_for(shape.elements() * 2, most_threads), items));
+  }
+
+  // With s from 2^-reach to 2^reach, squares that underflow do not show in it, and exp(-beta log s)
+  // keeps the contract in f32. A bias in that range needs no watch on the powers.
+  void plan_range() {
+    const double steepness = std::abs(block.beta);
+    const double reach = steepness * 48 < 45 ? 48 : 45 / steepness;
+    const double most_s = std::exp2(reach);
+    const bool has_floor = block.bias * most_s >= 1;
+    tries_loops = block.scale >= 0x1p-60 && block.scale <= 0x1p40 && steepness <= 16 &&
+                  block.bias <= most_s && (has_floor || block.beta > 0);
+    if (!tries_loops) return;
+    block.most_squares = most_s / block.scale;
+    block.most_power =
+        has_floor ? std::numeric_limits<double>::infinity() : std::exp2(reach * block.beta);
   }
 
   void plan_ring(Index samples) {
@@ -153,10 +172,13 @@ class LrnPass {
     std::memset(scratch_, 0, plan.bytes_per_thread(dy != nullptr));
   }
 
-  void run(Index item) { plan_.is_ring ? run_ring(item) : run_padded(item); }
+  void run(Index item) {
+    has_wide_terms_ = !plan_.tries_loops;
+    plan_.is_ring ? run_ring(item) : run_padded(item);
+  }
 
  private:
-  enum Plane { squares, shared, direct };
+  enum Plane { inputs, shared, direct };
 
   void* at(Plane plane, Index offset) const {
     return advance(scratch_, plane * round_up(plan_.plane, widest_vector) + offset,
@@ -170,7 +192,44 @@ class LrnPass {
                 static_cast<std::size_t>(count) * size_of(work_dtype(x_.dtype)));
   }
 
-  void run_padded(Index item) const {
+  // Each step takes a block that starts at `start` in x and at `own` in the planes, and whose first
+  // tap is at `window`. Where the SIMD loop gives up, it is done again in a wider type.
+
+  template <class Step>
+  void redo(const LrnBlock& block, Index own, Index window, const Step& step) const {
+    const LrnPlanes planes{at(inputs, 0), at(shared, 0), at(direct, 0)};
+    with_floating(x_.dtype, [&]<class T>(T) { step(WideLrn<T>{block, planes, own, window}); });
+  }
+
+  void normalize(const LrnBlock& block, Index start, Index own, Index window) const {
+    if (plan_.tries_loops && loops_.normalize(block, x(start), at(inputs, window), result(start)))
+      return;
+    redo(block, own, window, [&](const auto& wide) { wide.normalize(result(start)); });
+  }
+
+  // The rest of the item stays with the wider type.
+  void widen_terms() {
+    if (std::exchange(has_wide_terms_, true)) return;
+    redo(plan_.block, 0, 0, [&](const auto& wide) { wide.adopt_terms(plan_.plane); });
+  }
+
+  void gradient_terms(const LrnBlock& block, Index start, Index own, Index window) {
+    if (!has_wide_terms_ && loops_.gradient_terms(block, x(start), dy(start), at(inputs, window),
+                                                  at(direct, own), at(shared, own), result(start)))
+      return;
+    widen_terms();
+    redo(block, own, window, [&](const auto& wide) { wide.gradient_terms(dy(start)); });
+  }
+
+  void input_gradient(const LrnBlock& block, Index start, Index own, Index window) {
+    if (!has_wide_terms_ &&
+        loops_.input_gradient(block, x(start), at(direct, own), at(shared, window), result(start)))
+      return;
+    widen_terms();
+    redo(block, own, window, [&](const auto& wide) { wide.input_gradient(result(start)); });
+  }
+
+  void run_padded(Index item) {
     LrnBlock block = plan_.block;
     const Index start = item * block.rows * block.length;
     const Index left = static_cast<Index>(x_.size) - start;
@@ -178,18 +237,15 @@ class LrnPass {
     block.rows = std::min(block.rows, left / block.length);
     block.taps.before = plan_.before;
     const Index first = plan_.margin();
-    loops_.square(block, x(start), at(squares, first));
-    if (dy_ == nullptr)
-      return loops_.normalize(block, x(start), at(squares, first - plan_.before), result(start));
-    loops_.gradient_terms(block, x(start), dy(start), at(squares, first - plan_.before),
-                          at(direct, first), at(shared, first), result(start));
+    loops_.copy(block, x(start), at(inputs, first));
+    if (dy_ == nullptr) return normalize(block, start, first, first - plan_.before);
+    gradient_terms(block, start, first, first - plan_.before);
     block.taps.before = plan_.after;
-    loops_.input_gradient(block, x(start), at(direct, first), at(shared, first - plan_.after),
-                          result(start));
+    input_gradient(block, start, first, first - plan_.after);
   }
 
   // The ring holds exactly one window, so every sum is over all of its rows.
-  void run_ring(Index item) const {
+  void run_ring(Index item) {
     LrnBlock block = plan_.block;
     const Index strips = divide_up(plan_.positions, block.length);
     const Index position = item % strips * block.length;
@@ -200,25 +256,22 @@ class LrnPass {
     const auto slot = [&](Index channel) { return channel % block.taps.count * block.pitch; };
 
     const bool backward = dy_ != nullptr;
-    clear(squares, 0, plan_.plane);
+    clear(inputs, 0, plan_.plane);
     if (backward) clear(shared, 0, plan_.plane);
     for (Index ahead = 0; ahead < plan_.channels + plan_.after + (backward ? plan_.before : 0);
          ++ahead) {
-      ahead < plan_.channels ? loops_.square(block, x(row(ahead)), at(squares, slot(ahead)))
-                             : clear(squares, slot(ahead), block.length);
+      ahead < plan_.channels ? loops_.copy(block, x(row(ahead)), at(inputs, slot(ahead)))
+                             : clear(inputs, slot(ahead), block.length);
       const Index i = ahead - plan_.after;  // its window is now complete
       if (i < 0) continue;
       if (!backward) {
-        loops_.normalize(block, x(row(i)), at(squares, 0), result(row(i)));
+        normalize(block, row(i), slot(i), 0);
         continue;
       }
-      i < plan_.channels
-          ? loops_.gradient_terms(block, x(row(i)), dy(row(i)), at(squares, 0), at(direct, slot(i)),
-                                  at(shared, slot(i)), result(row(i)))
-          : clear(shared, slot(i), block.length);
+      i < plan_.channels ? gradient_terms(block, row(i), slot(i), 0)
+                         : clear(shared, slot(i), block.length);
       const Index j = i - plan_.before;  // and so is the mirrored window of this one
-      if (j >= 0)
-        loops_.input_gradient(block, x(row(j)), at(direct, slot(j)), at(shared, 0), result(row(j)));
+      if (j >= 0) input_gradient(block, row(j), slot(j), 0);
     }
   }
 
@@ -228,6 +281,7 @@ class LrnPass {
   const void* dy_;
   void* result_;
   void* scratch_;
+  bool has_wide_terms_ = false;
 };
 
 std::size_t scratch_bytes(const Lrn& lrn, int threads, bool backward, bool is_roomy = false) {
