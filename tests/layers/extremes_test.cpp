@@ -24,8 +24,8 @@ Tensors with_gradients(const std::function<Tensor(In)>& function, In stored, DTy
   Tensors inputs;
   for (X x : stored) inputs.push_back(tape.watch(x.to(dtype)));
   const Tensor y = function(inputs);
-  Tensors all =
-      tape.gradient(y, inputs, (round(Dice{9}.normal(y.shape()) * 16) / 16).to(y.dtype()));
+  Tensors all = tape.gradient(
+      y, inputs, (round(Dice{9}.normal(y.shape()) * 1024) / 1024).to(DType::bf16).to(y.dtype()));
   all.push_back(y);
   return all;
 }

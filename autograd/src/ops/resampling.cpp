@@ -52,7 +52,10 @@ Tensor pad(const Tensor& x, const std::vector<Index>& amounts, const PadOptions&
     fail("pad: needs two amounts for each padded axis, but got {} for shape {}", amounts.size(),
          x.shape());
   }
-  Tensor y = x;
+  // The gradient of a corner is summed along each axis in turn, which 16 bits would round.
+  const bool widens =
+      options.mode != PadMode::constant && amounts.size() > 2 && size_of(x.dtype()) == 2;
+  Tensor y = widens ? x.to(DType::f32) : x;
   for (std::size_t i = 0; i < amounts.size(); i += 2) {
     const int axis = x.rank() - 1 - static_cast<int>(i / 2);
     const Index size = x.shape()[axis];
@@ -81,7 +84,7 @@ Tensor pad(const Tensor& x, const std::vector<Index>& amounts, const PadOptions&
                          {"mode", static_cast<Index>(options.mode)},
                          {"value", options.value}});
   }
-  return y;
+  return y.to(x.dtype());
 }
 
 Tensor resize(const Tensor& x, Size2d size, const ResizeOptions& options) {

@@ -65,7 +65,7 @@ V normal_exponent() {
 }
 
 template <class V>
-V exp(V x) {
+[[gnu::always_inline]] inline V exp(V x) {
   const V size = abs(x);
   return patched(simd::exp(x), (size > normal_exponent<V>()) && (size < by_type<V>(104, 746)), x,
                  ::expl);
@@ -78,18 +78,18 @@ V expm1(V x) {
 }
 
 template <class V>
-V log(V x) {
+[[gnu::always_inline]] inline V log(V x) {
   return patched(simd::log(x), (x > splat<V>(0)) && (x < by_type<V>(0x1p-126, 0x1p-1022)), x,
                  ::logl);
 }
 
 template <class V>
-V log1p(V x) {
+[[gnu::always_inline]] inline V log1p(V x) {
   return select(abs(x) < splat<V>(1e-20), x, simd::log1p(x));
 }
 
 template <class V>
-V erf(V x) {
+[[gnu::always_inline]] inline V erf(V x) {
   if constexpr (sizeof(Lane<V>) == 8) {
     return lanewise<V>([](double v) { return __builtin_erf(v); })(x);
   } else {
@@ -98,7 +98,7 @@ V erf(V x) {
 }
 
 template <class V>
-V softplus(V x) {
+[[gnu::always_inline]] inline V softplus(V x) {
   return positive_part(x) + full_range::log1p(full_range::exp(-abs(x)));
 }
 
@@ -108,13 +108,13 @@ V softplus(V x) {
 inline long double in_tail(long double x) { return x < -1000 ? -1000 : x; }
 
 template <class V>
-V sigmoid(V x) {
+[[gnu::always_inline]] inline V sigmoid(V x) {
   return patched(simd::sigmoid(x), (x < -normal_exponent<V>()) && (x > by_type<V>(-104, -746)), x,
                  ::expl);
 }
 
 template <class V>
-V silu(V x) {
+[[gnu::always_inline]] inline V silu(V x) {
   return patched(x * simd::sigmoid(x), x < -normal_exponent<V>(), x,
                  [](long double v) { return in_tail(v) * ::expl(v); });
 }
