@@ -103,32 +103,38 @@ bool with_window_sum(const Taps taps, const void* first_window, const Body& body
   });
 }
 
+// A power gives `gain` * s^-beta, in two stages.
+//
 // s^-3/4 from an estimate u of s^-1/4. With e = 1 - s u⁴, it is u³ (1 + 3/4 e + 21/32 e² + ...).
 struct ThreeQuarters {
   using V = Vec<float>;
+  static constexpr bool is_watched = false;  // it serves only a bias that keeps s away from 0
+  float gain;
 
   static V start(V s) {
     const V root = estimate_rsqrt(s);
     return root * estimate_rsqrt(root);
   }
 
-  static V finish(V s, V u) {
+  V finish(V s, V u) const {
     const V square = u * u;
     const V cube = square * u;
     const V minus_e = fma(s * square, square, V(-1.F));
-    return fma(cube * minus_e, fma(minus_e, V(21.F / 32), V(-0.75F)), cube);
+    return cube * fma(minus_e, fma(minus_e, V(21.F / 32 * gain), V(-0.75F * gain)), V(gain));
   }
 };
 
 template <class V>
 struct AnyPower {
+  static constexpr bool is_watched = true;
   V exponent;
+  Lane<V> gain;
 
   [[gnu::noinline]] V start(V s) const { return exponent * log(s); }
-  [[gnu::noinline]] V finish(V /*s*/, V logarithm) const { return exp(logarithm); }
+  [[gnu::noinline]] V finish(V /*s*/, V logarithm) const { return exp(logarithm) * V(gain); }
 };
 
-// Calls `body(offset in x, offset in the scratch, extent, s, s^-beta, a total)` for each vector.
+// Calls `body(offset in x, offset in the scratch, extent, s, its power, a total)` for each vector.
 // The chain from a window to its power is too long for the CPU to overlap with the next ones, so
 // several vectors go through each stage together.
 //
@@ -160,7 +166,7 @@ template <class W, class WindowSum, class Power, class Body>
       for (Index k = 0; k < count; ++k) powers[k] = power.start(s[k]);
       for (Index k = 0; k < count; ++k) powers[k] = power.finish(s[k], powers[k]);
       for (Index k = 0; k < count; ++k) {
-        all_powers = all_powers + powers[k];
+        if constexpr (Power::is_watched) all_powers = all_powers + powers[k];
         body(i + k * lanes<W>, j + k * lanes<W>, extent, s[k], powers[k], all_results);
       }
     };
@@ -171,17 +177,19 @@ template <class W, class WindowSum, class Power, class Body>
       run(std::integral_constant<Index, 1>{}, done + i, extent);
     });
   }
-  return is_within(all_squares, block.most_squares) && is_within(all_powers, block.most_power) &&
-         is_finite(all_results);
+  return is_within(all_squares, block.most_squares) &&
+         is_within(all_powers, block.most_power * power.gain) && is_finite(all_results);
 }
 
 template <class W, class Body>
-bool for_each_power(const LrnBlock& block, const void* window, const Body& body) {
+bool with_powers(const LrnBlock& block, const void* window, W gain, const Body& body) {
   return with_window_sum<W, Squares>(block.taps, window, [&](auto window_sum) {
     if constexpr (std::is_same_v<W, float>) {
-      if (block.beta == 0.75) return for_each_power<W>(block, window_sum, ThreeQuarters{}, body);
+      if (block.beta == 0.75 && block.most_power == __builtin_inf())
+        return for_each_power<W>(block, window_sum, ThreeQuarters{gain}, body);
     }
-    return for_each_power<W>(block, window_sum, AnyPower<Vec<W>>{splat<Vec<W>>(-block.beta)}, body);
+    return for_each_power<W>(block, window_sum, AnyPower<Vec<W>>{splat<Vec<W>>(-block.beta), gain},
+                             body);
   });
 }
 
@@ -199,13 +207,13 @@ bool for_each_power(const LrnBlock& block, const void* window, const Body& body)
   return with_floating(block.dtype, [&]<class T>(T) {
     const T* const x = static_cast<const T*>(input);
     T* const y = static_cast<T*>(output);
-    return for_each_power<Work<T>>(block, window,
-                                   [=, next = block.next, unread = block.unread](
-                                       Index i, Index, auto extent, auto, auto power, auto&) {
-                                     prefetch(x, i + unread);
-                                     prefetch(y, i + next);
-                                     store(y + i, load(x + i, extent) * power, extent);
-                                   });
+    return with_powers<Work<T>>(block, window, 1,
+                                [=, next = block.next, unread = block.unread](
+                                    Index i, Index, auto extent, auto, auto power, auto&) {
+                                  prefetch(x, i + unread);
+                                  prefetch(y, i + next);
+                                  store(y + i, load(x + i, extent) * power, extent);
+                                });
   });
 }
 
@@ -216,20 +224,19 @@ bool for_each_power(const LrnBlock& block, const void* window, const Body& body)
     using W = Work<T>;
     const T* const x = static_cast<const T*>(input);
     const T* const dy = static_cast<const T*>(gradient);
-    return for_each_power<W>(block, window,
-                             [=, next = block.next, unread = block.unread](
-                                 Index i, Index j, auto extent, auto s, auto power, auto& total) {
-                               prefetch(x, i + unread);
-                               prefetch(dy, i + next);
-                               prefetch(static_cast<const T*>(dx), i);
+    return with_powers<W>(block, window, kernels::term_scale,
+                          [=, next = block.next, unread = block.unread](
+                              Index i, Index j, auto extent, auto s, auto power, auto& total) {
+                            prefetch(x, i + unread);
+                            prefetch(dy, i + next);
+                            prefetch(static_cast<const T*>(dx), i);
 
-                               const Vec<W> scaled = load(dy + i, extent) *
-                                                     splat<Vec<W>>(kernels::term_scale) * power;
-                               const Vec<W> term = scaled / s * load(x + i, extent);
-                               store(static_cast<W*>(direct) + j, scaled, extent);
-                               store(static_cast<W*>(shared) + j, term, extent);
-                               total = total + term;
-                             });
+                            const Vec<W> scaled = load(dy + i, extent) * power;
+                            const Vec<W> term = scaled / s * load(x + i, extent);
+                            store(static_cast<W*>(direct) + j, scaled, extent);
+                            store(static_cast<W*>(shared) + j, term, extent);
+                            total = total + term;
+                          });
   });
 }
 
