@@ -83,6 +83,13 @@ TEST_CASE("magnitudes from 1e-30 to 1e30, and up to f16's largest", "[simd]") {
   check_contract(clamp(Dice{3}.normal(usual) * 4e4, -65504, 65504).to(DType::f16));
 }
 
+TEST_CASE("f32's largest values are normalized, and a variance beyond f64 is refused") {
+  const Tensor x = tensor({-3e38F, 3e38F, 3e38F, 3e38F, 3e38F});
+  CHECK(distance(layer_norm(x), tensor({-2.0, 0.5, 0.5, 0.5, 0.5})) < 1e-6);
+  CHECK_REFUSED(rms_norm(tensor({1e200, 2e200})), "rms_norm:", "overflows", "2e+200");
+  CHECK_REFUSED(layer_norm(tensor({-1e200, 1e200})), "layer_norm:", "overflows");
+}
+
 TEST_CASE("bf16's short sums in f32 hold where x and dy are both huge or both tiny", "[simd]") {
   for (const double size : {1e-30, 1e-22, 1e19, 1e30}) {
     CAPTURE(size);

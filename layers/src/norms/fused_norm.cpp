@@ -2,6 +2,8 @@
 // definition in ordinary ops.
 #include "fused_norm.hpp"
 
+#include <algorithm>
+#include <limits>
 #include <tare/arithmetic.hpp>
 #include <tare/logic.hpp>
 #include <tare/reductions.hpp>
@@ -9,6 +11,7 @@
 
 #include "launch.hpp"
 #include "layers/names.hpp"
+#include "lib/raw.hpp"
 
 namespace tare {
 namespace {
@@ -97,14 +100,28 @@ Tensor definition(const FusedNorm& call, const Tensor& input, const Tensor& gamm
       .to(input.dtype());
 }
 
-}  // namespace
+// Whether x is finite, but so large that x - mean may have overflowed f32, or its square f64.
+bool left_the_range(const Array& x, const Array& variance) {
+  const double limit = x.dtype() == DType::f64 ? std::numeric_limits<double>::max() : 1e62;
+  return !std::ranges::all_of(span_of(variance), [=](double v) { return v <= limit; }) &&
+         raw::all_finite(x);
+}
 
-Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
-                       const Tensor& beta, Attributes attributes) {
-  if (call.norm.kind != NormKind::scale_shift) attributes.push_back({"eps", call.norm.eps});
-  append_attributes(attributes, call.norm.activation);
-  if (call.reducer) return record_synchronized_norm(call, x, gamma, beta, std::move(attributes));
+Normalized record_fused(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
+                        const Tensor& beta, Attributes attributes) {
   Normalized result = forward_kernel(call, x.value(), gamma.value(), beta.value());
+  if (left_the_range(x.value(), result.variance)) {
+    if (x.dtype() == DType::f64) {
+      fail("{}: the variance of x overflows f64 (input {}, largest magnitude {}); scale x down",
+           call.op, x.shape(), max(abs(stop_gradient(x))).item());
+    }
+    FusedNorm wide = call;
+    wide.norm.dtype = DType::f64;
+    const auto widened = [](const Tensor& t) { return t.defined() ? t.to(DType::f64) : t; };
+    result = record_fused(wide, widened(x), widened(gamma), widened(beta), std::move(attributes));
+    result.y = result.y.to(x.dtype());
+    return result;
+  }
   result.y = record(
       call.op, result.y.value(), {x, gamma, beta},
       [call, mean = result.mean, rstd = result.rstd](const Backward& b) {
@@ -114,6 +131,16 @@ Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gam
        .saves = Saves::inputs,
        .definition = [call](const Tensors& in) { return definition(call, in[0], in[1], in[2]); }});
   return result;
+}
+
+}  // namespace
+
+Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
+                       const Tensor& beta, Attributes attributes) {
+  if (call.norm.kind != NormKind::scale_shift) attributes.push_back({"eps", call.norm.eps});
+  append_attributes(attributes, call.norm.activation);
+  if (call.reducer) return record_synchronized_norm(call, x, gamma, beta, std::move(attributes));
+  return record_fused(call, x, gamma, beta, std::move(attributes));
 }
 
 Tensor activate(const Tensor& z, const Activation& activation) {

@@ -6,6 +6,7 @@
 #include <tare/indexing.hpp>
 #include <tare/linear_ops.hpp>
 #include <tare/logic.hpp>
+#include <tare/mixed_precision.hpp>
 #include <tare/reductions.hpp>
 #include <tare/shaping.hpp>
 
@@ -77,10 +78,11 @@ Tensor repeated_for(const Tensor& x, Index heads) {
 }
 
 Tensor attention(const Call& call) {
-  Tensor query = in_heads(call, 0, "q_num_heads");
+  const auto wide = [](const Tensor& x) { return size_of(x.dtype()) == 2 ? x.to(DType::f32) : x; };
+  Tensor query = wide(in_heads(call, 0, "q_num_heads"));
   const Shape shape = query.shape();
-  const Tensor key = repeated_for(in_heads(call, 1, "kv_num_heads"), shape[1]);
-  const Tensor value = repeated_for(in_heads(call, 2, "kv_num_heads"), shape[1]);
+  const Tensor key = repeated_for(wide(in_heads(call, 1, "kv_num_heads")), shape[1]);
+  const Tensor value = repeated_for(wide(in_heads(call, 2, "kv_num_heads")), shape[1]);
   require_product_fits(shape, key.shape(), shape[2], key.shape()[2]);
   require_product_fits(shape, value.shape(), shape[2], value.shape()[3]);
   const double usual_scale = 1 / std::sqrt(static_cast<double>(shape[3]));
@@ -92,17 +94,21 @@ Tensor attention(const Call& call) {
   if (mask.defined() && mask.rank() > 0 && mask.shape()[-1] != key.shape()[2])
     fail("the mask {} does not span the keys {}", mask.shape(), key.shape());
   if (mask.defined() && is_floating(mask.dtype())) {
+    const MixedPrecision full_precision{DType::f32};
     Tensor scores = matmul(query * scale, key, {.transpose_b = true});
     checked_broadcast(scores.shape(), mask.shape());
-    scores += mask;
+    scores += wide(mask);
     if (causal)
       scores = where(arange(key.shape()[2]) <= unsqueeze(arange(shape[2]), 1), scores, -INFINITY);
     const Tensor blind = max(scores, -1, {.keepdim = true}) == -INFINITY;
     y = matmul(where(blind, 0, softmax(where(blind, 0, scores))), value);
   } else {
     if (scale != usual_scale) query *= scale / usual_scale;
-    y = scaled_dot_product_attention(query, key, value, {.causal = causal, .mask = mask});
+    AttentionOptions options{.causal = causal, .mask = mask};
+    if (causal) options.alignment = CausalAlignment::upper_left;
+    y = scaled_dot_product_attention(query, key, value, options);
   }
+  if (size_of(call[0].dtype()) == 2) y = y.to(call[0].dtype());
   if (call[0].rank() == 4) return y;
   return transpose(y, 1, 2).reshape({shape[0], shape[2], shape[1] * y.shape()[3]});
 }

@@ -138,12 +138,18 @@ void add_layer_ops(std::vector<Op>& ops) {
   masked.push_back({"mask", {3, 4}, Fill::mask});
   ops.push_back({"scaled_dot_product_attention",
                  {{"x"}, {"key"}, {"value"}, {"mask", Role::optional_constant}},
-                 {{"causal", "false"}},
+                 {{"causal", "false"}, {"alignment"}},
                  [](In in, Set s) {
-                   return result(scaled_dot_product_attention(in("x"), in("key"), in("value"),
-                                                              {s.flag("causal"), in("mask")}));
+                   constexpr std::string_view alignments[] = {"upper_left", "lower_right"};
+                   AttentionOptions options{s.flag("causal"), in("mask")};
+                   if (s.has("alignment"))
+                     options.alignment = s.choice<CausalAlignment>("alignment", alignments);
+                   return result(
+                       scaled_dot_product_attention(in("x"), in("key"), in("value"), options));
                  },
-                 {{sequences}, {masked, {"causal=true"}}}});
+                 {{sequences},
+                  {masked, {"causal=true", "alignment=upper_left"}},
+                  {sequences, {"causal=true", "alignment=lower_right"}}}});
 }
 
 Reduction reduction_of(Set s) {
