@@ -70,3 +70,17 @@ TEST_CASE("a strided 1 x 1 convolution of few channels agrees with f64", "[onedn
       check_against_f64(dice, {6, channels, 48, 48}, {12, channels, 1, 1}, {layout, 2});
   }
 }
+
+TEST_CASE("a 16-bit convolution adds its bias before it rounds", "[onednn]") {
+  const DType dtype = GENERATE(DType::bf16, DType::f16);
+  const Layout layout = GENERATE(Layout::nchw, Layout::nhwc);
+  // Each product is 64 * 128 + 1, which 16 bits cannot hold.
+  const Tensor weight = concat({full({65, 64}, 128), ones({65, 1})}, 1).to(dtype);
+  const Tensor x = ones({2, 65, 65, 65}, dtype);
+  const Tensor bias = full({65}, -8192, dtype);
+  const Tensor one = ones(x.shape());
+  CHECK(distance(conv2d(x, weight.reshape({65, 65, 1, 1}), bias, {layout}), one) == 0);
+  CHECK(
+      distance(conv_transpose2d(x, transpose(weight, 0, 1).reshape({65, 65, 1, 1}), bias, {layout}),
+               one) == 0);
+}

@@ -136,6 +136,8 @@ TEST_CASE("NaN in one share spoils that channel alone", "[.][ranks]") {
   const Tensor x = where(counting({4, 2}) == 0, NAN, counting({4, 2}));
   BatchNorm norm{2};
   norm(Cut{1}.share_of(x));
+  CHECK(values(norm.running_mean()) == Values{0, 0});  // on every rank, the layer skips the batch
+  batch_norm(Cut{1}.share_of(x), {}, {}, norm.options());
   CHECK(std::isnan(values(norm.running_mean())[0]));
   CHECK(values(norm.running_mean())[1] == Approx(0.1 * 4));
 }

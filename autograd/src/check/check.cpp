@@ -316,6 +316,7 @@ GradientCheck check_request(const CheckRequest& request, const CheckOptions& opt
   if (options.order < 1 || options.order > 3)
     fail("check_gradients: order {} is not 1, 2 or 3", options.order);
   const NoRecord pause;
+  const Rewind rewind;  // so that every trial draws the same, whatever other threads draw
   GradientCheck check =
       check_each_order(runnable_subject(request, std::nullopt), request.is_plain_kernel, options);
   if (check.verdict == Verdict::fail || request.parameters.empty()) return check;

@@ -26,26 +26,34 @@ RecordOptions options_of(const Convolution& conv) {
 
 Tensor input_gradient(const Convolution& conv, const Tensor& dy, const Tensor& weight);
 Tensor weight_gradient(const Convolution& conv, const Tensor& x, const Tensor& dy);
+Tensor convolve(const Convolution& conv, const Tensor& x, const Tensor& weight);
 
-Tensor convolve(const Convolution& conv, const Tensor& x, const Tensor& weight) {
+Tensor record_output(const Convolution& conv, Array y, const Tensor& x, const Tensor& weight) {
   const auto rule = [conv](const Backward& b) {
     return wanted(
         b, [&] { return input_gradient(conv, b.dy(), b.input(1)); },
         [&] { return weight_gradient(conv, b.input(0), b.dy()); });
   };
-  return record("conv2d", raw::conv2d(conv, x.value(), weight.value()), {x, weight}, rule,
-                options_of(conv));
+  return record("conv2d", std::move(y), {x, weight}, rule, options_of(conv));
 }
 
-Tensor input_gradient(const Convolution& conv, const Tensor& dy, const Tensor& weight) {
+Tensor record_input_gradient(const Convolution& conv, Array dx, const Tensor& dy,
+                             const Tensor& weight) {
   const auto rule = [conv](const Backward& b) {
     return wanted(
         b, [&] { return convolve(conv, b.dy(), b.input(1)); },
         [&] { return weight_gradient(conv, b.dy(), b.input(0)); });
   };
-  return record("conv2d_backward_input",
-                raw::conv2d_input_gradient(conv, dy.value(), weight.value()), {dy, weight}, rule,
-                options_of(conv));
+  return record("conv2d_backward_input", std::move(dx), {dy, weight}, rule, options_of(conv));
+}
+
+Tensor convolve(const Convolution& conv, const Tensor& x, const Tensor& weight) {
+  return record_output(conv, raw::conv2d(conv, x.value(), weight.value()), x, weight);
+}
+
+Tensor input_gradient(const Convolution& conv, const Tensor& dy, const Tensor& weight) {
+  return record_input_gradient(conv, raw::conv2d_input_gradient(conv, dy.value(), weight.value()),
+                               dy, weight);
 }
 
 Tensor weight_gradient(const Convolution& conv, const Tensor& x, const Tensor& dy) {
@@ -66,20 +74,28 @@ void check_inputs(std::string_view op, const Tensor& x, const Tensor& weight, in
     fail("{}: input {} and weight {} must have {} axes", op, x.shape(), weight.shape(), rank);
 }
 
-// `product(conv, x, weight)`, plus the bias. f16 has no kernels of its own, so it may as well stay
-// in f32 until the bias is in, which can bring a sum back into range.
-Tensor with_bias(std::string_view op, decltype(&convolve) product, const Convolution& conv,
-                 const Tensor& x, const Tensor& weight, const Tensor& bias, Index channels) {
-  if (!bias.defined()) return product(conv, x, weight);
-  if (bias.shape() != Shape{channels} || bias.dtype() != x.dtype()) {
+// The product plus the bias. In 16 bits the bias is added before the product is rounded.
+Tensor with_bias(std::string_view op, decltype(&raw::conv2d) multiply,
+                 decltype(&record_output) record_product, const Convolution& conv, const Tensor& x,
+                 const Tensor& weight, const Tensor& bias, Index channels) {
+  if (bias.defined() && (bias.shape() != Shape{channels} || bias.dtype() != x.dtype())) {
     fail("{}: the bias is {}, but must be {} [{}]", op, describe(bias.value()), x.dtype(),
          channels);
   }
-  const auto biased = [&](const Tensor& images, const Tensor& filters, const Tensor& offsets) {
-    const Tensor y = product(conv, images, filters);
-    return y + (conv.layout == Layout::nchw ? offsets.reshape({channels, 1, 1}) : offsets);
+  Convolution unrounded = conv;
+  unrounded.keeps_f32 = bias.defined() && size_of(x.dtype()) == 2;
+  const Array product = multiply(unrounded, x.value(), weight.value());
+  Tensor y = record_product(conv, product.to(x.dtype()), x, weight);
+  if (!bias.defined()) return y;
+  const Tensor offsets = conv.layout == Layout::nchw ? bias.reshape({channels, 1, 1}) : bias;
+  if (!unrounded.keeps_f32) return y + offsets;
+
+  const auto rule = [](const Backward& b) {
+    return wanted(
+        b, [&] { return b.dy(); }, [&] { return sum_to(b.dy(), b.input_shape(1)); });
   };
-  return x.dtype() == DType::f16 ? in_work_dtype(biased, x, weight, bias) : biased(x, weight, bias);
+  const Array sum = raw::binary(op, raw::Binary::add, product, offsets.value().to(DType::f32));
+  return record("add", sum.to(x.dtype()), {y, offsets}, rule, {.saves = Saves::nothing});
 }
 
 Tensor convolution(std::string_view op, const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -89,7 +105,7 @@ Tensor convolution(std::string_view op, const Tensor& x, const Tensor& weight, c
       op, x.shape(), weight.shape(), options.layout,
       {.stride = options.stride, .padding = options.padding, .dilation = options.dilation},
       options.groups);
-  return with_bias(op, convolve, conv, x, weight, bias, conv.filters);
+  return with_bias(op, raw::conv2d, record_output, conv, x, weight, bias, conv.filters);
 }
 
 // It is the input gradient of the convolution that would take its result back to x.
@@ -124,7 +140,8 @@ Tensor transposed(std::string_view op, const Tensor& x, const Tensor& weight, co
   require_valid(op, shape);
   const Convolution conv =
       raw::plan_convolution(op, shape, w, options.layout, window, options.groups);
-  return with_bias(op, input_gradient, conv, x, weight, bias, conv.channels);
+  return with_bias(op, raw::conv2d_input_gradient, record_input_gradient, conv, x, weight, bias,
+                   conv.channels);
 }
 
 // Runs a 2-D op on sequences, as images of height 1.

@@ -107,8 +107,9 @@ using StateDict = std::map<std::string, Array>;
 StateDict state_dict(const Module& module);
 void load_state_dict(Module& module, const StateDict& state);
 
-/// Checks the gradients of a floating x, and of every trainable parameter under its path. Throws if
-/// `forward` reads a trainable parameter that `visit` leaves out; so does the next, of a Layer.
+/// Checks the gradients of a floating x, and of every trainable parameter under its path, at the
+/// present values and at moved ones. Throws if `forward` reads a trainable parameter that `visit`
+/// leaves out; so does the next, of a Layer.
 GradientCheck check_gradients(const Layer& layer, const Tensor& x,
                               const CheckOptions& options = {});
 

@@ -42,6 +42,7 @@ Sliding slide(std::string_view op, const Shape& x, Layout layout, const Window& 
 struct Convolution : Sliding {
   Index filters = 0;
   Index groups = 1;
+  bool keeps_f32 = false;  ///< The result of 16-bit operands is left in f32.
 
   Shape weight_shape() const {
     return {filters, channels / groups, window.kernel.height, window.kernel.width};

@@ -44,10 +44,10 @@ std::pair<Backend, DType> choose(const Convolution& conv, ConvPass pass, DType d
 }
 
 Array convolve(const Convolution& conv, ConvPass pass, const Array& first, const Array& second) {
-  const DType dtype = first.dtype();
+  const DType dtype = result_dtype(conv, first.dtype());
   if (first.size() == 0 || second.size() == 0)
     return Array::full(result_shape(conv, pass), 0, dtype);
-  const auto [backend, work] = choose(conv, pass, dtype);
+  const auto [backend, work] = choose(conv, pass, first.dtype());
   return backend(conv, pass, first.to(work), second.to(work)).to(dtype);
 }
 

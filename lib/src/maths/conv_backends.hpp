@@ -18,6 +18,10 @@ inline Shape result_shape(const Convolution& conv, ConvPass pass) {
   return pass == ConvPass::input_gradient ? conv.input_shape() : conv.weight_shape();
 }
 
+inline DType result_dtype(const Convolution& conv, DType operands) {
+  return conv.keeps_f32 ? DType::f32 : operands;
+}
+
 /// For f32 and f64.
 Array convolve_by_im2col(const Convolution& conv, ConvPass pass, const Array& first,
                          const Array& second);
@@ -39,7 +43,7 @@ Array sum_of_shares(const Shape& shape, Index count, Index cost,
 bool suits_onednn(const Convolution& conv, ConvPass pass);
 bool onednn_has_bf16_instructions();
 
-/// For f32, and for bf16 on a CPU with instructions for it.
+/// For f32, and for bf16 on a CPU with instructions for it. The result may be f32 either way.
 Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first,
                          const Array& second);
 

@@ -72,9 +72,9 @@ class Planner {
     const auto pair = [](Size2d size, Index less = 0) {
       return memory::dims{size.height - less, size.width - less};
     };
-    const auto describe = [&](const memory::dims& dims, Tag tag) {
-      return memory::desc{
-          dims, dtype == DType::bf16 ? memory::data_type::bf16 : memory::data_type::f32, tag};
+    const auto describe = [&](const memory::dims& dims, Tag tag, bool is_result) {
+      const bool is_bf16 = (is_result ? result_dtype(conv, dtype) : dtype) == DType::bf16;
+      return memory::desc{dims, is_bf16 ? memory::data_type::bf16 : memory::data_type::f32, tag};
     };
     const memory::dims x{conv.batch, conv.channels, conv.input.height, conv.input.width};
     const memory::dims y{conv.batch, conv.filters, conv.output.height, conv.output.width};
@@ -83,19 +83,23 @@ class Planner {
     if (conv.groups > 1) w.insert(w.begin(), conv.groups);
 
     const Tag image = conv.layout == Layout::nchw ? Tag::nchw : Tag::nhwc;
-    const memory::desc plain_x = describe(x, image);
-    const memory::desc plain_y = describe(y, image);
-    const memory::desc plain_w = describe(w, conv.groups > 1 ? Tag::goihw : Tag::oihw);
+    const memory::desc plain_x = describe(x, image, pass == ConvPass::input_gradient);
+    const memory::desc plain_y = describe(y, image, pass == ConvPass::output);
+    const memory::desc plain_w =
+        describe(w, conv.groups > 1 ? Tag::goihw : Tag::oihw, pass == ConvPass::weight_gradient);
     // Its fast kernels read NHWC as it is; NCHW is better reordered into a format of its choice.
     const Tag wanted = image == Tag::nhwc ? image : Tag::any;
-    const auto complete = [&](const auto& maker, auto... kind) {
-      return maker(kind..., dnnl::algorithm::convolution_direct, describe(x, wanted),
-                   describe(w, Tag::any), describe(y, wanted), pair(window.stride),
+    const auto complete = [&](ConvPass of, const auto& maker, auto... kind) {
+      return maker(kind..., dnnl::algorithm::convolution_direct,
+                   describe(x, wanted, of == ConvPass::input_gradient),
+                   describe(w, Tag::any, of == ConvPass::weight_gradient),
+                   describe(y, wanted, of == ConvPass::output), pair(window.stride),
                    pair(window.dilation, 1), pair(window.padding), pair(window.padding));
     };
 
-    const auto forward = complete(descriptor_maker<dnnl::convolution_forward>(engine_),
-                                  dnnl::prop_kind::forward_training);
+    const auto forward =
+        complete(ConvPass::output, descriptor_maker<dnnl::convolution_forward>(engine_),
+                 dnnl::prop_kind::forward_training);
     if (pass == ConvPass::output) {
       return {conv,
               pass,
@@ -108,7 +112,7 @@ class Planner {
     }
     if (pass == ConvPass::input_gradient) {
       const auto data =
-          complete(descriptor_maker<dnnl::convolution_backward_data>(engine_, forward));
+          complete(pass, descriptor_maker<dnnl::convolution_backward_data>(engine_, forward));
       return {conv,
               pass,
               dtype,
@@ -119,7 +123,7 @@ class Planner {
                port(DNNL_ARG_DIFF_SRC, plain_x, data.diff_src_desc(), true)}};
     }
     const auto weights =
-        complete(descriptor_maker<dnnl::convolution_backward_weights>(engine_, forward));
+        complete(pass, descriptor_maker<dnnl::convolution_backward_weights>(engine_, forward));
     return {conv,
             pass,
             dtype,
@@ -177,11 +181,10 @@ bool onednn_has_bf16_instructions() {
 
 Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first,
                          const Array& second) {
-  Array result = Array::uninitialized(result_shape(conv, pass), first.dtype());
+  Array result = Array::uninitialized(result_shape(conv, pass), result_dtype(conv, first.dtype()));
   if (!may_call_onednn()) {
     result = {};
-    return convolve_by_im2col(conv, pass, first.to(DType::f32), second.to(DType::f32))
-        .to(first.dtype());
+    return convolve_by_im2col(conv, pass, first.to(DType::f32), second.to(DType::f32));
   }
   try {
     const Team team;
@@ -190,8 +193,7 @@ Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& fi
             {first.data(), second.data(), result.writable_data()});
   } catch (const dnnl::error& error) {
     if (error.status == dnnl_unimplemented && first.dtype() == DType::bf16)
-      return convolve_by_onednn(conv, pass, first.to(DType::f32), second.to(DType::f32))
-          .to(DType::bf16);
+      return convolve_by_onednn(conv, pass, first.to(DType::f32), second.to(DType::f32));
     fail("conv2d: oneDNN {} (input {}, weight {}, layout {})", error.what(), conv.input_shape(),
          conv.weight_shape(), conv.layout);
   }

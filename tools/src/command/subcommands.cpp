@@ -22,7 +22,7 @@ void add_settings(CLI::App& app, std::vector<std::string>& words) {
 void add_shape(CLI::App& app, std::optional<Shape>& shape) {
   app.add_option_function<std::string>(
       "--shape", [&shape](const std::string& text) { shape = parse_shape("--shape", text); },
-      "Of a norm's x, such as 2,6,4,4");
+      "Of x, such as 2,6,4,4");
 }
 
 void add_compare_flags(CLI::App& app, Compare& flags) {
