@@ -68,6 +68,31 @@ TEST_CASE("every op's f32 first and second derivatives match its f64 ones", "[si
   }
 }
 
+TEST_CASE("no op's rule is taken for a raw one, in a third derivative") {
+  for (const Op& op : catalogue()) {
+    for (const Sample& sample : op.samples) {
+      CAPTURE(op.name, sample.settings);
+      for (const DType dtype : {DType::f32, DType::bf16}) {
+        Named inputs = sample.draw(dtype);
+        const std::string name = op.differentiable(inputs)[0];
+        TensorFunction function = [&](const Tensor& x) {
+          Named given = inputs;
+          given[name] = x;
+          return op.call(given, op.settings(sample.settings))("y");
+        };
+        for (int order = 0; order < 3; ++order) {
+          function = [lower = function](const Tensor& x) {
+            Tape tape;
+            const Tensor watched = tape.watch(x);
+            return tape.gradient(sum(square(lower(watched))), watched, {.allow_unused = true});
+          };
+        }
+        CHECK(function(inputs[name]).shape() == inputs[name].shape());
+      }
+    }
+  }
+}
+
 // The catalogue's samples are small enough for Eigen; these reach oneDNN where there is one.
 TEST_CASE("large products' f32 first and second derivatives match their f64 ones") {
   const auto weighted = [](const Shape& x, const Shape& weight, std::vector<std::string> settings) {

@@ -42,7 +42,7 @@ Tensor extreme(std::string_view op, Reduction function, const Tensor& x, const A
     return extreme(op, function, exactly_as_f64(op, x, Reduction::max), axes, options)
         .to(x.dtype());
   const auto dx = [axes](const Backward& b, const Tensor& dy) {
-    const Tensor won = is_extreme(b.input(0), b.output().value().reshape(dy.shape()));
+    const Tensor won = is_extreme(b.input(0), b.output().reshape(dy.shape()));
     const auto shared = [&](const Tensor& wide) {
       return wide / sum(won, axes, {.keepdim = true}).to(wide.dtype());
     };
