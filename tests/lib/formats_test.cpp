@@ -39,6 +39,23 @@ TEST_CASE("safetensors keep every dtype, shape, name and note") {
   }
 }
 
+TEST_CASE("a safetensors file's integers of every width become i64") {
+  const Folder folder;
+  const auto read = [&](const std::string& dtype, const std::string& data) {
+    const std::string header = R"({"x":{"dtype":")" + dtype +
+                               R"(","shape":[2],"data_offsets":[0,)" + std::to_string(data.size()) +
+                               "]}}";
+    const Array x = read_safetensors(folder.write("f", with_header(header, 0) + data)).arrays["x"];
+    CHECK(x.dtype() == DType::i64);
+    return values(x);
+  };
+  CHECK(read("I8", "\xfe\x07") == Values{-2, 7});
+  CHECK(read("I16", "\xfe\xff\x01\x02") == Values{-2, 513});
+  CHECK(read("U16", "\xfe\xff\x01\x02") == Values{65534, 513});
+  CHECK(read("I32", "\xfe\xff\xff\xff\x01\x01\x01\x01") == Values{-2, 0x01010101});
+  CHECK_REFUSED(read("U64", std::string(16, '\xff')), "'x'", "too large");
+}
+
 TEST_CASE("a safetensors file cut off anywhere is refused") {
   const Folder folder;
   write_safetensors({{{"x", counting({4}).value()}}}, folder / "whole");
@@ -56,7 +73,7 @@ TEST_CASE("a foreign or inconsistent safetensors file is refused with the cause"
   };
   CHECK(values(read(R"({"dtype":"BOOL","shape":[2],"data_offsets":[0,2]})", 2).arrays["x"]) ==
         Values{1, 1});
-  CHECK_REFUSED(read(R"({"dtype":"I32","shape":[1],"data_offsets":[0,4]})", 4), "'x'", "I32");
+  CHECK_REFUSED(read(R"({"dtype":"C64","shape":[1],"data_offsets":[0,8]})", 8), "'x'", "C64");
   CHECK_REFUSED(read(R"({"dtype":"F32","shape":[2],"data_offsets":[0,4]})", 4), "8 bytes");
   CHECK_REFUSED(read(R"({"dtype":"F32","shape":[-1],"data_offsets":[0,4]})", 4), "shape");
   CHECK_REFUSED(read(R"({"dtype":"F32","shape":[1],"data_offsets":[4,8]})", 8), "starts at byte 4");

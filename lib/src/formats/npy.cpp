@@ -5,6 +5,7 @@
 #include <limits>
 #include <tare/formats.hpp>
 
+#include "integers.hpp"
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
 #include "lib/raw.hpp"
@@ -77,20 +78,6 @@ Stored type_in(const std::string& name, std::string_view header) {
           own != std::end(codes) ? static_cast<DType>(own - codes) : DType::i64};
 }
 
-// From the back, so that widening in place overwrites only what has been read.
-void widen_integers(const std::string& name, std::byte* bytes, Index count, const Stored& type) {
-  const int spare_bits = 64 - 8 * static_cast<int>(type.width);
-  for (Index i = count - 1; i >= 0; --i) {
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, bytes + i * type.width, type.width);
-    const Index value = type.kind == 'i' ? static_cast<Index>(bits << spare_bits) >> spare_bits
-                                         : static_cast<Index>(bits);
-    if (type.kind == 'u' && value < 0)
-      fail("{}: element {} is {}, too large for i64", name, i, bits);
-    std::memcpy(bytes + i * sizeof value, &value, sizeof value);
-  }
-}
-
 struct NpyHeader {
   Stored type;
   Shape shape;
@@ -145,7 +132,7 @@ Array decode_npy(const std::string& name, std::uint64_t bytes, const ReadBytes& 
   for (std::uint64_t at = 0; type.is_big_endian && at < data_bytes; at += type.width)
     std::reverse(data + at, data + at + type.width);
   if (type.dtype == DType::i64 && (type.width < 8 || type.kind == 'u'))
-    widen_integers(name, data, array.size(), type);
+    widen_integers(name, array, type.width, type.kind == 'i');
 
   if (is_fortran_order && shape.rank() > 1) {
     Shape reversed;

@@ -4,6 +4,7 @@
 #include <sstream>
 #include <tare/formats.hpp>
 
+#include "integers.hpp"
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
 #include "lib/reading.hpp"
@@ -16,14 +17,27 @@ using nlohmann::json;
 
 static_assert(std::endian::native == std::endian::little, "files are read as they lie in memory");
 
-constexpr std::string_view dtype_names[] = {"F64", "F32", "F16", "BF16", "I64", "U8", "BOOL"};
+struct StoredType {
+  std::string_view name;
+  DType dtype;
+  Index width;
+};
+
+// A dtype is written as the first type that it holds.
+constexpr StoredType stored_types[] = {
+    {"F64", DType::f64, 8},     {"F32", DType::f32, 4}, {"F16", DType::f16, 2},
+    {"BF16", DType::bf16, 2},   {"I64", DType::i64, 8}, {"I32", DType::i64, 4},
+    {"I16", DType::i64, 2},     {"I8", DType::i64, 1},  {"U64", DType::i64, 8},
+    {"U32", DType::i64, 4},     {"U16", DType::i64, 2}, {"U8", DType::u8, 1},
+    {"BOOL", DType::boolean, 1}};
+
 constexpr std::string_view metadata_key = "__metadata__";
 constexpr std::uint64_t most_header_bytes = 16 << 20;
 constexpr int deepest_header = 8;
 
 struct Entry {
   std::string name;
-  DType dtype;
+  StoredType type;
   Shape shape;
   Index begin;
   Index end;
@@ -52,15 +66,14 @@ Entry parse_entry(const std::string& file, const std::string& name, const json& 
   const auto field = entry.find("dtype");
   const std::string dtype =
       field != entry.end() && field->is_string() ? field->get<std::string>() : "";
-  const auto* const known = std::find(std::begin(dtype_names), std::end(dtype_names), dtype);
-  if (known == std::end(dtype_names)) {
-    fail("{} has dtype '{}'; tare reads F64, F32, F16, BF16, I64, U8 and BOOL", where, dtype);
-  }
-  Entry parsed{name, static_cast<DType>(known - dtype_names), sizes, offsets[0], offsets[1]};
-  const Index bytes = parsed.shape.elements() * static_cast<Index>(size_of(parsed.dtype));
+  const auto* const known = std::ranges::find(stored_types, dtype, &StoredType::name);
+  if (known == std::end(stored_types))
+    fail("{} has dtype '{}'; tare reads F64, F32, F16, BF16, integers and BOOL", where, dtype);
+  Entry parsed{name, *known, sizes, offsets[0], offsets[1]};
+  const Index bytes = parsed.shape.elements() * known->width;
   if (parsed.end - parsed.begin != bytes) {
-    fail("{} is {} {}, which takes {} bytes, but its offsets span {}", where, parsed.dtype,
-         parsed.shape, bytes, parsed.end - parsed.begin);
+    fail("{} is {} {}, which takes {} bytes, but its offsets span {}", where, dtype, parsed.shape,
+         bytes, parsed.end - parsed.begin);
   }
   return parsed;
 }
@@ -122,12 +135,16 @@ Safetensors read_from(std::istream& in, std::uintmax_t file_bytes, const std::st
   check_tiling(file, entries, static_cast<Index>(file_bytes) - static_cast<Index>(in.tellg()));
 
   for (const Entry& entry : entries) {
-    const bool is_mask = entry.dtype == DType::boolean;  // any byte but 0 means true
-    Array array = room_to_read(file, entry.shape, is_mask ? DType::u8 : entry.dtype);
+    const auto& [type, dtype, width] = entry.type;
+    const bool is_mask = dtype == DType::boolean;  // any byte but 0 means true
+    Array array = room_to_read(file, entry.shape, is_mask ? DType::u8 : dtype);
     if (!in.read(static_cast<char*>(array.writable_data()), entry.end - entry.begin)) {
       fail("{}: reading tensor '{}' failed", file, entry.name);
     }
-    contents.arrays[entry.name] = array.to(entry.dtype);
+    if (dtype == DType::i64 && type != "I64")
+      widen_integers(fmt::format("{}: tensor '{}'", file, entry.name), array, width,
+                     type[0] == 'I');
+    contents.arrays[entry.name] = array.to(dtype);
   }
   return contents;
 }
@@ -148,9 +165,10 @@ void encode(const Safetensors& contents, const std::string& file, const Write& w
   for (const auto& [name, array] : arrays) {
     require_defined(file, array, name);
     if (name == metadata_key) fail("{}: a tensor cannot be named {}", file, name);
-    header[name] = {{"dtype", dtype_names[static_cast<int>(array.dtype())]},
-                    {"shape", std::vector<Index>(array.shape().begin(), array.shape().end())},
-                    {"data_offsets", {offset, offset + array.bytes()}}};
+    header[name] = {
+        {"dtype", std::ranges::find(stored_types, array.dtype(), &StoredType::dtype)->name},
+        {"shape", std::vector<Index>(array.shape().begin(), array.shape().end())},
+        {"data_offsets", {offset, offset + array.bytes()}}};
     pieces.emplace_back(static_cast<const char*>(array.data()), array.bytes());
     offset += array.bytes();
   }
