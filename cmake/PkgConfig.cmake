@@ -35,7 +35,7 @@ if(NOT Iconv_IS_BUILT_IN)
 endif()
 tare_install_pkg_config(tare "${PROJECT_DESCRIPTION}"
   REQUIRES tare-kernels LIBS -ltare_train -ltare_optim -ltare_layers -ltare_autograd -ltare_lib
-  STATIC_REQUIRES fmt zlib libzip libpng libturbojpeg libutf8proc STATIC_LIBS ${system_libs})
+  STATIC_REQUIRES fmt zlib libzip libpng libjpeg libutf8proc STATIC_LIBS ${system_libs})
 if(TARE_HAS_ONNX)
   tare_install_pkg_config(tare-onnx "ONNX import and export for tare" REQUIRES tare
                           LIBS -ltare_onnx STATIC_REQUIRES protobuf STATIC_LIBS -lonnx_proto)

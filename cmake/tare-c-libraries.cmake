@@ -15,7 +15,7 @@ endfunction()
 
 tare_find_c_library(zip zip.h libzip-dev)
 tare_find_c_library(png png.h libpng-dev)
-tare_find_c_library(turbojpeg turbojpeg.h libturbojpeg0-dev)
+tare_find_c_library(jpeg jpeglib.h libjpeg-dev)
 tare_find_c_library(utf8proc utf8proc.h libutf8proc-dev)
 if(TARE_HAS_CSV)
   tare_find_c_library(csv csv.h libcsv-dev)

@@ -33,7 +33,7 @@ endforeach()
 tare_use_internals(tare_tests lib tools)
 target_include_directories(tare_tests PRIVATE .)
 target_link_libraries(tare_tests PRIVATE tare_tools Catch2::Catch2 xtensor Eigen3::Eigen ZLIB::ZLIB
-                      tare::png nlohmann_json::nlohmann_json Threads::Threads)
+                      tare::png tare::jpeg nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_definitions(tare_tests PRIVATE TARE_CATCH2_VERSION=${Catch2_VERSION_MAJOR}
   TARE_COMPILER="${CMAKE_CXX_COMPILER}"
   TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TARE_COMMAND="$<TARGET_FILE:tare_command>")

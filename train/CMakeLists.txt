@@ -5,9 +5,9 @@ tare_add_library(train USES layers optim autograd lib SOURCES
   src/data/recipe.cpp src/data/table.cpp src/data/table_source.cpp src/data/targets.cpp
   src/fit/fit.cpp src/fit/identity.cpp src/fit/interruption.cpp src/fit/judging.cpp src/fit/progress.cpp
   src/fit/report.cpp src/fit/run_folder.cpp src/ranks/buckets.cpp src/ranks/launcher.cpp src/ranks/ranks.cpp
-  src/images/codecs.cpp src/images/image.cpp)
-tare_unite(tare_train src/data src/fit)
-target_link_libraries(tare_train PRIVATE fmt::fmt tare::png tare::turbojpeg tare::utf8proc ZLIB::ZLIB
+  src/images/image.cpp src/images/jpeg.cpp src/images/orientation.cpp src/images/png.cpp)
+tare_unite(tare_train src/data src/fit src/images)
+target_link_libraries(tare_train PRIVATE fmt::fmt tare::png tare::jpeg tare::utf8proc ZLIB::ZLIB
                       Iconv::Iconv $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 if(TARE_HAS_CSV)
   target_link_libraries(tare_train PRIVATE tare::csv)

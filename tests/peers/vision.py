@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
@@ -86,12 +86,24 @@ def images(peer, work):
         "full_chroma.jpg": (colour, {"subsampling": 0, "quality": 95}),
         "progressive.jpg": (colour, {"progressive": True}),
         "grey.jpg": (grey, {}),
+        "cmyk.jpg": (Image.merge("CMYK", scene(75, 101, 4).split()), {}),
+        "keyed.png": (colour.quantize(50), {"transparency": 3}),
     }
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x112] = orientation
+        for ending in ("jpg", "png"):
+            files[f"orientation_{orientation}.{ending}"] = (colour, {"exif": exif})
     for name, (image, settings) in files.items():
         image.save(work / name, **settings)
         run(peer, "read", work / name, out)
-        theirs = channels_first(on_white(Image.open(work / name)))
+        theirs = channels_first(on_white(ImageOps.exif_transpose(Image.open(work / name))))
         yield f"read_image, {name}", distance(np.load(out), theirs), int("A" in image.mode)
+
+    deep = rng.integers(0, 65536, (75, 101), np.uint16)
+    Image.fromarray(deep).save(work / "deep.png")
+    run(peer, "read", work / "deep.png", out)
+    yield "read_image, deep.png", distance(np.load(out), deep[None] / 65535), 1e-7
 
     # Pillow rounds after each of its two passes, which can move a pixel by one level.
     for height, width in [(75, 101), (32, 32), (7, 60), (224, 224), (150, 40), (1, 1)]:

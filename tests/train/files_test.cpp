@@ -1,7 +1,12 @@
 // Images, and arrays as data sets.
 #include <png.h>
+#include <zlib.h>
 
 #include <cmath>
+#include <cstdio>
+
+// After <cstdio>, which it needs.
+#include <jpeglib.h>
 
 #include "support/testing.hpp"
 #include "tools/model_file.hpp"
@@ -16,6 +21,48 @@ void put(const Folder& folder, const std::string& name, const Tensor& image) {
   std::filesystem::create_directories((folder / name).parent_path());
   write_image(image, folder / name);
 }
+
+std::string big_endian(std::size_t value, int bytes) {
+  return bytes == 0 ? "" : big_endian(value >> 8, bytes - 1) + static_cast<char>(value & 255);
+}
+
+std::string png_chunk(const std::string& type, const std::string& data) {
+  const std::string body = type + data;
+  return big_endian(data.size(), 4) + body +
+         big_endian(crc32_z(0, reinterpret_cast<const Bytef*>(body.data()), body.size()), 4);
+}
+
+// 2 x 2 pixels of 16 bits. Interlaced, they come in the same order, in three passes.
+std::string deep_png(const std::vector<int>& samples, char colour_type, bool is_interlaced) {
+  const std::size_t channels = samples.size() / 4;
+  std::string rows;
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    if (i % (2 * channels) == 0 || (is_interlaced && i == channels)) rows += '\0';
+    rows += big_endian(samples[i], 2);
+  }
+  std::string packed(200, '\0');
+  uLongf size = packed.size();
+  compress(reinterpret_cast<Bytef*>(packed.data()), &size,
+           reinterpret_cast<const Bytef*>(rows.data()), rows.size());
+  const std::string header = big_endian(2, 4) + big_endian(2, 4) + '\x10' + colour_type +
+                             big_endian(is_interlaced ? 1 : 0, 3);
+  return "\x89PNG\r\n\x1a\n" + png_chunk("IHDR", header) +
+         png_chunk("IDAT", packed.substr(0, size)) + png_chunk("IEND", "");
+}
+
+std::string exif_with(int orientation, bool is_big_endian) {
+  const auto number = [&](std::size_t value, int bytes) {
+    const std::string text = big_endian(value, bytes);
+    return is_big_endian ? text : std::string{text.rbegin(), text.rend()};
+  };
+  const auto entry = [&](int tag, int value) {
+    return number(tag, 2) + number(3, 2) + number(1, 4) + number(value, 2) + number(0, 2);
+  };
+  return (is_big_endian ? "MM" : "II") + number(42, 2) + number(8, 4) + number(2, 2) +
+         entry(0x100, 3) + entry(0x112, orientation) + number(0, 4);
+}
+
+constexpr std::size_t png_header_end = 33;
 
 }  // namespace
 
@@ -52,6 +99,133 @@ TEST_CASE("what is transparent in a PNG is laid on white") {
   REQUIRE(png_image_write_to_file(&image, (folder / "a.png").c_str(), 0, grey_and_alpha, 0,
                                   nullptr) != 0);
   CHECK(values(read_image(folder / "a.png")) == Values{255, 127, 10});
+}
+
+TEST_CASE("a PNG gives its stored values, whatever its gamma") {
+  const Folder folder;
+  write_image(tensor({{10, 128}}).to(DType::u8), folder / "a.png");
+  std::string png = folder.read("a.png");
+  png.replace(png_header_end, png.find("IDAT") - 4 - png_header_end,
+              png_chunk("gAMA", big_endian(100000, 4)));
+  CHECK(values(read_image(folder.write("b.png", png))) == Values{10, 128});
+}
+
+TEST_CASE("a PNG of 16 bits keeps them, interlaced or not") {
+  const Folder folder;
+  for (const bool is_interlaced : {false, true}) {
+    const auto read = [&](const std::vector<int>& samples, char colour_type, int channels = 0) {
+      const Tensor image = read_image(
+          folder.write("a.png", deep_png(samples, colour_type, is_interlaced)), {channels});
+      CHECK(image.dtype() == DType::f32);
+      return values(round(image * 65535));
+    };
+    CHECK(read({1, 258, 4095, 65535}, 0) == Values{1, 258, 4095, 65535});
+    CHECK(read({0, 0, 7, 65535, 0, 65000, 0, 1}, 4) == Values{65535, 7, 535, 65534});
+    const std::vector<int> colours{1000, 0, 0, 0, 1000, 0, 0, 0, 1000, 5, 5, 5};
+    CHECK(read(colours, 2) == Values{1000, 0, 0, 5, 0, 1000, 0, 5, 0, 0, 1000, 5});
+    CHECK(read(colours, 2, 1) == Values{299, 587, 114, 5});
+  }
+}
+
+TEST_CASE("an image is turned upright by its EXIF orientation") {
+  const Folder folder;
+  write_image(counting({2, 3}).to(DType::u8), folder / "a.png");
+  const auto with_chunk = [&](const std::string& type, const std::string& data) {
+    return read_image(
+        folder.write("b.png", folder.read("a.png").insert(png_header_end, png_chunk(type, data))));
+  };
+  const std::vector<Values> upright{{0, 1, 2, 3, 4, 5}, {2, 1, 0, 5, 4, 3}, {5, 4, 3, 2, 1, 0},
+                                    {3, 4, 5, 0, 1, 2}, {0, 3, 1, 4, 2, 5}, {3, 0, 4, 1, 5, 2},
+                                    {5, 2, 4, 1, 3, 0}, {2, 5, 1, 4, 0, 3}, {0, 1, 2, 3, 4, 5}};
+  for (int orientation = 1; orientation <= 9; ++orientation)
+    CHECK(values(with_chunk("eXIf", exif_with(orientation, orientation % 2 == 0))) ==
+          upright[orientation - 1]);
+  for (std::size_t size = 0; size < 32; ++size)
+    CHECK(values(with_chunk("eXIf", exif_with(6, true).substr(0, size))) == upright[0]);
+  CHECK(values(with_chunk("iTXt", "XML:com.adobe.xmp" + big_endian(0, 5) +
+                                      "tiff:Orientation=\"3\"")) == upright[2]);
+
+  write_image(counting({3, 6, 8}).to(DType::u8), folder / "a.jpg");
+  const std::string exif = "Exif" + big_endian(0, 2) + exif_with(5, false);
+  const std::string jpeg =
+      folder.read("a.jpg").insert(2, "\xff\xe1" + big_endian(exif.size() + 2, 2) + exif);
+  CHECK(distance(read_image(folder.write("b.jpg", jpeg)),
+                 transpose(read_image(folder / "a.jpg"), 1, 2)) == 0);
+}
+
+TEST_CASE("a JPEG with a harmless oddity is read, but not if it is cut off as well") {
+  const Folder folder;
+  write_image(Dice{1}.generator.uniform({3, 24, 24}, 0, 1, DType::f32), folder / "a.jpg");
+  const std::string jpeg = folder.read("a.jpg");
+  const std::size_t scan = jpeg.find("\xff\xda");
+  for (const std::string& odd : {std::string{jpeg}.replace(jpeg.find("JFIF") + 5, 1, "\x07"),
+                                 std::string{jpeg}.replace(scan + 11, 3, big_endian(0, 3)),
+                                 std::string{jpeg}.insert(scan, "spare bytes")}) {
+    CHECK(distance(read_image(folder.write("b.jpg", odd)), read_image(folder / "a.jpg")) == 0);
+    for (const char* end : {"", "\xff\xd9"})
+      CHECK_REFUSED(read_image(folder.write("b.jpg", odd.substr(0, odd.size() - 99) + end)),
+                    "cut off");
+  }
+}
+
+TEST_CASE("a JPEG may be CMYK, and have any sampling") {
+  const Folder folder;
+  const auto read = [&](J_COLOR_SPACE given, J_COLOR_SPACE stored, std::vector<JSAMPLE> pixel) {
+    jpeg_error_mgr errors{};
+    jpeg_compress_struct codec{};
+    codec.err = jpeg_std_error(&errors);
+    jpeg_create_compress(&codec);
+    std::FILE* const file = std::fopen((folder / "a.jpg").c_str(), "wb");
+    jpeg_stdio_dest(&codec, file);
+    codec.image_width = codec.image_height = 1;
+    codec.input_components = static_cast<int>(pixel.size());
+    codec.in_color_space = given;
+    jpeg_set_defaults(&codec);
+    jpeg_set_colorspace(&codec, stored);
+    jpeg_set_quality(&codec, 100, TRUE);
+    for (int i = 0; i < codec.num_components; ++i) {
+      codec.comp_info[i].h_samp_factor = i == 0 ? 3 : 1;
+      codec.comp_info[i].v_samp_factor = i == 1 ? 2 : 1;
+    }
+    jpeg_start_compress(&codec, TRUE);
+    JSAMPROW row = pixel.data();
+    jpeg_write_scanlines(&codec, &row, 1);
+    jpeg_finish_compress(&codec);
+    jpeg_destroy_compress(&codec);
+    std::fclose(file);
+    return read_image(folder / "a.jpg");
+  };
+  const Tensor expected = tensor({200, 40, 0}, {3, 1, 1});
+  CHECK(distance(read(JCS_RGB, JCS_YCbCr, {200, 40, 0}), expected) <= 1);
+  CHECK(distance(read(JCS_CMYK, JCS_CMYK, {255, 51, 0, 200}), expected) == 0);
+  CHECK(distance(read(JCS_CMYK, JCS_YCCK, {255, 51, 0, 200}), expected) <= 1);
+}
+
+TEST_CASE("a folder keeps 16 bits, and a few unreadable files in it are named and skipped") {
+  const Folder folder;
+  for (int i = 0; i < 19; ++i) {
+    put(folder, "train/b/" + std::to_string(i) + ".png", shade(51, {1, 2, 2}));
+    put(folder, "test/a/" + std::to_string(i) + ".png", shade(0, {1, 2, 2}));
+  }
+  put(folder, "train/a/1.png", shade(0, {1, 2, 2}));
+  folder.write("train/b/deep.png", deep_png({1, 1, 1, 1}, 0, false));
+  folder.write("train/a/0.png", "");
+  folder.write("test/a/00.jpg", "\xff\xd8");
+  std::string notes;
+  const DataOptions noting{.read = {.note = [&](const std::string& note) { notes += note; }}};
+  const PreparedData data = prepare_data(folder.path, noting);
+  CHECK(holds(notes, "train/a/0.png"));
+  CHECK(holds(notes, "test/a/00.jpg"));
+  Values levels(21, 0.2F);
+  levels.front() = 0;
+  levels.back() = 1 / 65535.F;
+  CHECK(values(max(data.split.train.inputs(), {1, 2, 3})) == levels);
+  CHECK(sum(data.split.train.labels()).item() == 20);
+  CHECK(values(data.split.test.labels()) == Values(19, 0));
+  CHECK(data.split.test.legend().row_name(1) == "test/a/1.png");
+  CHECK(load_images(folder.path, noting).size() == 40);
+  folder.write("test/a/01.jpg", "");
+  CHECK_REFUSED(prepare_data(folder.path, noting), "3 of the 43 images");
 }
 
 TEST_CASE("shrinking an image averages it, and enlarging interpolates") {
@@ -156,9 +330,6 @@ TEST_CASE("an image's header cannot claim more pixels than the file can hold") {
   const Folder folder;
   write_image(shade(9), folder / "a.jpg");
   std::string jpeg = folder.read("a.jpg");
-  std::string spare = jpeg;
-  spare.insert(spare.find("\xff\xda"), "spare bytes");
-  CHECK(distance(read_image(folder.write("spare.jpg", spare)), shade(9)) <= 1);
   jpeg.replace(jpeg.find("\xff\xc0") + 5, 4, "\x30\x01\x30\x02");
   CHECK_REFUSED(read_image(folder.write("b.jpg", jpeg)), "b.jpg", "cannot hold 12290 x 12289");
 
@@ -182,9 +353,8 @@ TEST_CASE("a PNG whose data expands far past its pixels is refused") {
   const Folder folder;
   write_image(shade(0, {1, 8, 8}), folder / "small.png");
   write_image(shade(0, {1, 1000, 1000}), folder / "large.png");
-  constexpr std::size_t header = 33;
-  const std::string png =
-      folder.read("small.png").substr(0, header) + folder.read("large.png").substr(header);
+  const std::string png = folder.read("small.png").substr(0, png_header_end) +
+                          folder.read("large.png").substr(png_header_end);
   CHECK_REFUSED(read_image(folder.write("a.png", png)), "a.png", "far past its 8 x 8 pixels");
   CHECK_REFUSED(read_image(folder.write("cut.png", png.substr(0, png.size() - 40))), "far past");
 }

@@ -11,7 +11,9 @@ struct ImageOptions {
   int channels = 0;  ///< 1 for grey, 3 for RGB, or 0 for whichever of those the file holds.
 };
 
-/// A PNG or JPEG file as u8, whatever its name ends in. What is transparent is laid on white.
+/// A PNG or JPEG file, whatever its name ends in: as u8, or from 16 bits as f32 from 0 to 1. It is
+/// turned upright by its EXIF orientation, CMYK becomes RGB, and what is transparent is laid on
+/// white. The values are the stored ones, whatever the gamma or colour profile.
 /// Throws if it is missing, cut off, damaged, of another format or has more than 2^28 pixels.
 Tensor read_image(const std::filesystem::path& path, const ImageOptions& options = {});
 

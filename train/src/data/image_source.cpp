@@ -1,6 +1,8 @@
-// Folders of images. All are read at the start, so that a bad one cannot end a run.
+// Folders of images. All are read at the start, so that a bad one cannot end a run midway.
 #include <algorithm>
+#include <atomic>
 #include <map>
+#include <tare/arithmetic.hpp>
 #include <tare/image.hpp>
 
 #include "lib/fail.hpp"
@@ -19,6 +21,7 @@ using Paths = std::vector<fs::path>;
 constexpr Index largest_kept_side = 128;
 constexpr Index usual_side = 64;
 constexpr int deepest_folder = 16;
+constexpr Index files_per_skipped = 20;
 
 // Such as .DS_Store, ._photo.jpg and __MACOSX.
 bool is_hidden(const fs::path& path) {
@@ -67,13 +70,19 @@ Shape common_shape(const fs::path& folder, const Paths& images, const DataOption
   Shape common;
   bool agree = true;
   for (const fs::path& path : images) {
-    const Shape shape = read_image(folder / path).shape();
+    Shape shape;
+    try {
+      shape = read_image(folder / path).shape();
+    } catch (const Error&) {
+      continue;  // `read_all` names it
+    }
     if (common.rank() == 0) common = shape;
     common[0] = std::max(common[0], shape[0]);
     agree = agree && shape[1] == common[1] && shape[2] == common[2] &&
             std::max(shape[1], shape[2]) <= largest_kept_side;
     if (common[0] == 3 && (!agree || options.image_size)) break;
   }
+  if (common.rank() == 0) return {1, 1, 1};
   if (options.image_size) return {common[0], options.image_size->height, options.image_size->width};
   if (agree) return common;
   note(options.read,
@@ -82,19 +91,70 @@ Shape common_shape(const fs::path& folder, const Paths& images, const DataOption
   return {common[0], usual_side, usual_side};
 }
 
-Examples read_all(const fs::path& folder, const Paths& images, const Shape& shape) {
-  Examples examples{
-      room_for_inputs(folder.string(), {images.size(), shape[0], shape[1], shape[2]}, DType::u8)};
-  std::uint8_t* const pixels = examples.inputs.writable<std::uint8_t>().data();
+// A row for each image, and for one that cannot be read, the reason.
+struct ImageRows {
+  Array inputs;
+  std::vector<std::string> errors;
+};
+
+// In u8, unless an image turns out to have 16 bits.
+ImageRows image_rows(const fs::path& folder, const Paths& images, const Shape& shape,
+                     DType dtype = DType::u8) {
+  ImageRows rows{
+      room_for_inputs(folder.string(), {images.size(), shape[0], shape[1], shape[2]}, dtype),
+      std::vector<std::string>(images.size())};
+  auto* const bytes = static_cast<char*>(rows.inputs.writable_data());
+  std::atomic<bool> is_too_narrow = false;
   parallel_for(std::ssize(images), elements_per_thread, [&](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
-      const Tensor image = resize_image(
-          read_image(folder / images[i], {static_cast<int>(shape[0])}), {shape[1], shape[2]});
-      std::copy_n(image.span<std::uint8_t>().data(), image.size(), pixels + i * image.size());
+    for (Index i = begin; i < end && !is_too_narrow; ++i) {
+      Tensor image;
+      try {
+        image = read_image(folder / images[i], {static_cast<int>(shape[0])});
+      } catch (const Error& error) {
+        rows.errors[i] = error.what();
+        continue;
+      }
+      image = resize_image(image, {shape[1], shape[2]});
+      if (image.dtype() == DType::u8 && dtype == DType::f32) image = image.to(dtype) / 255;
+      if (image.dtype() != dtype) return void(is_too_narrow = true);
+      const Array& row = image.value();
+      std::copy_n(static_cast<const char*>(row.data()), row.bytes(), bytes + i * row.bytes());
     }
   });
-  examples.legend.row_name = [images](Index row) { return images.at(row).string(); };
-  return examples;
+  return is_too_narrow ? image_rows(folder, images, shape, DType::f32) : rows;
+}
+
+struct ReadImages {
+  Examples examples;
+  std::vector<Index> kept;  // their positions among the paths
+};
+
+// A few that cannot be read are left out; more of them are a sign of a larger fault.
+ReadImages read_all(const fs::path& folder, const Paths& images, const Shape& shape,
+                    const ReadOptions& options) {
+  auto [inputs, errors] = image_rows(folder, images, shape);
+  std::vector<Index> kept;
+  for (Index i = 0; i < std::ssize(images); ++i) {
+    if (errors[i].empty()) kept.push_back(i);
+  }
+  std::erase(errors, "");
+  if (images.size() == 1 && !errors.empty()) fail("{}", errors[0]);
+  if (std::ssize(errors) * files_per_skipped > std::ssize(images)) {
+    fail("{}; {} of the {} images cannot be read, and at most 1 in {} is skipped", errors[0],
+         errors.size(), images.size(), files_per_skipped);
+  }
+  for (const std::string& error : errors) note(options, error + "; it is skipped");
+  Examples examples{errors.empty() ? inputs : raw::take_rows(inputs, kept)};
+  examples.legend.row_name = [images, kept](Index row) { return images[kept.at(row)].string(); };
+  return {examples, kept};
+}
+
+template <class T>
+std::vector<T> at_positions(const std::vector<T>& all, const std::vector<Index>& positions) {
+  std::vector<T> some;
+  some.reserve(positions.size());
+  for (const Index position : positions) some.push_back(all[position]);
+  return some;
 }
 
 // The subfolder at that depth is an image's class; one that is not so deep has none.
@@ -197,17 +257,22 @@ bool is_image_name(const fs::path& path) {
 TensorDataset load_images(const std::string& folder, const DataOptions& options) {
   const Paths images = images_in(folder, options.read);
   const Classes classes = classes_of(folder, images, class_names(images, 0));
-  Examples examples = read_all(folder, images, common_shape(folder, images, options));
+  auto [examples, kept] =
+      read_all(folder, images, common_shape(folder, images, options), options.read);
   examples.legend.class_names = classes.names;
-  return {examples.inputs, tensor(classes.labels), 0, examples.legend};
+  return {examples.inputs, tensor(at_positions(classes.labels, kept)), 0, examples.legend};
 }
 
 PreparedData prepare_images(const std::string& folder, const DataOptions& options) {
-  const auto [images, names, own_test] =
+  const auto [images, names, listed_test] =
       arrange_shares(folder, images_in(folder, options.read), options.read);
-  const Classes classes = classes_of(folder, images, names);
-  if (classes.names[0].empty())
+  if (classes_of(folder, images, names).names[0].empty())
     fail("{}: to train on images, put each class in a subfolder of its own", folder);
+  const Shape shape = common_shape(folder, images, options);
+  const auto [examples, kept] = read_all(folder, images, shape, options.read);
+  const Classes classes = classes_of(folder, at_positions(images, kept), at_positions(names, kept));
+  const Index own_test =
+      kept.end() - std::lower_bound(kept.begin(), kept.end(), std::ssize(images) - listed_test);
   const auto first_test = classes.labels.end() - own_test;
   std::vector<bool> is_taught(classes.names.size());
   for (auto label = classes.labels.begin(); label != first_test; ++label) is_taught[*label] = true;
@@ -218,10 +283,9 @@ PreparedData prepare_images(const std::string& folder, const DataOptions& option
 
   const Labelled labelled = from_classes(folder, classes.names, classes.labels, own_test, options);
   const Recipe recipe{.source = Recipe::Source::images,
-                      .example = common_shape(folder, images, options),
+                      .example = shape,
                       .targets = labelled.targets,
                       .has_pixels = true};
-  const Examples examples = read_all(folder, images, recipe.example);
   return {split_rows(examples.inputs, labelled, examples.legend), recipe.wrapped()};
 }
 
@@ -233,8 +297,9 @@ Examples image_examples(const std::string& path, const Recipe& recipe, const Rea
     fail("{}: the model was trained on floating values, whose scale an image file does not have",
          path);
   std::error_code error;
-  return fs::is_directory(path, error) ? read_all(path, images_in(path, options), shape)
-                                       : read_all("", {path}, shape);
+  return fs::is_directory(path, error)
+             ? read_all(path, images_in(path, options), shape, options).examples
+             : read_all("", {path}, shape, options).examples;
 }
 
 }  // namespace tare

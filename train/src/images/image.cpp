@@ -11,18 +11,33 @@
 #include "lib/file.hpp"
 #include "lib/indexing.hpp"
 #include "lib/raw.hpp"
+#include "lib/reading.hpp"
 #include "lib/storage.hpp"
 #include "lib/text.hpp"
 
 namespace tare {
 namespace {
 
+constexpr Index most_pixels = Index{1} << 28;
+// Neither format packs more: a PNG has a bit for each pixel before it is deflated, and a JPEG one
+// for each 8 x 8. A small image is taken on trust, for the sake of JPEG's rare arithmetic code.
+constexpr Index most_pixels_in_byte = 8 * best_deflate_ratio;
+constexpr Index most_pixels_on_trust = Index{1} << 24;
+
+DecodedImage decode_image(const std::string& name, std::string_view bytes) {
+  if (bytes.starts_with("\x89PNG")) return decode_png(name, bytes);
+  if (bytes.starts_with("\xff\xd8")) return decode_jpeg(name, bytes);
+  fail("{}: not a PNG or JPEG file", name);
+}
+
 // The weights of ITU-R BT.601.
+template <class Pixel>
 Array as_grey(const Array& pixels) {
-  Array grey = Array::uninitialized({1, pixels.shape()[0], pixels.shape()[1]}, DType::u8);
-  const std::uint8_t* rgb = pixels.span<std::uint8_t>().data();
-  for (std::uint8_t& value : grey.writable<std::uint8_t>()) {
-    value = static_cast<std::uint8_t>((299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000);
+  constexpr int rounding = std::is_integral_v<Pixel> ? 500 : 0;
+  Array grey = Array::uninitialized({pixels.shape()[0], pixels.shape()[1], 1}, pixels.dtype());
+  const Pixel* rgb = pixels.span<Pixel>().data();
+  for (Pixel& value : grey.writable<Pixel>()) {
+    value = static_cast<Pixel>((299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + rounding) / 1000);
     rgb += 3;
   }
   return grey;
@@ -50,15 +65,25 @@ raw::AxisMap triangle_filter(int axis, Index from, Index to) {
 
 }  // namespace
 
+Array room_for_pixels(const std::string& name, Index bytes, Index height, Index width, int depth) {
+  if (height < 1 || width < 1 || height > most_pixels / width)
+    fail("{}: it has {} x {} pixels; the limit is 2^28", name, width, height);
+  if (height * width > std::max(bytes * most_pixels_in_byte, most_pixels_on_trust))
+    fail("{}: it is cut off or damaged: {} bytes cannot hold {} x {} pixels", name, bytes, width,
+         height);
+  return room_to_read(name, {height, width, depth}, DType::u8);
+}
+
 Tensor read_image(const std::filesystem::path& path, const ImageOptions& options) {
   if (options.channels != 0 && options.channels != 1 && options.channels != 3)
     fail("read_image: channels must be 0, 1 or 3, not {}", options.channels);
-  const Array pixels = decode_image(path.string(), read_file(path));
-  const Shape& shape = pixels.shape();
-  if (shape[2] == 3)
-    return options.channels == 1 ? as_grey(pixels) : raw::permute(pixels, {2, 0, 1});
-  return raw::broadcast_to(pixels.reshape({1, shape[0], shape[1]}),
-                           {std::max(options.channels, 1), shape[0], shape[1]});
+  DecodedImage image = decode_image(path.string(), read_file(path));
+  if (Array& pixels = image.pixels; options.channels == 1 && pixels.shape()[2] == 3)
+    pixels = pixels.dtype() == DType::u8 ? as_grey<std::uint8_t>(pixels) : as_grey<float>(pixels);
+  const Array planes = upright_planes(image);
+  const Shape& shape = planes.shape();
+  return raw::broadcast_to(planes,
+                           {std::max<Index>(options.channels, shape[0]), shape[1], shape[2]});
 }
 
 Array as_pixels(const std::string& name, const Tensor& image) {
