@@ -1,13 +1,13 @@
 set(file_sources src/file/read.cpp src/file/write.cpp)
 set(import_sources src/graph.cpp
-  src/import/branches.cpp src/import/model.cpp src/import/order.cpp src/import/sequences.cpp
-  src/import/support.cpp src/import/weights.cpp
+  src/import/branches.cpp src/import/export_losses.cpp src/import/marks.cpp src/import/model.cpp
+  src/import/order.cpp src/import/sequences.cpp src/import/support.cpp src/import/weights.cpp
   src/operators/call.cpp src/operators/elementwise.cpp src/operators/norms.cpp
   src/operators/products.cpp src/operators/reductions.cpp src/operators/resizing.cpp
   src/operators/shaping.cpp src/operators/table.cpp src/operators/windows.cpp)
 set(export_sources
-  src/export/any_batch.cpp src/export/norm_forms.cpp src/export/plan.cpp src/export/save.cpp
-  src/export/tensor_forms.cpp src/export/translation.cpp src/export/window_forms.cpp)
+  src/export/any_batch.cpp src/export/marks.cpp src/export/norm_forms.cpp src/export/plan.cpp
+  src/export/save.cpp src/export/tensor_forms.cpp src/export/translation.cpp src/export/window_forms.cpp)
 
 tare_add_library(onnx USES layers autograd lib
                  SOURCES ${file_sources} ${import_sources} ${export_sources})

@@ -9,6 +9,15 @@
 
 namespace tare::onnx {
 
+constexpr std::string_view kind_names[] = {"", "PARAMETER", "BUFFER", "CONSTANT_TENSOR"};
+
+std::string_view name_of_kind(Kind kind) { return kind_names[static_cast<int>(kind)]; }
+
+Kind kind_named(std::string_view name) {
+  const auto* const found = std::ranges::find(kind_names, name);
+  return found == std::end(kind_names) ? Kind::unmarked : static_cast<Kind>(found - kind_names);
+}
+
 Shape checked_shape(std::span<const Index> sizes) {
   if (std::ssize(sizes) > Shape::max_rank)
     fail("a tensor of {} axes is past the limit of {}", sizes.size(), Shape::max_rank);

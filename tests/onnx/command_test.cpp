@@ -1,6 +1,7 @@
 #include "tools/command.hpp"
 
 #include "graphs.hpp"
+#include "tools/onnx_models.hpp"
 
 namespace {
 
@@ -105,6 +106,29 @@ TEST_CASE("an ONNX model is given images as it takes them, or told what does not
   fixed.inputs[0].shape = Shape{1, 1, 8, 8};
   onnx::write_graph(fixed, folder / "fixed.onnx");
   check_bad_input(tare_in(folder, "train --data . --model fixed.onnx"), "fixed at 1");
+}
+
+TEST_CASE("a run's copy of a file has the parameters that the run began with") {
+  const Folder folder;
+  Graph graph = graph_of({{"Sub", {"x", "centre"}, {"a"}}, {"Mul", {"a", "scale"}, {"y"}}},
+                         {{"centre", randn({2})}, {"scale", scalar(2.F)}});
+  graph.producer = "pytorch";
+  graph.signature =
+      "p_scale: PARAMETER target='scale'\np_bias: PARAMETER target='bias'\n"
+      "b_centre: BUFFER target='centre' persistent=True\n";
+  onnx::write_graph(graph, folder / "as_0.1.0_kept.onnx");
+  folder.write("kept.onnx", self_contained_model(folder / "as_0.1.0_kept.onnx"));
+  const auto trained = [&](const char* name, OnnxUse use) {
+    const Sequential model =
+        import_model(folder / name, {onnx_model, "none", {2}, 2}, Layout::nchw, use);
+    Tape tape;
+    tape.gradient(sum(model(ones({1, 2}))), model.parameters());
+    return *names_of(model.parameters()).begin();
+  };
+  CHECK_REFUSED(trained("kept.onnx", OnnxUse::new_run), "'bias'", "--train-as-stored");
+  CHECK(trained("as_0.1.0_kept.onnx", OnnxUse::new_run_as_stored) == "scale");
+  CHECK(trained("kept.onnx", OnnxUse::stored_run) == "scale");
+  CHECK(trained("as_0.1.0_kept.onnx", OnnxUse::stored_run) == "centre");
 }
 
 TEST_CASE("0.1.0's run of an imported model predicts, and resumes to the same end") {

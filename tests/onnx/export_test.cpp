@@ -113,6 +113,32 @@ TEST_CASE("batch norm's momentum is translated") {
   model.train();
   model(tensor({3.F, 5.F}, {2, 1}));
   CHECK(state_dict(model).at("running_mean").item() == 1);
+  CHECK(state_dict(model).at("running_var").item() == 0.75 + 0.25 * 2);
+}
+
+TEST_CASE("a saved model has the same parameters and buffers when it is loaded") {
+  struct Scaled : Layer {
+    Tensor forward(const Tensor& x) const override {
+      return second(first(norm(norm(x - centre)))) * scale;
+    }
+    void visit(Visitor& visitor) override {
+      visitor("centre", centre);
+      visitor("scale", scale);
+      visitor("norm", norm);
+      visitor("first", first);
+      visitor("second", second);
+    }
+    Parameter centre = Parameter::buffer(randn({3}));
+    Parameter scale{scalar(2.F)};
+    LayerNorm norm{3};
+    BatchNorm first{3};
+    BatchNorm second = clone(first);
+  } model;
+  const onnx::Model again = Saved{model, randn({2, 3})}.model();
+  CHECK(names_of(again.parameters()) == names_of(model.parameters()));
+  CHECK(names_of(again.buffers()) ==
+        std::set<std::string>{"centre", "first.running_mean", "first.running_var",
+                              "second.running_mean", "second.running_var"});
 }
 
 TEST_CASE("a transformer's symbols are inputs, not constants") {

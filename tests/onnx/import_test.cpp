@@ -252,7 +252,7 @@ TEST_CASE("one message lists all that is not supported") {
                 "Relu's attribute 'slope'", "'tf_crop_and_resize'", "'axes' in opset 21",
                 "'axis' of that type", "MaxPool's output 1", "without attribute 'kernel_shape'",
                 "Add without input 1");
-  for (const Index opset : {8, 26})
+  for (const Index opset : {8, 30})
     CHECK_REFUSED(loaded(graph_of({{"Relu", {"x"}, {"y"}}}, {}, opset)),
                   "opset " + std::to_string(opset));
 }
@@ -328,6 +328,26 @@ TEST_CASE("external data load from inside the model's folder only") {
   CHECK_REFUSED(read(external("data/w.bin", "2")), "pass the end", "has 3");
   CHECK_REFUSED(read(external("data/w.bin", "-1")), "offset '-1'");
   CHECK_REFUSED(read(external("gone.bin")), "gone.bin", "cannot be read");
+}
+
+TEST_CASE("external data may be a link into the folder that the model's own link leads to") {
+  const Folder folder;
+  for (const char* name : {"blobs", "snapshots/main", "other"})
+    std::filesystem::create_directories(folder / name);
+  folder.write("blobs/a1", "\x04\x05");
+  folder.write("other/a1", "\x04\x05");
+  std::filesystem::create_symlink("../../blobs/a1", folder / "snapshots/main/w.bin");
+  std::filesystem::create_symlink("../../other/a1", folder / "snapshots/main/other.bin");
+  std::filesystem::create_symlink("../../blobs/b2", folder / "snapshots/main/m.onnx");
+  const auto read = [&](const char* location) {
+    folder.write("blobs/b2", external(location));
+    return output_of(folder / "snapshots/main/m.onnx");
+  };
+  CHECK(read("w.bin") == Values{4, 5});
+  for (const char* outside : {"other.bin", "../../blobs/a1"})
+    CHECK_REFUSED(read(outside), "not inside the model's folder");
+  CHECK_REFUSED(output_of(folder.write("snapshots/main/own.onnx", external("w.bin"))),
+                "not inside");
 }
 
 TEST_CASE("untrained running statistics, and a number that PyTorch folded, are not parameters") {

@@ -135,6 +135,61 @@ TEST_CASE("in three dimensions Conv sums its window, and ConvTranspose is its tr
         Approx(sum(y * dy).item()));
 }
 
+TEST_CASE("opset 10's nearest Resize rounds up where it shrinks") {
+  CHECK(values(result_of("Resize", ramp(5), {tensor({1.F, 1.F, 0.6F})}, {}, 10)) ==
+        Values{0, 2, 4});
+  CHECK(values(result_of("Resize", ramp(2), {tensor({1.F, 1.F, 1.5F})}, {}, 10)) ==
+        Values{0, 0, 1});
+}
+
+TEST_CASE("Gemm with beta 0 ignores C, and from opset 29 takes A of any rank") {
+  const Tensor b = tensor({{1., 2.}, {3., 4.}});
+  const Tensor c = full({2}, NAN, DType::f64);
+  CHECK(values(result_of("Gemm", tensor({{1., 1.}}), {b, c}, {{"beta", 0.0}})) == Values{4, 6});
+  const Tensor row = result_of("Gemm", tensor({1., 1.}), {b}, {{"transA", 1}}, 29);
+  CHECK(distance(row, tensor({4., 6.})) == 0);
+  CHECK(
+      distance(result_of("Gemm", counting({2, 2, 1}), {b, tensor({0., 10.})}, {{"transA", 1}}, 29),
+               tensor({3., 14., 11., 26.}, {2, 1, 2})) == 0);
+  CHECK(values(result_of("Gemm", tensor({1., 1.}), {b, tensor({0., 10.})}, {{"transB", 1}}, 29)) ==
+        Values{3, 17});
+  CHECK_REFUSED(result_of("Gemm", tensor({1., 1.}), {b}, {}, 28), "matrices");
+}
+
+TEST_CASE("MeanVarianceNormalization has an epsilon from opset 29") {
+  const onnx::Settings settings{{"axes", Integers{0}}, {"epsilon", 2.0}};
+  CHECK(values(result_of("MeanVarianceNormalization", tensor({0., 4.}), {}, settings, 29)) ==
+        Values{-0.5, 0.5});
+}
+
+TEST_CASE("in f16 an operator does not overflow on the way to a result that fits") {
+  const auto half = [](const Tensor& x) { return x.to(DType::f16); };
+  const auto in_f16 = [&](const Node& node, const Tensor& x) {
+    Graph graph = graph_of({node});
+    graph.inputs[0].dtype = DType::f16;
+    const Tensor y = loaded(graph)(half(x));
+    CHECK(y.dtype() == DType::f16);
+    return y.item();
+  };
+  CHECK(in_f16({"ReduceL2", {"x"}, {"y"}}, tensor({300., 400.})) == 500);
+  CHECK(in_f16({"ReduceProd", {"x"}, {"y"}}, tensor({512., 0x1p-9, 512., 0x1p-8})) == 2);
+  CHECK(in_f16({"Gemm", {"x", "x"}, {"y"}, {{"alpha", 0x1p-8}}}, tensor({512.}, {1, 1})) == 1024);
+}
+
+TEST_CASE("a fully masked row, whose NaNs the graph replaces, passes none back") {
+  const onnx::Model model =
+      loaded(graph_of({{"Add", {"x", "mask"}, {"a"}},
+                       {"Softmax", {"a"}, {"b"}},
+                       {"IsNaN", {"b"}, {"c"}},
+                       {"Where", {"c", "other", "b"}, {"y"}}},
+                      {{"mask", tensor({-INFINITY, 0.F}, {2, 1})}, {"other", scalar(7.F)}}));
+  Tape tape;
+  const Tensor x = tape.watch(zeros({2, 2}));
+  const Tensor y = model(x);
+  CHECK(values(y) == Values{7, 7, 0.5, 0.5});
+  CHECK(values(tape.gradient(y, x, tensor({{1.F, 0.F}, {1.F, 0.F}}))) == Values{0, 0, 0.25, -0.25});
+}
+
 TEST_CASE("ReduceProd multiplies any number of elements") {
   CHECK(values(result_of("ReduceProd", tensor({{2, 3, 5}, {1, 0, 7}}), {tensor({1})})) ==
         Values{30, 0});

@@ -1,6 +1,7 @@
 // tare's side of onnx_peers.py.
 // Usage: peer_onnx export FOLDER RESNET_WEIGHTS    NAME.onnx, and NAME.npz with inputs and outputs
 //        peer_onnx gradients MODEL.onnx IN.npz OUT.npz train|eval    of sum(model(x) * dy)
+//        peer_onnx train MODEL.onnx IN.npz OUT.npz    five steps of SGD; prints a refusal
 //        peer_onnx logits RUN IN.npy OUT.npy
 #include <iostream>
 #include <tare/onnx.hpp>
@@ -59,6 +60,28 @@ void write_gradients(const std::vector<std::string>& words) {
   write_npz(results, words[3]);
 }
 
+void write_trained(const std::vector<std::string>& words) {
+  onnx::Model model = onnx::load(words[1]);
+  const std::map<std::string, Array> given = read_npz(words[2]);
+  const Tensor x = given.at("x");
+  model.eval();
+  std::map<std::string, Array> results{{"before", model(x).value()}};
+  SGD optimizer{model.parameters(), {.learning_rate = 0.1}};
+  model.train();
+  try {
+    for (int step = 0; step < 5; ++step) {
+      Tape tape;
+      optimizer.step(tape.gradient(mse_loss(model(x), given.at("target")), model.parameters()));
+    }
+    model.eval();
+    results["after"] = model(x).value();
+  } catch (const Error& error) {
+    if (error.what() != model.training_refusal()) throw;
+    std::cout << error.what() << '\n';
+  }
+  write_npz(results, words[3]);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -67,6 +90,8 @@ int main(int argc, char** argv) try {
     write_cases(words[1], words[2]);
   } else if (words.size() == 5 && words[0] == "gradients") {
     write_gradients(words);
+  } else if (words.size() == 4 && words[0] == "train") {
+    write_trained(words);
   } else if (words.size() == 4 && words[0] == "logits") {
     const Tensor x = change_layout(read_npy(words[2]), Layout::nchw, default_layout);
     write_npy(load_model(words[1] + "/model.safetensors").model(x).value(), words[3]);

@@ -23,8 +23,11 @@ Shape batch_of(const Shape& example, Index size) {
 // A model from a file, behind the step that gives a batch the arrangement that it takes.
 class Imported : public Layer {
  public:
-  Imported(const fs::path& path, const Shape& example, Layout layout)
-      : model{onnx::load(path)}, layout_{layout} {
+  Imported(const fs::path& path, const Shape& example, Layout layout, OnnxUse use)
+      : model{use == OnnxUse::stored_run
+                  ? onnx::load_kept(path)
+                  : onnx::load(path, {.train_as_stored = use == OnnxUse::new_run_as_stored})},
+        layout_{layout} {
     if (model.inputs().size() != 1)
       fail("{}: it has {} inputs; to be trained it must have one", path.string(),
            model.inputs().size());
@@ -69,11 +72,12 @@ class Imported : public Layer {
 
 }  // namespace
 
-Sequential import_model(const fs::path& path, const ModelSpec& spec, Layout layout) {
+Sequential import_model(const fs::path& path, const ModelSpec& spec, Layout layout, OnnxUse use) {
   if (spec.example.elements() > onnx::most_elements / 2)
     fail("{}: examples of shape {} are past the limit of 2^29 elements", path.string(),
          spec.example);
-  Imported imported{path, spec.example, layout};
+  Imported imported{path, spec.example, layout, use};
+  if (const std::string& why = imported.model.training_refusal(); !why.empty()) throw Error{why};
   if (imported.parameters().empty()) fail("{}: it has no weights to train", path.string());
   const NoRecord pause;
   const EvalMode mode{imported};

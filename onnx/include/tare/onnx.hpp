@@ -37,6 +37,10 @@ class Model : public Layer {
   /// The first output. Throws unless the model has one input.
   Tensor forward(const Tensor& x) const override;
 
+  /// Why it would not train as the model that was exported, and how to export that; else empty.
+  /// Unless it is empty, asking a tape for the gradient of one of its parameters throws this.
+  const std::string& training_refusal() const;
+
   void visit(Visitor& visitor) override;
 
  private:
@@ -47,9 +51,15 @@ class Model : public Layer {
   std::unique_ptr<struct Weights> weights_;
 };
 
+/// How a file is loaded.
+struct LoadOptions {
+  /// Lets it train although its export has lost, merged or untied parameters.
+  bool train_as_stored = false;
+};
+
 /// The model in a file, in eval mode unless it was exported for training. Throws if the file is
 /// damaged or past a limit, or with a list of every operator and attribute that is not supported.
-Model load(const std::filesystem::path& path);
+Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 /// What a saved file says beside the graph.
 struct SaveOptions {

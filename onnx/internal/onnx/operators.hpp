@@ -74,6 +74,13 @@ void require_reads_fit(Index results, Index taps);
 /// The shape to which two broadcast. Throws if they do not, or it is past the limit.
 Shape checked_broadcast(const Shape& a, const Shape& b);
 
+/// For a BatchNormalization: how it updates its statistics, and its momentum in those terms.
+Convention convention_of(const Call& call);
+double momentum_of(const Call& call);
+
+/// x in f32 if it has 16 bits, for an operator of several steps that may overflow on the way.
+Tensor in_work_dtype(const Tensor& x);
+
 /// x with places added before and after along an axis; a negative number removes some.
 Tensor with_margins(const Tensor& x, int axis, Index before, Index after, double value);
 

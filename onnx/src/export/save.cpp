@@ -150,7 +150,10 @@ Graph graph_of(const Module& model, const Function& function, const Tensors& exa
   const NoRecord pause;
   const MixedPrecision as_stored{DType::f32};
   const EvalMode mode{for_reading(model)};
-  return Exporter{model, function, options}.run(examples);
+  give_own_memory(model);
+  Graph graph = Exporter{model, function, options}.run(examples);
+  add_marks(graph, model);
+  return graph;
 } catch (const Error& error) {
   fail("{}: cannot export: {}", path.string(), error.what());
 }

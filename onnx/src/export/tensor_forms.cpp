@@ -175,6 +175,7 @@ Forms tensor_forms() {
       {"mul", plain("Mul", 2)},
       {"neg", plain("Neg")},
       {"not_equal", pointwise([](T t, X x) { return t.node("Not", {t.node("Equal", x)}); }, 2)},
+      {"onnx_output", pointwise([](T, X x) { return x[0]; })},
       {"permute", [](T t) { t.give_permuted(t.get<Shape>("axes")); }},
       {"pow", pointwise([](T t, X x) {
          return t.node("Pow", {x[0], t.number(t.get<double>("exponent"))});

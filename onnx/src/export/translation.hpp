@@ -98,6 +98,12 @@ Forms norm_forms();
 Forms tensor_forms();
 Forms window_forms();
 
+/// A trace tells buffers and frozen weights apart by their memory, which a clone's share at first.
+void give_own_memory(const Module& model);
+
+/// Sets the signature, and the kind of each initializer.
+void add_marks(Graph& graph, const Module& model);
+
 /// Whether they have the same nodes and constants.
 bool same_nodes(const Graph& a, const Graph& b);
 

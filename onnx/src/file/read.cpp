@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
-#include <unordered_set>
+#include <sstream>
+#include <unordered_map>
 
 #include "lib/file.hpp"
 #include "onnx/graph.hpp"
@@ -73,14 +74,21 @@ Array from_typed_data(const TensorProto& tensor, const Shape& shape, const Eleme
   return halves;
 }
 
-// Links are followed before the check, so that none leads out of the folder.
+// Links are followed before the check, so that none leads out of the folder; except to where the
+// model's own link leads, since the Hugging Face cache keeps both files in one `blobs` folder.
 fs::path inside_folder(const fs::path& model, const std::string& location) {
   std::error_code error;
   const fs::path folder = fs::canonical(fs::absolute(model, error).parent_path(), error);
-  fs::path file = fs::weakly_canonical(folder / location, error);
+  const fs::path blobs = fs::canonical(model, error).parent_path();
+  const auto is_inside = [&](const fs::path& path) {
+    return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
+           folder.end();
+  };
+  const fs::path named = folder / location;
+  fs::path file = fs::weakly_canonical(named, error);
   if (error || location.empty() || location.find('\0') != std::string::npos ||
       fs::path{location}.is_absolute() ||
-      std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first != folder.end())
+      !(is_inside(file) || (is_inside(named.lexically_normal()) && file.parent_path() == blobs)))
     fail("its data file {} is not inside the model's folder", quote(location));
   return file;
 }
@@ -144,6 +152,14 @@ Index external_bytes_of(const proto::GraphProto& graph) {
   return bytes;
 }
 
+void read_marks(const proto::ValueInfoProto& info, Initializer& initializer) {
+  if (const Kind kind = kind_named(metadata_of(info, kind_key)); kind != Kind::unmarked)
+    initializer.kind = kind;
+  std::istringstream list{metadata_of(info, folded_from_key)};  // such as "['a', 'b']"
+  for (std::string name; std::getline(list, name, '\'') && std::getline(list, name, '\'');)
+    initializer.folded_from.push_back(name);
+}
+
 class Reader {
  public:
   // With `keeps_data`, the message ends up holding all its tensors' values; without, none.
@@ -163,6 +179,8 @@ class Reader {
       fail("{}: {}", path.string(), error.what());
     }
     graph.unsupported = std::move(unsupported_);
+    graph.producer = model.producer_name();
+    graph.signature = metadata_of(model.graph(), signature_key);
     for (const auto& entry : model.metadata_props()) graph.metadata[entry.key()] = entry.value();
     for (const auto& opset : model.opset_import()) {
       if (is_own_domain(opset.domain())) graph.opset = opset.version();
@@ -256,6 +274,8 @@ class Reader {
     Node node;
     node.op = is_own_domain(from.domain()) ? from.op_type() : from.domain() + '.' + from.op_type();
     node.name = from.name();
+    node.fx_node = metadata_of(from, fx_node_key);
+    node.training.is_unbiased = metadata_of(from, running_var_key) == "unbiased";
     node.inputs.assign(from.input().begin(), from.input().end());
     node.outputs.assign(from.output().begin(), from.output().end());
     for (proto::AttributeProto& attribute : *from.mutable_attribute()) {
@@ -291,11 +311,17 @@ class Reader {
   Graph graph_of(proto::GraphProto& from) {
     Graph result;
     if (from.sparse_initializer_size() > 0) unsupported_.insert("sparse initializers");
-    std::unordered_set<std::string> stored;
+    std::unordered_map<std::string, std::size_t> stored;
     for (TensorProto& tensor : *from.mutable_initializer()) {
       const Array value = array_of(tensor, tensor.name());
+      stored[tensor.name()] = result.initializers.size();
       result.initializers.push_back({tensor.name(), value});
-      stored.insert(tensor.name());
+    }
+    for (const auto* infos : {&from.value_info(), &from.input(), &from.output()}) {
+      for (const proto::ValueInfoProto& info : *infos) {
+        if (const auto found = stored.find(info.name()); found != stored.end())
+          read_marks(info, result.initializers[found->second]);
+      }
     }
     for (const auto& input : from.input()) {
       if (!stored.contains(input.name())) result.inputs.push_back(info_of(input));
@@ -330,7 +356,10 @@ Graph read_graph(const fs::path& path) try {
 }
 
 std::string self_contained(const fs::path& path) {
-  return bytes_of(Reader{path, true}.model, path);
+  Reader reader{path, true};
+  if (!reader.graph.metadata.contains(marks_are_read))
+    add_metadata(reader.model, marks_are_read, "1");
+  return bytes_of(reader.model, path);
 }
 
 }  // namespace tare::onnx

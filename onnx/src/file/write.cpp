@@ -56,6 +56,8 @@ void put(const TensorInfo& info, proto::ValueInfoProto& to) {
 void put(const Node& node, proto::NodeProto& to) {
   to.set_op_type(node.op);
   if (!node.name.empty()) to.set_name(node.name);
+  add_metadata(to, fx_node_key, node.fx_node);
+  add_metadata(to, running_var_key, node.training.is_unbiased ? "unbiased" : "");
   for (const std::string& input : node.inputs) to.add_input(input);
   for (const std::string& output : node.outputs) to.add_output(output);
   for (const auto& [name, setting] : node.attributes) {
@@ -68,10 +70,15 @@ void put(const Node& node, proto::NodeProto& to) {
 void put(const Graph& graph, proto::GraphProto& to) {
   to.set_name("main");
   for (const Node& node : graph.nodes) put(node, *to.add_node());
-  for (const auto& [name, value] : graph.initializers) {
+  add_metadata(to, signature_key, graph.signature);
+  for (const Initializer& stored : graph.initializers) {
     proto::TensorProto& tensor = *to.add_initializer();
-    tensor.set_name(name);
-    put(value, tensor);
+    tensor.set_name(stored.name);
+    put(stored.value, tensor);
+    if (stored.kind == Kind::unmarked) continue;
+    proto::ValueInfoProto& info = *to.add_value_info();
+    put(TensorInfo{stored.name, stored.value.dtype(), stored.value.shape()}, info);
+    add_metadata(info, kind_key, std::string{name_of_kind(stored.kind)});
   }
   for (const TensorInfo& input : graph.inputs) put(input, *to.add_input());
   for (const TensorInfo& output : graph.outputs) put(output, *to.add_output());
@@ -87,7 +94,7 @@ int format_version(Index opset) {
 void write_graph(const Graph& graph, const std::filesystem::path& path) {
   proto::ModelProto model;
   model.set_ir_version(format_version(graph.opset));
-  model.set_producer_name("tare");
+  model.set_producer_name(graph.producer.empty() ? "tare" : graph.producer);
   model.add_opset_import()->set_version(graph.opset);
   for (const auto& [key, value] : graph.metadata) {
     auto& entry = *model.add_metadata_props();

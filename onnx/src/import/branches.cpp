@@ -43,8 +43,8 @@ class Inliner {
     graph_.nodes.push_back({test, {choice.inputs[0]}, {guard}, {}, choice.name, choice.guard});
 
     std::unordered_map<std::string, std::string> scope;
-    for (const auto& [name, value] : branch.initializers)
-      graph_.initializers.push_back({scope[name] = name + guard, value});
+    for (const Initializer& stored : branch.initializers)
+      graph_.initializers.emplace_back(stored).name = scope[stored.name] = stored.name + guard;
     for (const Node& node : branch.nodes) {
       for (const std::string& name : node.outputs) scope[name] = name + guard;
     }

@@ -2,9 +2,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <tare/tape.hpp>
 #include <unordered_set>
 
 #include "autograd/casting.hpp"
+#include "autograd/identity.hpp"
 #include "lib/fail.hpp"
 #include "program.hpp"
 
@@ -66,7 +68,8 @@ ValuesByName values_at_start(const Program& program, const Weights& weights,
     if (!values.contains(name))
       fail("there is no input {}; the model takes {}", quote(name), names_of(program.inputs));
   }
-  for (const auto& [name, value] : program.constants) values[name] = precision.of(value);
+  for (const Initializer& constant : program.constants)
+    values[constant.name] = precision.of(constant.value);
   for (const auto& [name, parameter] : weights.slots) values[name] = parameter;
   return values;
 }
@@ -87,10 +90,34 @@ void run_step(const Step& step, Call& call, ValuesByName& values) try {
   fail("{}: {}", label_of(step.node), error.what());
 }
 
+// Only the gradient of a parameter is refused, so that those of inputs and of other modules are
+// not.
+Tensor refusing_gradients(const Tensor& y, const Parameters& parameters, const std::string& why) {
+  Tensors inputs{y};
+  for (const NamedParameter& named : parameters) {
+    // The gradient checker, which trains nothing, reads a parameter as a tensor of its own.
+    if (Tensor x = named.parameter; Identity::of(x) == Identity::of(named.parameter))
+      inputs.push_back(std::move(x));
+  }
+  const auto rule = [why, count = inputs.size()](const Backward& b) {
+    for (std::size_t i = 1; i < count; ++i) {
+      if (b.needs(static_cast<int>(i))) throw Error{why};
+    }
+    Tensors gradients(count);
+    gradients[0] = b.dy();
+    return gradients;
+  };
+  return record("onnx_output", y.value(), inputs, rule, {.saves = Saves::nothing});
+}
+
 }  // namespace
 
-Model Program::model_of(Graph graph, const std::string& source) try {
+Model Program::model_of(Graph graph, const std::string& source, const LoadOptions& options) try {
   inline_branches(graph);
+  const Signature signature{graph.signature};
+  apply_marks(graph, signature);
+  const ExportLosses losses = losses_of(graph, signature);
+  const Fidelity fidelity = fidelity_of(graph, losses);
   bypass_sequences(graph);
   drop_unread_outputs(graph);
   require_supported(graph);
@@ -98,6 +125,7 @@ Model Program::model_of(Graph graph, const std::string& source) try {
 
   const auto program = std::make_shared<Program>();
   program->source = source;
+  if (!options.train_as_stored) program->training_refusal = losses.refusal(source);
   program->opset = graph.opset;
   program->inputs = std::move(graph.inputs);
   program->outputs = std::move(graph.outputs);
@@ -109,19 +137,25 @@ Model Program::model_of(Graph graph, const std::string& source) try {
     program->steps.push_back({std::move(node), op});
   }
   Model model;
-  *model.weights_ = assign_weights(graph.initializers, *program);
+  *model.weights_ = assign_weights(graph.initializers, fidelity, *program);
   if (const Parameter first = model.weights_->first(); first.defined())
     program->dtype = first.dtype();
   mark_last_reads(*program);
   model.program_ = program;
-  model.train(program->is_for_training);
+  model.train(program->starts_training);
   return model;
 } catch (const Error& error) {
   fail("{}: {}", source, error.what());
 }
 
-Model load(const std::filesystem::path& path) {
-  return Program::model_of(read_graph(path), path.string());
+Model load(const std::filesystem::path& path, const LoadOptions& options) {
+  return Program::model_of(read_graph(path), path.string(), options);
+}
+
+Model load_kept(const std::filesystem::path& path) {
+  Graph graph = read_graph(path);
+  if (!graph.metadata.contains(marks_are_read)) forget_marks(graph);
+  return Program::model_of(std::move(graph), path.string(), {.train_as_stored = true});
 }
 
 Model::Model() : weights_{std::make_unique<Weights>()} {}
@@ -142,6 +176,7 @@ Model& Model::operator=(const Model& other) {
 
 const std::vector<TensorInfo>& Model::inputs() const { return program_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return program_->outputs; }
+const std::string& Model::training_refusal() const { return program_->training_refusal; }
 
 void Model::visit(Visitor& visitor) {
   for (auto& [name, parameter] : weights_->slots) visitor(name, parameter);
@@ -164,8 +199,10 @@ std::map<std::string, Tensor> Model::run(const std::map<std::string, Tensor>& in
   }
   std::map<std::string, Tensor> results;
   for (const TensorInfo& output : outputs()) {
-    if (!(results[output.name] = values[output.name]).defined())
-      fail("output {} comes from a branch that was not taken", quote(output.name));
+    Tensor& y = results[output.name] = values[output.name];
+    if (!y.defined()) fail("output {} comes from a branch that was not taken", quote(output.name));
+    if (!training_refusal().empty() && Identity::of(y) != 0)
+      y = refusing_gradients(y, parameters(), training_refusal());
   }
   return results;
 } catch (const Error& error) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "marks.hpp"
 #include "onnx/operators.hpp"
 
 namespace tare::onnx {
@@ -41,10 +42,8 @@ struct Weights {
   Parameters slots;  ///< Weights and buffers, but for those of `norms`.
   std::vector<NamedBatchNorm> norms;
 
-  /// Empty if there are none.
-  Parameter first() const {
-    return !slots.empty() ? slots[0].parameter : !norms.empty() ? norms[0].weight : Parameter{};
-  }
+  /// A weight, or else a buffer; empty if there are none.
+  Parameter first() const;
 };
 
 struct Step {
@@ -61,18 +60,20 @@ struct Program {
   std::string source;
   Index opset = 0;
   DType dtype = DType::f32;  ///< Of its first weight, or else of its first floating input.
-  bool is_for_training = false;
+  bool starts_training = false;
+  std::string training_refusal;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::vector<Initializer> constants;
   std::vector<Step> steps;
 
   /// `source` starts the messages of the model's errors.
-  static Model model_of(Graph graph, const std::string& source);
+  static Model model_of(Graph graph, const std::string& source, const LoadOptions& options = {});
 };
 
-/// Makes each initializer a weight, a buffer or one of the program's constants, by how the steps
-/// use it, and tells the steps which of them follow the model's mode.
-Weights assign_weights(const std::vector<Initializer>& initializers, Program& program);
+/// Makes each initializer a weight, a buffer or one of the program's constants, by its mark or else
+/// by how the steps use it, and tells the steps which of them follow the model's mode.
+Weights assign_weights(const std::vector<Initializer>& initializers, Fidelity fidelity,
+                       Program& program);
 
 }  // namespace tare::onnx

@@ -35,16 +35,24 @@ enum class Role { constant, weight, statistic };
 // An initializer.
 struct Stored {
   Array value;
+  Kind kind = Kind::unmarked;
   bool can_train = false;
   std::optional<double> fill{};  // 0 or 1 if it holds nothing else, as an untrained norm's do
   std::map<Role, std::string> names{};  // under which it has been handed out
 };
 
-Stored stored_of(const std::string& name, const Array& value) {
-  Stored stored{value};
-  if (!is_floating(value.dtype()) || value.rank() == 0 || value.size() == 0) return stored;
-  if (value.size() == 1 && name.starts_with("val_")) return stored;  // a number that PyTorch folded
-  stored.can_train = raw::all_finite(value);  // an attention mask holds -infinity
+Stored stored_of(const Initializer& initializer, Fidelity fidelity) {
+  const Array& value = initializer.value;
+  Stored stored{value, initializer.kind};
+  if (stored.kind == Kind::unmarked && fidelity == Fidelity::marked) stored.kind = Kind::constant;
+  if (!is_floating(value.dtype()) || value.size() == 0 || stored.kind == Kind::constant)
+    return stored;
+  // PyTorch names a number that it folded val_7 or the like.
+  const bool is_number =
+      value.rank() == 0 || (value.size() == 1 && initializer.name.starts_with("val_"));
+  if (stored.kind == Kind::unmarked && is_number) return stored;
+  // An attention mask holds -infinity.
+  stored.can_train = stored.kind == Kind::parameter || raw::all_finite(value);
   const double least = min(value).item();
   if ((least == 0 || least == 1) && max(value).item() == least) stored.fill = least;
   return stored;
@@ -52,13 +60,14 @@ Stored stored_of(const std::string& name, const Array& value) {
 
 class Assignment {
  public:
-  Assignment(const std::vector<Initializer>& initializers, Program& program) : program_{program} {
-    for (const auto& [name, value] : initializers) {
-      stored_.emplace(name, stored_of(name, value));
-      taken_.insert(name);
+  Assignment(const std::vector<Initializer>& initializers, Fidelity fidelity, Program& program)
+      : fidelity_{fidelity}, program_{program} {
+    for (const Initializer& initializer : initializers) {
+      stored_.emplace(initializer.name, stored_of(initializer, fidelity));
+      taken_.insert(initializer.name);
     }
     for (const TensorInfo& input : program.inputs) taken_.insert(input.name);
-    split_off_identities();
+    if (fidelity != Fidelity::marked) split_off_identities();
     for (const Step& step : program.steps) {
       for (const std::string& name : step.node.outputs)
         givers_[*taken_.insert(name).first] = &step.node;
@@ -69,13 +78,9 @@ class Assignment {
   Weights run() {
     find_modes();
     for (Step& step : program_.steps) {
-      const bool is_fixed = is_inside_group_norm(step.node);
-      for (int i = 0; i < std::ssize(step.node.inputs); ++i) {
-        const bool is_statistic = step.node.op == "BatchNormalization" && i >= 3;
-        hand_out(step.node.inputs[i], is_fixed || i >= step.op->arity.first_setting ? Role::constant
-                                      : is_statistic ? Role::statistic
-                                                     : Role::weight);
-      }
+      const bool is_fixed = fidelity_ != Fidelity::marked && is_inside_group_norm(step.node);
+      for (int i = 0; i < std::ssize(step.node.inputs); ++i)
+        hand_out(step.node.inputs[i], is_fixed ? Role::constant : role_of(step, i));
     }
     for (const TensorInfo& output : program_.outputs) {
       const auto found = stored_.find(output.name);
@@ -147,26 +152,45 @@ class Assignment {
     return found != node.attributes.end() && std::get<Index>(found->second) != 0;
   }
 
-  // In a file that was exported for training, a node that is not training was frozen on purpose.
+  // In a file that was exported for training, a node that was not training was frozen on purpose.
+  // The model starts in training mode only if the file, read as it is written, runs so.
   void find_modes() {
-    for (const Step& step : program_.steps)
-      program_.is_for_training = program_.is_for_training || mode_of(step.node) == true;
-    for (Step& step : program_.steps)
-      step.follows_mode = mode_of(step.node) == program_.is_for_training;
+    bool is_written_so = false;
+    bool is_hinted = false;
+    for (const Step& step : program_.steps) {
+      is_written_so = is_written_so || mode_of(step.node) == true;
+      is_hinted = is_hinted || (mode_of(step.node) == false && step.node.training.was_training);
+    }
+    program_.starts_training = is_written_so && !is_hinted;
+    for (Step& step : program_.steps) {
+      const std::optional<bool> mode = mode_of(step.node);
+      step.follows_mode =
+          mode && (*mode || step.node.training.was_training) == (is_written_so || is_hinted);
+    }
   }
 
-  // The newer exporter gives equal tensors one name. So the ones and zeros of untrained norms are
-  // parted again, each use getting a slot of its own; any other tensor is taken to be tied.
+  Role role_of(const Step& step, int input) const {
+    const std::string& op = step.node.op;
+    const std::string& name = step.node.inputs[input];
+    const auto found = stored_.find(name);
+    const Kind kind = found == stored_.end() ? Kind::unmarked : found->second.kind;
+    // Of the settings, only these have gradients.
+    if (kind == Kind::parameter && (op == "Clip" || op == "Pad")) return Role::weight;
+    if (input >= step.op->arity.first_setting) return Role::constant;
+    if (kind == Kind::buffer || (op == "BatchNormalization" && input >= 3)) return Role::statistic;
+    // An instance norm's statistics reach their node through other operators.
+    return kind == Kind::unmarked && is_statistic(name) ? Role::statistic : Role::weight;
+  }
+
+  // Where equal tensors have got one name, the ones and zeros of untrained norms are parted again,
+  // each use getting a slot of its own; any other tensor is taken to be tied.
   void hand_out(std::string& name, Role role) {
     const auto found = stored_.find(name);
     if (found == stored_.end()) return;
     Stored& stored = found->second;
-    // An instance norm's statistics reach their node through other operators.
-    if (role == Role::weight && (name.ends_with("running_mean") || name.ends_with("running_var")))
-      role = Role::statistic;
     if (!stored.can_train) role = Role::constant;
     std::string& given = stored.names[role];
-    if (given.empty() || (stored.fill && role != Role::constant)) {
+    if (given.empty() || (fidelity_ == Fidelity::merged && stored.fill && role != Role::constant)) {
       const bool keeps_name = role == Role::constant ? !stored.can_train : !slots_.contains(name);
       given = keeps_name ? name : fresh_name(role == Role::constant ? name + " (constant)" : name);
       if (role == Role::constant) {
@@ -208,10 +232,9 @@ class Assignment {
       if (own.empty()) continue;
       const Call call{step.node, program_.opset, {}};
       step.norm = weights.norms.size();
-      weights.norms.emplace_back(own,
-                                 BatchNormLayerOptions{.eps = call.number("epsilon", 1e-5),
-                                                       .momentum = call.number("momentum", 0.9),
-                                                       .convention = Convention::onnx});
+      weights.norms.emplace_back(own, BatchNormLayerOptions{.eps = call.number("epsilon", 1e-5),
+                                                            .momentum = momentum_of(call),
+                                                            .convention = convention_of(call)});
       Identity::is_frozen(own[2].parameter) = !step.follows_mode;
       for (const NamedParameter& slot : own) slots_.erase(slot.name);
     }
@@ -230,6 +253,7 @@ class Assignment {
     return weights;
   }
 
+  Fidelity fidelity_;
   Program& program_;
   std::unordered_map<std::string, Stored> stored_;
   std::unordered_map<std::string, const Node*> givers_;
@@ -254,9 +278,17 @@ void NamedBatchNorm::visit(Visitor& visitor) {
   BatchNorm::visit(rename);
 }
 
-Weights assign_weights(const std::vector<Initializer>& initializers, Program& program) {
+Parameter Weights::first() const {
+  for (const NamedParameter& slot : slots) {
+    if (!slot.parameter.is_buffer()) return slot.parameter;
+  }
+  return !norms.empty() ? norms[0].weight : !slots.empty() ? slots[0].parameter : Parameter{};
+}
+
+Weights assign_weights(const std::vector<Initializer>& initializers, Fidelity fidelity,
+                       Program& program) {
   const NoRecord pause;
-  return Assignment{initializers, program}.run();
+  return Assignment{initializers, fidelity, program}.run();
 }
 
 }  // namespace tare::onnx

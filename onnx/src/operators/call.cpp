@@ -5,6 +5,7 @@
 
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
+#include "lib/storage.hpp"
 #include "onnx/operators.hpp"
 
 namespace tare::onnx {
@@ -101,6 +102,10 @@ void require_reads_fit(Index results, Index taps) {
 
 Shape checked_broadcast(const Shape& a, const Shape& b) {
   return checked_shape(raw::broadcast_shapes("its inputs", a, b));
+}
+
+Tensor in_work_dtype(const Tensor& x) {
+  return is_floating(x.dtype()) ? x.to(work_dtype(x.dtype())) : x;
 }
 
 Tensor with_margins(const Tensor& x, int axis, Index before, Index after, double value) {

@@ -90,10 +90,10 @@ Tensor clip(const Call& call) {
 }
 
 Tensor gelu_of(const Call& call) {
-  const Tensor& x = call[0];
-  if (call.text("approximate", "none") == "none") return gelu(x);
+  if (call.text("approximate", "none") == "none") return gelu(call[0]);
+  const Tensor x = in_work_dtype(call[0]);
   constexpr double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x * (1 + tanh(scale * (x + 0.044715 * x * square(x))));
+  return (0.5 * x * (1 + tanh(scale * (x + 0.044715 * x * square(x))))).to(call[0].dtype());
 }
 
 Tensor hard_sigmoid(const Tensor& x, double alpha, double beta) {
@@ -147,7 +147,6 @@ Operators elementwise_operators() {
       unary("Exp", exp),
       unary("Floor", floor),
       unary("HardSwish", [](T x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }),
-      unary("Identity", [](T x) { return x; }),
       unary("IsNaN", [](T x) { return x != x; }),
       unary("Log", log),
       unary("Neg", [](T x) { return -x; }),
@@ -202,6 +201,9 @@ Operators elementwise_operators() {
          return hard_sigmoid(call[0], call.number("alpha", 0.2), call.number("beta", 0.5));
        },
        {number("alpha"), number("beta")}},
+      {"Identity",
+       {1},
+       [](C call) { return call.node.training.is_detached ? stop_gradient(call[0]) : call[0]; }},
       {"LeakyRelu",
        {1},
        [](C call) { return leaky_relu(call[0], call.number("alpha", 0.01)); },

@@ -13,7 +13,7 @@ double epsilon_of(const Call& call) { return call.number("epsilon", 1e-5); }
 
 // Statistics that the graph computes get gradients, which `batch_norm` would not give them.
 Tensor by_given_statistics(const Call& call) {
-  const Tensor& x = call[0];
+  const Tensor x = in_work_dtype(call[0]);
   const auto spread = [&](const Tensor& values) {
     if (values.shape() != Shape{x.shape()[1]})
       fail("{} does not match the channels of input {}", describe(values.value()), x.shape());
@@ -21,8 +21,8 @@ Tensor by_given_statistics(const Call& call) {
     for (int axis = 2; axis < x.rank(); ++axis) shape.push_back(1);
     return values.to(x.dtype()).reshape(shape);
   };
-  return scale_shift((x - spread(call[3])) / sqrt(spread(call[4]) + epsilon_of(call)), call[1],
-                     call[2]);
+  const Tensor z = (x - spread(call[3])) / sqrt(spread(call[4]) + epsilon_of(call));
+  return scale_shift(z.to(call[0].dtype()), call[1], call[2]);
 }
 
 Tensors batch_normalization(const Call& call) {
@@ -45,8 +45,8 @@ Tensors batch_normalization(const Call& call) {
   const Tensor y = batch_norm(call[0], call[1], call[2],
                               {.eps = epsilon_of(call),
                                .training = training,
-                               .momentum = call.number("momentum", 0.9),
-                               .convention = Convention::onnx,
+                               .momentum = momentum_of(call),
+                               .convention = convention_of(call),
                                .running_mean = means,
                                .running_var = variances});
   return {y, means, variances};
@@ -112,10 +112,20 @@ Tensor lp_normalization(const Call& call) {
 
 Tensor mean_variance_normalization(const Call& call) {
   const Integers axes = call.integers("axes", 1).value_or(Integers{0, 2, 3});
-  return mean_variance_normalize(call[0], {.axes = axes_among(axes, call[0].rank())});
+  return mean_variance_normalize(
+      call[0], {.axes = axes_among(axes, call[0].rank()), .eps = call.number("epsilon", 1e-9)});
 }
 
 }  // namespace
+
+Convention convention_of(const Call& call) {
+  return call.node.training.is_unbiased ? Convention::pytorch : Convention::onnx;
+}
+
+double momentum_of(const Call& call) {
+  const double kept = call.number("momentum", 0.9);
+  return call.node.training.is_unbiased ? 1 - kept : kept;
+}
 
 Operators norm_operators() {
   using namespace takes;
@@ -144,7 +154,10 @@ Operators norm_operators() {
        {1},
        local_response,
        {number("alpha"), number("beta"), number("bias"), integer("size").required()}},
-      {"MeanVarianceNormalization", {1}, mean_variance_normalization, {integers("axes")}},
+      {"MeanVarianceNormalization",
+       {1},
+       mean_variance_normalization,
+       {integers("axes"), epsilon.from(29)}},
       {"RMSNormalization",
        {2},
        [](C call) { return over_last_axes(call, rms_norm); },

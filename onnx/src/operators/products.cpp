@@ -34,26 +34,34 @@ Tensor matrix_product(const Call& call) {
   return matmul(call[0], call[1]);
 }
 
+// From opset 29, A may have any number of axes.
 Tensor gemm(const Call& call) {
   const Shape& a = call[0].shape();
   const Shape& b = call[1].shape();
-  if (a.rank() != 2 || b.rank() != 2) fail("inputs {} and {} must be matrices", a, b);
-  const MatmulOptions options{call.flag("transA"), call.flag("transB")};
-  const Shape shape{a[options.transpose_a ? 1 : 0], b[options.transpose_b ? 0 : 1]};
+  if ((call.opset < 29 ? a.rank() != 2 : a.rank() == 0) || b.rank() != 2)
+    fail("inputs {} and {} must be matrices", a, b);
+  const MatmulOptions options{call.flag("transA") && a.rank() > 1, call.flag("transB")};
+  Shape shape = a;
+  if (options.transpose_a) shape[-2] = a[-1];
+  shape[-1] = b[options.transpose_b ? 0 : 1];
   checked_shape(shape);
   const double alpha = call.number("alpha", 1);
   const double beta = call.number("beta", 1);
   const Tensor& c = call[2];
   if (alpha == 1 && beta == 1 && !options.transpose_a && options.transpose_b &&
-      c.shape() == Shape{shape[1]})
+      c.shape() == Shape{shape[-1]})
     return linear(call[0], call[1], c);
 
-  Tensor y = matmul(call[0], call[1], options);
+  const auto operand = [&](const Tensor& x) { return alpha == 1 ? x : in_work_dtype(x); };
+  Tensor y = matmul(operand(call[0]), operand(call[1]), options);
   if (alpha != 1) y *= alpha;
-  if (!c.defined()) return y;
+  const auto result = [&] { return alpha == 1 ? y : y.to(call[0].dtype()); };
+  if (!c.defined()) return result();
   if (checked_broadcast(shape, c.shape()) != shape)
     fail("the bias {} does not broadcast to {}", c.shape(), shape);
-  return y + (beta == 1 ? c : beta * c);
+  // With beta 0 not even a NaN in C counts, and its gradient is 0.
+  y += beta == 1 ? operand(c) : beta == 0 ? where(scalar(false), operand(c), 0) : beta * operand(c);
+  return result();
 }
 
 // As [N, heads, length, width].

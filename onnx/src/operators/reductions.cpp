@@ -1,5 +1,6 @@
 // Operators along axes.
 #include <algorithm>
+#include <cmath>
 #include <tare/arithmetic.hpp>
 #include <tare/logic.hpp>
 #include <tare/reductions.hpp>
@@ -36,15 +37,15 @@ Tensor l1_norm(const Tensor& x, const Axes& axes, const ReduceOptions& options) 
 
 // The root is kept away from 0, where its derivative is infinite.
 Tensor l2_norm(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  const Tensor total = sum(square(x), axes, options);
+  const Tensor total = sum(square(in_work_dtype(x)), axes, options);
   const Tensor is_zero = total == 0;
-  return where(is_zero, 0, sqrt(where(is_zero, 1, total)));
+  return where(is_zero, 0, sqrt(where(is_zero, 1, total))).to(x.dtype());
 }
 
 // Each axis is halved until one place is left.
 Tensor product_of(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const Shape kept = raw::reduced_shape("ReduceProd", x.shape(), axes, true);
-  Tensor y = x;
+  Tensor y = in_work_dtype(x);
   for (int axis = 0; axis < x.rank(); ++axis) {
     for (Index size = x.shape()[axis]; size != kept[axis]; size = y.shape()[axis]) {
       const Index half = std::max<Index>((size + 1) / 2, 1);
@@ -52,7 +53,8 @@ Tensor product_of(const Tensor& x, const Axes& axes, const ReduceOptions& option
       y = halves[0] * halves[1];
     }
   }
-  return y.reshape(raw::reduced_shape("ReduceProd", x.shape(), axes, options.keepdim));
+  return y.to(x.dtype()).reshape(
+      raw::reduced_shape("ReduceProd", x.shape(), axes, options.keepdim));
 }
 
 Operator position(std::string_view name, Reduction function) {
@@ -66,9 +68,17 @@ Operator position(std::string_view name, Reduction function) {
       {takes::integer("axis"), takes::flag("keepdims"), takes::integer("select_last_index", {0})}};
 }
 
+// A row that is all masked still gives NaN, but passes none back.
+Tensor guarded_softmax(const Tensor& x, int axis) {
+  if (x.size() == 0) return x;
+  const Tensor fully_masked = max(x, {axis}, {.keepdim = true}) == -INFINITY;
+  return where(fully_masked, NAN, softmax(where(fully_masked, 0, x), axis));
+}
+
 // Before opset 13, all the axes from `axis` on count as one.
-Operator softmax_like(std::string_view name, Tensor (*function)(const Tensor&, int)) {
-  const auto run = [function](const Call& call) {
+Operator softmax_like(std::string_view name, Tensor (*plain)(const Tensor&, int)) {
+  const auto run = [plain](const Call& call) {
+    const auto function = call.node.training.is_guarded ? guarded_softmax : plain;
     if (call.opset >= 13) return function(call[0], call.axis(-1));
     const Shape& shape = call[0].shape();
     const int axis = call.axis(1);

@@ -146,8 +146,10 @@ Floats coordinates_of(const Call& call, const Stretch& stretch) {
 }
 
 Tensor nearest_along(const Call& call, const Tensor& x, const Stretch& stretch) {
+  // Opset 10 does not say how to round; ONNX Runtime goes up where it shrinks.
+  const char* const oldest_mode = stretch.scale < 1 ? "ceil" : "floor";
   const std::string mode =
-      call.text("nearest_mode", call.opset < 11 ? "floor" : "round_prefer_floor");
+      call.text("nearest_mode", call.opset < 11 ? oldest_mode : "round_prefer_floor");
   Integers sources;
   for (const double exact : coordinates_of(call, stretch)) {
     const double place = static_cast<float>(exact);  // hides the rounding of an f32 scale

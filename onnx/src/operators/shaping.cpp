@@ -202,7 +202,11 @@ Tensor gathered(const Call& call) {
   Integers sizes{call[0].shape().begin(), call[0].shape().end()};
   sizes.insert(sizes.erase(sizes.begin() + axis), call[1].shape().begin(), call[1].shape().end());
   checked_shape(sizes);
-  return index_select(call[0], axis, indices_along(call, axis));
+  const Tensor indices = indices_along(call, axis);
+  Tensor y = index_select(call[0], axis, indices);
+  const std::optional<Index> padding = call.node.training.padding_index;
+  if (!padding || axis != 0 || call[0].rank() != 2) return y;
+  return where(unsqueeze(indices == scalar(*padding), indices.rank()), stop_gradient(y), y);
 }
 
 Tensor gathered_elements(const Call& call) {
@@ -264,7 +268,7 @@ Operators shaping_operators() {
       {"Gather", {2}, gathered, {axis}},
       {"GatherElements", {2}, gathered_elements, {axis}},
       {"If", {3, any_number, any_number}, branch_taken},
-      {"Range", {.least = 3, .first_setting = 0}, range},
+      {"Range", {.least = 3, .first_setting = 0}, range, {integer("stash_type", {1, 11}).from(27)}},
       {"Reshape", {2}, reshaped, {flag("allowzero")}},
       {"SequenceAt", {2, 3}, part_at, {axis, flag("keepdims")}},
       {"Shape", {.first_setting = 0}, shape_of, {integer("start"), integer("end")}},
