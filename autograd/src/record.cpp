@@ -73,6 +73,7 @@ void append(std::string_view name, std::span<Tensor> outputs, Inputs inputs, Rul
             RecordOptions& options) {
   for (const Tensor& y : outputs) require_defined(name, y.value(), "an output");
   const LiveTapes& live = LiveTapes::here();
+  if (live.read_watch != nullptr) live.read_watch->note_op(outputs, inputs);
   if (live.profile != nullptr && live.any_recording()) Profile::charge(name);
   if (live.any_observing()) {
     add_observed(live, name, outputs, inputs, rule, options);

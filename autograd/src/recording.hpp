@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "autograd/profile.hpp"
+#include "autograd/read_watch.hpp"
 #include "autograd/trace.hpp"
 #include "gaps.hpp"
 #include "short_list.hpp"
@@ -111,6 +112,7 @@ struct LiveTapes {
   std::vector<std::shared_ptr<Recording>> all;
   Id thread = Identity::fresh();
   Profile* profile = nullptr;
+  ReadWatch* read_watch = nullptr;
   RuleWatch* rule = nullptr;
   Id paused_before = 0;  ///< NoRecord pauses those that began before it.
 

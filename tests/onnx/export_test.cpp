@@ -209,7 +209,27 @@ TEST_CASE("what a graph cannot follow is refused, and no file is left") {
   CHECK_REFUSED(save_function([](X x) { return x / sum(x).item(); }), "reads its input's values");
   CHECK_REFUSED(save_function([](X x) { return max(abs(x)).item() > 20 ? x / 2 : x * 1; }),
                 "reads its input's values");
+  for (const auto read :
+       std::initializer_list<double (*)(X)>{[](X x) { return sum(x).item(); },
+                                            [](X x) { return argmax(x, 1).to_vector<double>()[0]; },
+                                            [](X x) { return double{x.span<float>()[0]}; },
+                                            [](X x) { return stop_gradient(sum(x)).item(); },
+                                            [](X x) {
+                                              const NoRecord pause;
+                                              double total[1];
+                                              sum(x).copy_to(total);
+                                              return total[0];
+                                            }}) {
+    CHECK_REFUSED(save_function([&](X x) { return read(x) > 1e9 ? -x : x; }),
+                  "reads its input's values with", "in layer 1");
+  }
   CHECK(std::filesystem::is_empty(folder.path));
+}
+
+TEST_CASE("a model may read what depends on its weights alone") {
+  const Parameter weight{tensor({1.F, 2.F})};
+  const Lambda scaled{[&](const Tensor& x) { return x * sum(weight).item(); }};
+  CHECK(Saved{scaled, ones({2})}.model()(ones({1})).item() == 3);
 }
 
 TEST_CASE(

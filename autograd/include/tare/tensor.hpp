@@ -28,21 +28,21 @@ class Tensor {
   DType dtype() const { return value_.dtype(); }
   int rank() const { return value_.rank(); }
   Index size() const { return value_.size(); }
-  double item() const { return value_.item(); }
+  double item() const { return read("item()").item(); }
   template <Number T>
   std::vector<T> to_vector() const {
-    return value_.to_vector<T>();
+    return read("to_vector()").to_vector<T>();
   }
 
   template <Element T>
   std::span<const T> span() const& {
-    return value_.span<T>();
+    return read("span()").span<T>();
   }
   template <Element T>
   std::span<const T> span() const&& = delete;
   template <class Values>
   void copy_to(Values&& values) const {
-    value_.copy_to(values);
+    read("copy_to()").copy_to(values);
   }
 
   /// Differentiable, and free. One size may be -1. Throws if the counts differ.
@@ -53,6 +53,9 @@ class Tensor {
 
  private:
   friend struct Identity;
+
+  // Tells `onnx::save`, if it is running, that the values leave the ops.
+  const Array& read(const char* how) const;
 
   Array value_;
   std::uint64_t id_ = 0;

@@ -77,8 +77,7 @@ struct SaveResult {
 
 /// Writes what the model computes in eval mode on inputs like `example`, whose first axis is the
 /// batch. It runs the model several times. Throws, naming them, if some ops have no ONNX form; and
-/// if traces on other inputs show that the model draws random numbers or reads its input's values
-/// other than through ops.
+/// if the model draws random numbers, or reads a tensor that depends on its input, as with `item`.
 SaveResult save(const Layer& model, const Tensor& example, const std::filesystem::path& path,
                 const SaveOptions& options = {});
 

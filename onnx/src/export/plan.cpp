@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "autograd/read_watch.hpp"
 #include "lib/fail.hpp"
 
 namespace tare::onnx {
@@ -158,11 +159,13 @@ Plan plan_of(const Module& model, const Function& function, const Tensors& input
     copy.writable_data();  // a buffer of its own, which no constant shares
     traced.push_back(record_constant("input", copy, {}));
   }
+  const ReadWatch watch{traced};
   const Tensors outputs = function(traced);
   if (outputs.empty()) fail("the model gives no tensor");
   for (const Tensor& y : outputs) require_defined("the model", y.value(), "an output");
 
   Plan plan = Planner{Trace::of(tape), model}.run(traced, outputs);
+  plan.first_read = watch.first_read();
   join_biases(plan, drop_unneeded(plan));
   drop_unneeded(plan);
   return plan;

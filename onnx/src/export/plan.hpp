@@ -16,6 +16,9 @@ struct Plan {
   std::vector<TracedStep> steps;
   std::vector<Slot> inputs;
   std::vector<Slot> outputs;
+
+  /// How and where the model first read a value that depends on the inputs; else empty.
+  std::string first_read;
 };
 
 Plan plan_of(const Module& model, const Function& function, const Tensors& inputs);

@@ -101,7 +101,14 @@ class Exporter {
     SaveOptions named = options_;
     named.input_names = names_or_usual(options_.input_names, plan.inputs.size(), "input");
     named.output_names = names_or_usual(options_.output_names, plan.outputs.size(), "output");
-    return translate(plan, named);
+    Graph graph = translate(plan, named);  // first, since an op of the user's own reads too
+    if (!plan.first_read.empty()) {
+      fail(
+          "the model reads its input's values with {}, which a graph cannot follow; compute with "
+          "ops, such as `where` for a branch",
+          plan.first_read);
+    }
+    return graph;
   }
 
   bool takes(const Tensors& inputs) const try {

@@ -37,14 +37,14 @@ Operator binary(std::string_view name, Binary function, Arity arity = {2}) {
 // Integers are divided and raised in f64.
 Tensor as_f64(const Tensor& x) {
   Tensor wide = x.to(DType::f64);
-  if (x.size() > 0 && max(abs(wide)).item() >= 0x1p53)
+  if (x.size() > 0 && max(abs(wide)).value().item() >= 0x1p53)
     fail("the integers of {} reach 2^53, the limit", describe(x.value()));
   return wide;
 }
 
 Tensor truncated_quotient(const Tensor& a, const Tensor& b) {
   const Tensor ratio = as_f64(a) / as_f64(b);
-  if (sum(b == 0).item() > 0) fail("an integer is divided by 0");
+  if (sum(b == 0).value().item() > 0) fail("an integer is divided by 0");
   return ratio.to(a.dtype());
 }
 
@@ -124,7 +124,7 @@ Tensor cast(const Call& call) {
   constexpr Index int32 = 6;
   const Index type = call.integer("to");
   Tensor y = call[0].to(call.precision.of(dtype_of_type(type).value_or(DType::f32)));
-  if (type == int32 && sum((y < INT32_MIN) | (y > INT32_MAX)).item() > 0)
+  if (type == int32 && sum((y < INT32_MIN) | (y > INT32_MAX)).value().item() > 0)
     fail("some values of {} do not fit in int32", describe(call[0].value()));
   return y;
 }

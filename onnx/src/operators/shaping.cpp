@@ -188,7 +188,7 @@ Tensor indices_along(const Call& call, int axis) {
     fail("the indices are {}, not integers", describe(indices.value()));
   const Index size = call[0].shape()[axis];
   bool has_negative = false;
-  for (const Index index : indices.span<Index>()) {
+  for (const Index index : indices.value().span<Index>()) {
     if (index < -size || index >= size) fail("index {} is out of range for size {}", index, size);
     has_negative = has_negative || index < 0;
   }
