@@ -43,7 +43,8 @@ int classify(const std::string& weights, const std::string& path, const std::str
   }
 
   // A model that `tune` wrote must see images as it did in training.
-  const Tensor image = read_image(path);
+  Tensor image = read_image(path);
+  if (image.dtype() != DType::u8) image = round(255 * image).to(DType::u8);  // it had 16 bits
   const std::string& size = file.metadata["image_size"];
   const Tensor seen = size.empty() ? centre_crop(image) : resize_image(image, std::stoi(size));
   const auto shares = softmax(model(model.batch_of(seen))).to_vector<double>();
