@@ -51,7 +51,9 @@ std::function<void()> plan_restoring(Module& module, const StateDict& state,
   });
   // A tied weight needs to be there under only one of its paths.
   for (const auto& [path, parameter] : absent) {
-    if (!found.contains(Identity::of(parameter))) report(path, "missing");
+    if (found.contains(Identity::of(parameter))) continue;
+    // Many published weights lack this count, and no result depends on it.
+    if (!parameter.is_buffer() || !path.ends_with("num_batches_tracked")) report(path, "missing");
   }
   for (const auto& [path, value] : state) {
     if (!used.contains(path)) report(path, "extra");

@@ -56,6 +56,17 @@ TEST_CASE("a safetensors file's integers of every width become i64") {
   CHECK_REFUSED(read("U64", std::string(16, '\xff')), "'x'", "too large");
 }
 
+TEST_CASE("weights load without num_batches_tracked, but not without a statistic") {
+  BatchNorm norm{1};
+  StateDict state = state_dict(norm);
+  state.erase("num_batches_tracked");
+  state["running_mean"] = full({1}, 3).value();
+  load_state_dict(norm, state);
+  CHECK(norm.running_mean().item() == 3);
+  state.erase("running_var");
+  CHECK_REFUSED(load_state_dict(norm, state), "'running_var' is missing");
+}
+
 TEST_CASE("a safetensors file cut off anywhere is refused") {
   const Folder folder;
   write_safetensors({{{"x", counting({4}).value()}}}, folder / "whole");
