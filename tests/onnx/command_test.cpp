@@ -53,7 +53,7 @@ TEST_CASE("tare export writes the model of any run") {
                 .status == 0);
     check_export_agrees(folder);
   }
-  check_bad_input(tare_in(folder, "export . -o out.onnx"), "model.safetensors");
+  check_bad_input(tare_in(folder, "export . -o other.onnx"), "model.safetensors");
 }
 
 TEST_CASE("an export says so when its inputs must be prepared") {
