@@ -113,6 +113,32 @@ TEST_CASE("batch norm's momentum is translated") {
   model.train();
   model(tensor({3.F, 5.F}, {2, 1}));
   CHECK(state_dict(model).at("running_mean").item() == 1);
+  CHECK(state_dict(model).at("running_var").item() == 0.75 + 0.25 * 2);
+}
+
+TEST_CASE("a saved model has the same parameters and buffers when it is loaded") {
+  struct Scaled : Layer {
+    Tensor forward(const Tensor& x) const override {
+      return second(first(norm(norm(x - centre)))) * scale;
+    }
+    void visit(Visitor& visitor) override {
+      visitor("centre", centre);
+      visitor("scale", scale);
+      visitor("norm", norm);
+      visitor("first", first);
+      visitor("second", second);
+    }
+    Parameter centre = Parameter::buffer(randn({3}));
+    Parameter scale{scalar(2.F)};
+    LayerNorm norm{3};
+    BatchNorm first{3};
+    BatchNorm second = clone(first);
+  } model;
+  const onnx::Model again = Saved{model, randn({2, 3})}.model();
+  CHECK(names_of(again.parameters()) == names_of(model.parameters()));
+  CHECK(names_of(again.buffers()) ==
+        std::set<std::string>{"centre", "first.running_mean", "first.running_var",
+                              "second.running_mean", "second.running_var"});
 }
 
 TEST_CASE("a transformer's symbols are inputs, not constants") {
@@ -183,7 +209,27 @@ TEST_CASE("what a graph cannot follow is refused, and no file is left") {
   CHECK_REFUSED(save_function([](X x) { return x / sum(x).item(); }), "reads its input's values");
   CHECK_REFUSED(save_function([](X x) { return max(abs(x)).item() > 20 ? x / 2 : x * 1; }),
                 "reads its input's values");
+  for (const auto read :
+       std::initializer_list<double (*)(X)>{[](X x) { return sum(x).item(); },
+                                            [](X x) { return argmax(x, 1).to_vector<double>()[0]; },
+                                            [](X x) { return double{x.span<float>()[0]}; },
+                                            [](X x) { return stop_gradient(sum(x)).item(); },
+                                            [](X x) {
+                                              const NoRecord pause;
+                                              double total[1];
+                                              sum(x).copy_to(total);
+                                              return total[0];
+                                            }}) {
+    CHECK_REFUSED(save_function([&](X x) { return read(x) > 1e9 ? -x : x; }),
+                  "reads its input's values with", "in layer 1");
+  }
   CHECK(std::filesystem::is_empty(folder.path));
+}
+
+TEST_CASE("a model may read what depends on its weights alone") {
+  const Parameter weight{tensor({1.F, 2.F})};
+  const Lambda scaled{[&](const Tensor& x) { return x * sum(weight).item(); }};
+  CHECK(Saved{scaled, ones({2})}.model()(ones({1})).item() == 3);
 }
 
 TEST_CASE(

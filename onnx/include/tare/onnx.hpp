@@ -37,6 +37,10 @@ class Model : public Layer {
   /// The first output. Throws unless the model has one input.
   Tensor forward(const Tensor& x) const override;
 
+  /// Why it would not train as the model that was exported, and how to export that; else empty.
+  /// Unless it is empty, asking a tape for the gradient of one of its parameters throws this.
+  const std::string& training_refusal() const;
+
   void visit(Visitor& visitor) override;
 
  private:
@@ -47,9 +51,15 @@ class Model : public Layer {
   std::unique_ptr<struct Weights> weights_;
 };
 
+/// How a file is loaded.
+struct LoadOptions {
+  /// Lets it train although its export has lost, merged or untied parameters.
+  bool train_as_stored = false;
+};
+
 /// The model in a file, in eval mode unless it was exported for training. Throws if the file is
 /// damaged or past a limit, or with a list of every operator and attribute that is not supported.
-Model load(const std::filesystem::path& path);
+Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 /// What a saved file says beside the graph.
 struct SaveOptions {
@@ -67,8 +77,7 @@ struct SaveResult {
 
 /// Writes what the model computes in eval mode on inputs like `example`, whose first axis is the
 /// batch. It runs the model several times. Throws, naming them, if some ops have no ONNX form; and
-/// if traces on other inputs show that the model draws random numbers or reads its input's values
-/// other than through ops.
+/// if the model draws random numbers, or reads a tensor that depends on its input, as with `item`.
 SaveResult save(const Layer& model, const Tensor& example, const std::filesystem::path& path,
                 const SaveOptions& options = {});
 

@@ -101,7 +101,14 @@ class Exporter {
     SaveOptions named = options_;
     named.input_names = names_or_usual(options_.input_names, plan.inputs.size(), "input");
     named.output_names = names_or_usual(options_.output_names, plan.outputs.size(), "output");
-    return translate(plan, named);
+    Graph graph = translate(plan, named);  // first, since an op of the user's own reads too
+    if (!plan.first_read.empty()) {
+      fail(
+          "the model reads its input's values with {}, which a graph cannot follow; compute with "
+          "ops, such as `where` for a branch",
+          plan.first_read);
+    }
+    return graph;
   }
 
   bool takes(const Tensors& inputs) const try {
@@ -150,7 +157,10 @@ Graph graph_of(const Module& model, const Function& function, const Tensors& exa
   const NoRecord pause;
   const MixedPrecision as_stored{DType::f32};
   const EvalMode mode{for_reading(model)};
-  return Exporter{model, function, options}.run(examples);
+  give_own_memory(model);
+  Graph graph = Exporter{model, function, options}.run(examples);
+  add_marks(graph, model);
+  return graph;
 } catch (const Error& error) {
   fail("{}: cannot export: {}", path.string(), error.what());
 }

@@ -37,14 +37,14 @@ Operator binary(std::string_view name, Binary function, Arity arity = {2}) {
 // Integers are divided and raised in f64.
 Tensor as_f64(const Tensor& x) {
   Tensor wide = x.to(DType::f64);
-  if (x.size() > 0 && max(abs(wide)).item() >= 0x1p53)
+  if (x.size() > 0 && max(abs(wide)).value().item() >= 0x1p53)
     fail("the integers of {} reach 2^53, the limit", describe(x.value()));
   return wide;
 }
 
 Tensor truncated_quotient(const Tensor& a, const Tensor& b) {
   const Tensor ratio = as_f64(a) / as_f64(b);
-  if (sum(b == 0).item() > 0) fail("an integer is divided by 0");
+  if (sum(b == 0).value().item() > 0) fail("an integer is divided by 0");
   return ratio.to(a.dtype());
 }
 
@@ -90,10 +90,10 @@ Tensor clip(const Call& call) {
 }
 
 Tensor gelu_of(const Call& call) {
-  const Tensor& x = call[0];
-  if (call.text("approximate", "none") == "none") return gelu(x);
+  if (call.text("approximate", "none") == "none") return gelu(call[0]);
+  const Tensor x = in_work_dtype(call[0]);
   constexpr double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x * (1 + tanh(scale * (x + 0.044715 * x * square(x))));
+  return (0.5 * x * (1 + tanh(scale * (x + 0.044715 * x * square(x))))).to(call[0].dtype());
 }
 
 Tensor hard_sigmoid(const Tensor& x, double alpha, double beta) {
@@ -124,7 +124,7 @@ Tensor cast(const Call& call) {
   constexpr Index int32 = 6;
   const Index type = call.integer("to");
   Tensor y = call[0].to(call.precision.of(dtype_of_type(type).value_or(DType::f32)));
-  if (type == int32 && sum((y < INT32_MIN) | (y > INT32_MAX)).item() > 0)
+  if (type == int32 && sum((y < INT32_MIN) | (y > INT32_MAX)).value().item() > 0)
     fail("some values of {} do not fit in int32", describe(call[0].value()));
   return y;
 }
@@ -147,7 +147,6 @@ Operators elementwise_operators() {
       unary("Exp", exp),
       unary("Floor", floor),
       unary("HardSwish", [](T x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }),
-      unary("Identity", [](T x) { return x; }),
       unary("IsNaN", [](T x) { return x != x; }),
       unary("Log", log),
       unary("Neg", [](T x) { return -x; }),
@@ -202,6 +201,9 @@ Operators elementwise_operators() {
          return hard_sigmoid(call[0], call.number("alpha", 0.2), call.number("beta", 0.5));
        },
        {number("alpha"), number("beta")}},
+      {"Identity",
+       {1},
+       [](C call) { return call.node.training.is_detached ? stop_gradient(call[0]) : call[0]; }},
       {"LeakyRelu",
        {1},
        [](C call) { return leaky_relu(call[0], call.number("alpha", 0.01)); },
