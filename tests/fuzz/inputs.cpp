@@ -298,6 +298,8 @@ Seeds csv_seeds() {
       "\x10\0"s + wide,
       "\0\0"s + long_table + "Total\t435\t30\nSource: none\n",
       "\x08\0x|y\ncaf\xe9|a\ncaf\xe9|A\nb|bb\nb|BB\nb|a\n"s,
+      "\0\0# t  x y\n1/2/45  1.5\t\"a b\"\n13/2/03 \"\" c\n1/3/68 2  c\n1/4/70 0.0 \"a b\"\n"s,
+      "\0\x80,x,y\n0,AA,y\n1,Aa,n\n2,AA,y\n3,Aa,n\n4,0.0,n\n"s + then + "x,z\naa,1\nTotal,1\n",
       "\4\0001,a,2\n3,b,4\n5,a,6\n7,b,8\n"s + then + "1,2\n",
       "\0\0\xef\xbb\xbfsep=;\nA title\n# note\nx;y\n\"1.234,5 €\";007\n(3);007\n5%;01\n=\"4\";01\n"s,
       "\0\0\"x\",\"y\"\n\"a\",1,u\n\"b\",2,v\n\"c\",3,u\n\"d\",4,v\n"s,

@@ -145,6 +145,7 @@ void train_and_predict(const std::string& source, const DataOptions& options,
     throw std::logic_error{fmt::format("a saved preparation is refused: {}", error.what())};
   }
   saved->answers(ones({1, saved->outputs()}));
+  look_at(prepare_data(source, options, *saved).split.train);
   look_at(saved->examples(later, options.read));
 }
 

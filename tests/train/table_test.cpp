@@ -1,5 +1,6 @@
 // Tables, as people and spreadsheets save them.
 #include <cmath>
+#include <numbers>
 #include <regex>
 
 #include "support/testing.hpp"
@@ -40,6 +41,16 @@ struct Loaded {
     return data.preparation.examples(Folder{}.write("new.csv", text), noting({}).read).inputs();
   }
 };
+
+// The header, and a row for each i.
+std::string table_of(const std::string& header, int rows,
+                     const std::function<std::string(int)>& row) {
+  std::string text = header + '\n';
+  for (int i = 0; i < rows; ++i) text += row(i) + '\n';
+  return text;
+}
+
+std::string a_or_b(int i) { return i % 2 == 0 ? "a" : "b"; }
 
 }  // namespace
 
@@ -84,7 +95,10 @@ TEST_CASE("one table saved in many ways gives the same examples") {
            {{"\n4\\|", "\nheight|weight|soil|planted|kind\n4|"}},
            {{"([^|\n]+)", "\"$1\""}},
            {{"\\|", " | "}},
-           {{whole, "Label:|kind\n$1Summe||||\n"}, {"Summe[|]{4}", "|7430.5|||"}},
+           {{"\\|\\|", "|NA|"}, {"\\|([a-zé]+)\n", "\t\"$1\"\n"}, {"\\|", "   "}},
+           {{"\\|\\|", "|NA|"}, {"\\|", " "}, {whole, "# made by hand\n# $1"}},
+           {{whole, "```csv\n$1```\n"}},
+           {{whole, "Label:|kind\n$1Summe|7430.5|||\n"}},
            {{"\n([^|\n]+)", "\nrow $1|$1"}},
            {{"kind", "KIND"}, {"height", "Height"}, {"sand\\|2024-01", "SAND|2024-01"}},
            {{"04\\|rosé", "04|rose\u0301"}},
@@ -238,4 +252,265 @@ TEST_CASE("long cells are matched in any case and Unicode form, however many the
   }
   Loaded loaded{"x,kind\n1," + composed + "\n2," + apart + "\n3," + accents + "\n4," + accents};
   CHECK(loaded.data.preparation.outputs() == 2);
+}
+
+TEST_CASE("a class that is named as its column does not make a header of its row") {
+  using std::to_string;
+  const auto kind = [](int i) { return i % 7 == 3 ? "fraud" : "legit"; };
+  const auto numbered = [&](int i) {
+    return to_string(i) + ',' + to_string(i % 5) + ',' + kind(i);
+  };
+  for (const std::string& text :
+       {table_of(",amount,fraud", 30, numbered), table_of("amount,fraud", 30, numbered),
+        table_of("Payments\n,amount,fraud", 30, numbered),
+        table_of(",amount,fraud", 30,
+                 [&](int i) { return "r" + to_string(i) + ',' + a_or_b(i) + ',' + kind(i); }),
+        table_of("amount,guess,fraud", 30,
+                 [&](int i) { return to_string(i % 5) + ',' + kind(i) + ',' + kind(i); })}) {
+    CAPTURE(text);
+    Loaded loaded{text, {.label = "fraud"}};
+    CHECK(loaded.data.split.train.size() + loaded.data.split.test.size() == 30);
+    CHECK(holds(loaded.data.preparation.to_json(), R"("name":"amount")"));
+    CHECK(loaded.examples(text).shape()[0] == 30);
+  }
+  Loaded named{table_of("x,z,kind", 8, [](int i) {
+    return "r" + to_string(i) + ",1" + a_or_b(i) + "," + to_string(i % 3) + ',' + a_or_b(i);
+  })};
+  CHECK(named.examples("x,z\nr9,1a,2\n").shape()[0] == 1);  // too few rows to show their names
+}
+
+TEST_CASE("a later table is read with the words, separator and encoding of the training table") {
+  Loaded loaded{
+      "x:town:kind\n1:K\xf6ln:a\n-200,0:K\xf6ln:a\n3:none:b\n-200:Ulm:b\n2:Ulm:a\n",
+      {.label = "kind",
+       .test_share = 0,
+       .read = {.encoding = "windows-1252", .separator = ':', .missing = {"-200", "none"}}}};
+  loaded.data.preparation = Preparation{loaded.data.preparation.to_json()};
+  CHECK(values(loaded.examples("x:town\n-200:K\xf6ln\n-200,00:none\n-2e2:Ulm\n2:Ulm\n")) ==
+        Values{1, 0, 0, 0, 0, 0, 0, 1, 0, 0, 1, 0});
+  CHECK(values(loaded.examples("x,town\n-200.0,Köln\n")) == Values{1, 0, 0});
+
+  Loaded close{"x,kind\n9.999,a\n9999,a\n10.001,b\n",
+               {.label = "kind", .test_share = 0, .read = {.missing = {"9999"}}}};
+  CHECK(distance(close.data.split.train.inputs(), tensor({-1.F, 0.F, 1.F}, {3, 1})) < 1e-6);
+}
+
+TEST_CASE("a row's inputs do not depend on the rows beside it") {
+  const std::vector<std::string> cells{"1.250", "1,250", "2.5", "2,5", "7", "1.250,5"};
+  const std::vector<std::string> days{"01/02/24", "13/02/24", "02/13/24", "2024-02-01", "05/06/75"};
+  for (const std::string rows : {"0,5\t14/01/24\ta\n2.000\t01/03/24\tb\n7\t02/03/24\ta\n",
+                                 "0.5\t01/14/24\ta\n2,000\t03/01/24\tb\n7\t03/02/24\ta\n"}) {
+    Loaded loaded{"x\tday\tkind\n" + rows, {.label = "kind", .test_share = 0}};
+    Dice dice{5};
+    const auto any_row = [&] {
+      return cells[dice.between(0, 5)] + '\t' + days[dice.between(0, 4)] + '\n';
+    };
+    int answered = 0;
+    for (int trial = 0; trial < 60; ++trial) {
+      const std::string first = "x\tday\n" + any_row();
+      const std::string both = first + any_row();
+      CAPTURE(rows, both);
+      try {
+        const Tensor beside = slice(loaded.examples(both), 0, 0, 1);
+        ++answered;
+        CHECK(distance(beside, loaded.examples(first)) == 0);
+      } catch (const Error& error) {
+        CHECK(holds(error.what(), "could have"));
+      }
+    }
+    CHECK(answered > 20);
+  }
+
+  Loaded mixed{"a;b;kind\n1,5;1.5;a\n1,0;1.0;b\n2;2;a\n", {.label = "kind", .test_share = 0}};
+  const Values inputs = values(mixed.examples("a;b\n1,250;1.250\n"));
+  CHECK(inputs == Values(2, inputs[0]));
+  CHECK(inputs[0] == Approx(-0.25 / std::sqrt(1.0 / 6)));
+  CHECK_REFUSED(mixed.examples("a;b\n1.250;1\n2.5;1\n"), "row 2", "--decimal");
+}
+
+TEST_CASE("a later table's last row is answered if it can be read") {
+  Loaded loaded{"brand,x,kind\nNorth,1,a\nNorth,2,b\nSouth,3,a\nSouth,9,b\n",
+                {.label = "kind", .test_share = 0}};
+  const auto answers = [&](const std::string& last) {
+    return loaded.examples("brand,x\nNorth,1\nNorth,1\nNorth,1\nNorth,1\nNorth,1\n" + last)
+        .shape()[0];
+  };
+  for (const char* row : {"Total,3", "South,5", "Mean,1", "New Brand,", "\nSouth,"})
+    CHECK(answers(row) == 6);
+  for (const char* footer : {"Source: the shop", "\nAll rights reserved,", ",in euros"})
+    CHECK(answers(footer) == 5);
+}
+
+TEST_CASE("common spellings stay apart, and a rare one joins its twin") {
+  const std::string text = table_of("gene,kind", 90, [](int i) {
+    return std::string{i < 60   ? "AA"
+                       : i < 87 ? "Aa"
+                       : i < 89 ? "aa"
+                                : "aA"} +
+           (i < 2    ? ",YES"
+            : i < 60 ? ",yes"
+            : i < 75 ? ",no"
+                     : ",No");
+  });
+  Loaded loaded{text, {.label = "kind", .test_share = 0}};
+  CHECK(values(sum(loaded.data.split.train.inputs(), {0})) == Values{61, 27, 2});
+  CHECK(loaded.data.preparation.classes() == std::vector<std::string>{"No", "no", "yes"});
+  CHECK(holds(loaded.notes, "'YES' is taken as 'yes'"));
+  CHECK(values(loaded.examples("gene\naa\nAa\n")) == Values{0, 0, 1, 0, 1, 0});
+}
+
+TEST_CASE("in a column that is named as text, NA is a value") {
+  const std::string text = "region,kind\nNA,NA\nNA,NA\nEU,b\nEU,b\n,b\n";
+  Loaded loaded{text, {.label = "kind", .test_share = 0, .text = {"region", "kind"}}};
+  CHECK(loaded.data.preparation.classes() == std::vector<std::string>{"b", "NA"});
+  CHECK(values(loaded.examples("region\nNA\n\"\"\n")) == Values{0, 1, 0, 0});
+  CHECK(Loaded{text, {.label = "kind", .test_share = 0, .text = {"kind"}}}
+            .data.preparation.example() == Shape{1});
+}
+
+TEST_CASE("a constant column is left out, and a value far from the others is pointed out") {
+  const auto with = [](const std::string& even, const std::string& odd) {
+    return table_of("c,x,kind", 8, [&](int i) {
+      return (i % 2 == 0 ? even : odd) + ',' + std::to_string(i % 3) + ',' + a_or_b(i);
+    });
+  };
+  for (const auto& [even, odd] : Edits{{"1000", "1000"},
+                                       {"0.3", "0.30000000000000004"},
+                                       {"0.1", "0.10000001"},
+                                       {"0", "5.551115123125783e-17"},
+                                       {"7", ""},
+                                       {"EUR", "EUR"},
+                                       {"2024-01-01", "2024-01-01"}}) {
+    CAPTURE(even, odd);
+    Loaded loaded{with(even, odd)};
+    CHECK(holds(loaded.notes, "'c' is left out: it is constant"));
+    CHECK(loaded.examples("x\n1\n").shape() == Shape{1, 1});
+  }
+  for (const auto& [even, odd] :
+       Edits{{"1700000000", "1700000001"}, {"1.6e-19", "3.2e-19"}, {"yes", ""}})
+    CHECK(Loaded{with(even, odd)}.data.preparation.example() == Shape{2});
+
+  Loaded kept{with("5", "5"), {.label = "kind", .keep = {"c"}}};
+  CHECK(values(kept.examples("c,x\n900,3\n")).at(0) == 0);
+  CHECK_FALSE(holds(kept.notes, "far outside"));
+  kept.examples("c,x\n5,1\n5,40\n");
+  CHECK(holds(kept.notes,
+              "'x' has 1 value far outside those seen in training, such as '40' in row 3"));
+}
+
+TEST_CASE("a constant column of an array counts for nothing") {
+  const Folder folder;
+  write_npy(
+      tensor({0.3, 1.0, 0.0, 0.1 + 0.2, 3.0, 1.0, 0.3, 1.0, 0.0, 0.3, 3.0, 1.0}, {4, 3}).value(),
+      folder / "a.npy");
+  write_npy(tensor({0.4, 30.0}, {1, 2}).value(), folder / "new.npy");
+  std::string notes;
+  const ReadOptions read{.note = [&](const std::string& note) { notes += note; }};
+  const PreparedData data =
+      prepare_data(folder / "a.npy", {.label = "-1", .test_share = 0, .read = read});
+  CHECK(values(data.preparation.examples(folder / "new.npy", read).inputs()) == Values{0, 28});
+  CHECK(holds(notes, "far outside those seen in training: 1, such as 30"));
+}
+
+TEST_CASE("columns that are lined up by blanks are read, and cells with spaces are not split") {
+  const DataOptions options{.label = "1", .test_share = 0, .read = {.header = false}};
+  const auto columns = [&](const std::string& row_a, const std::string& row_b) {
+    const std::string steps =
+        Loaded{row_a + row_a + row_b + row_b, options}.data.preparation.to_json();
+    return steps.at(steps.find("\"columns\":") + 10) - '0';
+  };
+  CHECK(columns("18.0   8   307.\t\"ford torino\"\n", "9.0    4   97.5\t\"vw\"\n") == 4);
+  CHECK(columns("1 8 \"\" x\n", "2 4 \"a, b\" y\n") == 4);
+  CHECK(columns("1\t8\t3\n", "2\t\t4\t5\n") == 3);
+  CHECK(columns("1,5  8,5\n", "2,5  4,5\n") == 2);
+  CHECK(columns("1\tAnn Lee\t2024-01-01 10:00\n", "2\tBo Li\t2024-01-02 11:00\n") == 3);
+  CHECK(columns("1, 8, x\n", "2, 4, y\n") == 3);
+  CHECK_REFUSED(Loaded{"x  z  kind\n1  2  a\n3     b\n4  5  b\n"}, "row 3 has 2 of 3 cells");
+}
+
+TEST_CASE("years of two digits get the centuries that keep them closest") {
+  const auto check = [](const std::vector<std::string>& years, const std::string& later) {
+    const auto text = [&](std::size_t cut) {
+      return table_of("born,kind", 4,
+                      [&](int i) { return "25/03/" + years[i].substr(cut) + ',' + a_or_b(i); });
+    };
+    Loaded in_full{text(0)};
+    Loaded brief{text(2)};
+    CHECK(distance(brief.data.split.train.inputs(), in_full.data.split.train.inputs()) == 0);
+    CHECK(holds(brief.notes, "years of two digits"));
+    brief.data.preparation = Preparation{brief.data.preparation.to_json()};
+    CHECK(distance(brief.examples("born\n25/03/" + later.substr(2)),
+                   in_full.examples("born\n25/03/" + later)) == 0);
+  };
+  check({"1945", "1968", "1969", "2003"}, "1950");
+  check({"1938", "1950", "1961", "1966"}, "1990");
+  check({"2019", "2021", "2024", "2031"}, "2040");
+}
+
+TEST_CASE("a timestamp gives the time of day, week and year, where it spans them") {
+  const auto loaded = [](const std::string& first, const std::string& last) {
+    return Loaded{"t,kind\n" + first + ",a\n" + last + ",b\n" + last + ",b\n",
+                  {.label = "kind", .test_share = 0}};
+  };
+  CHECK(loaded("2024-01-01", "2024-01-03").data.preparation.example() == Shape{1});
+  CHECK(loaded("2024-01-01", "2024-02-01").data.preparation.example() == Shape{3});
+  Loaded all = loaded("2024-01-01 00:00", "2025-06-03 15:00");
+  all.data.preparation = Preparation{all.data.preparation.to_json()};
+  // 1970 began on a Thursday.
+  const Values inputs = values(all.examples("t\n2026-01-01 06:00\n") / std::numbers::sqrt2);
+  CHECK(distance(slice(tensor(inputs), 0, 1, 7), tensor({1.0, 0.0, 0.0, 1.0, 0.0, 1.0})) < 0.02);
+}
+
+TEST_CASE("a column that counts the rows is left out, unless it is alone or kept") {
+  const auto text = [](const std::string& name, const std::function<int(int)>& value) {
+    return table_of(name + ",x,kind", 40, [&](int i) {
+      return std::to_string(value(i)) + ',' + std::to_string(i % 3) + (i < 20 ? ",a" : ",b");
+    });
+  };
+  const auto inputs = [](const std::string& table, const DataOptions& options = {.label = "kind"}) {
+    return Loaded{table, options}.data.preparation.example()[0];
+  };
+  const std::string counted = text("No", [](int i) { return i + 1; });
+  CHECK(inputs(counted) == 1);
+  CHECK(inputs(text("n", [](int i) { return i + i / 20; })) == 1);
+  CHECK(inputs(text("customerID", [](int i) { return 9000 - 3 * i; })) == 1);
+  CHECK(inputs(text("PAID", [](int i) { return 9000 - 3 * i; })) == 2);
+  CHECK(inputs(text("rank", [](int i) { return i * 7 % 40; })) == 2);
+  CHECK(inputs(counted, {.label = "kind", .keep = {"no"}}) == 2);
+  CHECK(inputs(counted, {.label = "kind", .ignore = {"x"}}) == 1);
+}
+
+TEST_CASE("the rows that fit holds out have no say in the scales") {
+  const Loaded loaded{
+      table_of("x,y", 30,
+               [](int i) { return std::to_string(i * i) + ',' + std::to_string(i * 1.5); }),
+      {.label = "y", .validation_share = 0.25}};
+  const Subset taught = hold_out(loaded.data.split.train, 0.25).first;
+  for (const Tensor& x : {taught.inputs(), taught.labels()}) {
+    CHECK(mean(x).item() == Approx(0).margin(1e-6));
+    CHECK(mean(square(x)).item() == Approx(1));
+  }
+}
+
+TEST_CASE("test rows that repeat training rows are counted") {
+  const auto notes = [](int period) {
+    return Loaded{
+        table_of("x,kind", 40,
+                 [&](int i) { return std::to_string(2 * (i % period)) + ',' + a_or_b(i); })}
+        .notes;
+  };
+  CHECK(holds(notes(4), "repeat a training example, which may flatter the test scores: 8 of 8"));
+  CHECK_FALSE(holds(notes(40), "repeat"));
+}
+
+TEST_CASE("a stored preparation makes the same examples again, and refuses other labels") {
+  const Folder folder;
+  const DataOptions options{.label = "kind", .read = {.note = [](const std::string&) {}}};
+  const PreparedData first = prepare_data(folder.write("t.csv", edited({})), options);
+  const auto again = [&](const Edits& edits) {
+    return prepare_data(folder.write("t.csv", edited(edits)), options, first.preparation);
+  };
+  CHECK(distance(again({{"\\|", "\t"}}).split.train.inputs(), first.split.train.inputs()) == 0);
+  CHECK(again({{"2400", "2500"}}).preparation.to_json() == first.preparation.to_json());
+  CHECK_REFUSED(again({{"14\\|fern", "14|moss"}}), "'moss'", "other data");
 }

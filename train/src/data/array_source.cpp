@@ -6,6 +6,7 @@
 #include <tare/formats.hpp>
 #include <tare/shaping.hpp>
 
+#include "features.hpp"
 #include "lib/fail.hpp"
 #include "lib/npz.hpp"
 #include "lib/raw.hpp"
@@ -87,13 +88,17 @@ Array scaled(const std::string& name, const Array& x, const Recipe& recipe,
   const std::span<float> inputs = result.writable<float>();
   const std::span<const double> values = wide.span<double>();
   Index gaps = 0;
+  std::vector<Index> far;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Feature& feature = recipe.features[i % recipe.features.size()];
     gaps += std::isnan(values[i]) ? 1 : 0;
-    inputs[i] =
-        std::isnan(values[i])
-            ? 0
-            : static_cast<float>(recipe.features[i % recipe.features.size()].scaling(values[i]));
+    inputs[i] = 0;
+    if (encode_value(feature, values[i], &inputs[i])) far.push_back(static_cast<Index>(i));
   }
+  if (!far.empty())
+    note(options,
+         fmt::format("{}: values far outside those seen in training: {}, such as {:.6g} at {}",
+                     name, far.size(), values[far[0]], position_in(x.shape(), far[0])));
   if (gaps > 0)
     note(options, fmt::format("{}: {} missing values (NaN) are filled with their columns' means",
                               name, gaps));
@@ -169,7 +174,8 @@ Found found_in_npz(const std::string& path, const DataOptions& options) {
 
 }  // namespace
 
-PreparedData prepare_arrays(const std::string& path, const DataOptions& options) {
+PreparedData prepare_arrays(const std::string& path, const DataOptions& options,
+                            const Recipe* stored) {
   const Found found = is_npz(path) ? found_in_npz(path, options) : found_in_npy(path, options);
   const Array inputs = as_inputs(path + ": the inputs", found.inputs);
   if (found.labels.rank() == 0 || found.labels.rank() > 2 || found.labels.size() == 0 ||
@@ -177,20 +183,28 @@ PreparedData prepare_arrays(const std::string& path, const DataOptions& options)
     fail("{}: the inputs are {}, but the labels {}", path, describe(found.inputs),
          describe(found.labels));
   require_finite(path + ": the labels", found.labels, false);
-  const Labelled labelled = from_numbers(path, found.labels, found.own_test, options);
+  const Labelled labelled = from_numbers(path, found.labels, found.own_test, options,
+                                         stored != nullptr ? &stored->targets : nullptr);
 
   Recipe recipe{.source = Recipe::Source::arrays,
                 .example = example_of(inputs),
                 .targets = labelled.targets,
                 .label = found.label,
                 .has_pixels = inputs.dtype() == DType::u8};
-  if (inputs.rank() == 2 && !recipe.has_pixels) {
+  if (stored != nullptr && stored->example == recipe.example) {
+    recipe.features = stored->features;
+  } else if (inputs.rank() == 2 && !recipe.has_pixels) {
     const Array wide = inputs.to(DType::f64);
+    std::vector<Index> constants;
     for (Index column = 0; column < recipe.example[0]; ++column) {
-      recipe.features.push_back({.name = std::to_string(column),
-                                 .scaling = Scaling::of(&wide.span<double>()[column],
-                                                        recipe.example[0], labelled.rows.train)});
+      measure_feature(recipe.features.emplace_back(Feature{std::to_string(column)}),
+                      &wide.span<double>()[column], recipe.example[0], labelled.rows.fitted);
+      if (recipe.features.back().is_constant) constants.push_back(column);
     }
+    if (!constants.empty())
+      note(options.read,
+           fmt::format("{}: columns that are constant, and count for nothing: {}, from column {}",
+                       path, constants.size(), constants[0]));
   }
   return {split_rows(scaled(path, inputs, recipe, options.read), labelled, {}), recipe.wrapped()};
 }

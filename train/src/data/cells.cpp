@@ -45,7 +45,7 @@ bool take_digits(std::string_view& text, char decimal, std::string& digits) {
 
 // utf8proc sorts a run of accents in quadratic time, so it gets a long text in pieces. Nothing
 // combines with a later ASCII character; where there is none, the cut is between any two.
-std::string case_folded(std::string_view text) {
+std::string in_form(std::string_view text, utf8proc_uint8_t* (*form)(const utf8proc_uint8_t*)) {
   constexpr std::size_t longest = 512;
   std::string result;
   while (!text.empty()) {
@@ -57,20 +57,18 @@ std::string case_folded(std::string_view text) {
     }
     const std::string piece{text.substr(0, cut)};
     const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> plain{
-        utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(piece.c_str())),
-        std::free};
+        form(reinterpret_cast<const utf8proc_uint8_t*>(piece.c_str())), std::free};
     result += plain ? reinterpret_cast<const char*>(plain.get()) : piece.c_str();
     text.remove_prefix(cut);
   }
   return result;
 }
 
-}  // namespace
-
-std::string folded(std::string_view cell) {
-  std::string text = lowered(cell);
+std::string respaced(std::string text, utf8proc_uint8_t* (*form)(const utf8proc_uint8_t*)) {
   if (std::any_of(text.begin(), text.end(), [](char c) { return (c & 0x80) != 0; }))
-    text = case_folded(text);
+    text = in_form(text, form);
+  for (std::size_t at = 0; (at = text.find("\u00a0", at)) != std::string::npos;)
+    text[at] = text[at + 1] = ' ';
   std::replace_if(
       text.begin(), text.end(), [](char c) { return c == '\t' || c == '\n'; }, ' ');
   text.erase(
@@ -79,19 +77,62 @@ std::string folded(std::string_view cell) {
   return std::string{trimmed(text)};
 }
 
+}  // namespace
+
+std::string folded(std::string_view cell) {
+  return respaced(lowered(cell), utf8proc_NFKC_Casefold);
+}
+
+std::string normalized(std::string_view cell) { return respaced(std::string{cell}, utf8proc_NFC); }
+
 std::string abridged(std::string_view cell) {
   constexpr std::size_t longest = 40;
   return printable(cell.substr(0, longest)) + (cell.size() > longest ? "..." : "");
 }
 
-bool is_missing(std::string_view cell, const ReadOptions& options) {
-  constexpr std::string_view words[] = {"na",  "n/a", "#n/a", "n.a.", "<na>", "nan", "null",
+Missing Missing::of(const std::vector<std::string>& words) {
+  Missing missing{words};
+  for (const std::string& word : words) {
+    std::optional<double> value = number_in(word, '.');
+    if (!value) value = number_in(word, ',');
+    if (value) missing.numbers.push_back(*value);
+  }
+  return missing;
+}
+
+void Missing::add(const Missing& more) {
+  for (const std::string& word : more.words) {
+    if (std::find(words.begin(), words.end(), word) == words.end()) words.push_back(word);
+  }
+  for (const double value : more.numbers) {
+    if (!is_named(value)) numbers.push_back(value);
+  }
+}
+
+bool Missing::is_named(double value) const {
+  return std::find(numbers.begin(), numbers.end(), value) != numbers.end();
+}
+
+bool Missing::is_named(std::string_view cell) const {
+  if (cell.empty() || std::find(words.begin(), words.end(), cell) != words.end()) return true;
+  if (numbers.empty()) return false;
+  // Whether 9.999 is 9999 is for its column to say.
+  const std::optional<double> by_point = number_in(cell, '.');
+  const std::optional<double> by_comma = number_in(cell, ',');
+  return (by_point || by_comma) && (!by_point || is_named(*by_point)) &&
+         (!by_comma || is_named(*by_comma));
+}
+
+bool Missing::in_text(std::string_view cell) const {
+  constexpr std::string_view usual[] = {"na",  "n/a", "#n/a", "n.a.", "<na>", "nan", "null",
                                         "\\n", "?",   "-",    "--",   "–",    "—"};
-  if (cell.empty() ||
-      std::find(options.missing.begin(), options.missing.end(), cell) != options.missing.end())
-    return true;
-  return cell.size() <= 4 && !is_digit(cell.back()) &&
-         std::find(std::begin(words), std::end(words), lowered(cell)) != std::end(words);
+  return is_named(cell) ||
+         (cell.size() <= 4 && !is_digit(cell.back()) &&
+          std::find(std::begin(usual), std::end(usual), lowered(cell)) != std::end(usual));
+}
+
+bool Missing::in_numbers(std::string_view cell) const {
+  return in_text(cell) || cell == "None" || cell == ".";
 }
 
 std::optional<double> number_in(std::string_view cell, char decimal) {

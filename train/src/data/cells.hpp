@@ -10,16 +10,48 @@ namespace tare {
 /// In lower case and one Unicode form, with each run of space as one.
 std::string folded(std::string_view cell);
 
+/// The same, but in its own letter case.
+std::string normalized(std::string_view cell);
+
 /// Short enough for a message.
 std::string abridged(std::string_view cell);
 
-/// Empty, a word such as NA, or one of the user's own.
-bool is_missing(std::string_view cell, const ReadOptions& options);
+/// The cells that stand for no value.
+struct Missing {
+  std::vector<std::string> words{};  ///< The user's own.
+  std::vector<double> numbers{};     ///< The values of those that are numbers.
+
+  static Missing of(const std::vector<std::string>& words);
+  void add(const Missing& more);
+
+  /// Empty, or one of the user's words or numbers.
+  bool is_named(std::string_view cell) const;
+  bool is_named(double value) const;
+
+  /// That, or a word such as NA.
+  bool in_text(std::string_view cell) const;
+
+  /// That, or None, or a lone point.
+  bool in_numbers(std::string_view cell) const;
+};
 
 /// With that decimal mark, and any thousands marks, currency, percent sign or parentheses.
 std::optional<double> number_in(std::string_view cell, char decimal);
 
-/// Days since 1970, with the time of day as a fraction. The order decides only between numbers.
-std::optional<double> date_in(std::string_view cell, DateOrder order);
+/// A year of two digits is one of the hundred from this, unless its column says otherwise.
+inline constexpr int usual_first_year = 1969;
+
+struct Date {
+  double days = 0;  ///< Since 1970, with the time of day as a fraction.
+  int year = 0;
+  bool has_century = true;
+};
+
+/// The order decides only between numbers.
+std::optional<Date> date_in(std::string_view cell, DateOrder order,
+                            int first_year = usual_first_year);
+
+/// The first of the hundred years in which these dates lie closest together.
+int first_year_for(std::span<const Date> dates);
 
 }  // namespace tare

@@ -12,14 +12,21 @@ namespace {
 
 using Kind = Feature::Kind;
 
-std::optional<double> read(std::string_view cell, Kind kind, int way) {
-  return kind == Kind::number
-             ? number_in(cell, way == 0 ? '.' : ',')
-             : date_in(cell, way == 0 ? DateOrder::day_first : DateOrder::month_first);
+DateOrder order_of(int way) { return way == 0 ? DateOrder::day_first : DateOrder::month_first; }
+
+std::optional<double> read(std::string_view cell, Kind kind, int way,
+                           int first_year = usual_first_year) {
+  if (kind == Kind::number) return number_in(cell, way == 0 ? '.' : ',');
+  const std::optional<Date> date = date_in(cell, order_of(way), first_year);
+  return date ? std::optional{date->days} : std::nullopt;
 }
 
-bool is_blank(std::string_view cell, const ReadOptions& options) {
-  return is_missing(cell, options) || cell == "None" || cell == ".";  // among numbers, these too
+// Nobody writes month.day.year.
+bool is_dotted(std::string_view date) { return date.find('.') < 3; }
+
+// A thousand times too large or too small is what a misread mark looks like.
+bool is_implausible(const Feature& feature, double value) {
+  return feature.is_far(value) || std::abs(value) < std::max(feature.low, -feature.high) / 10;
 }
 
 }  // namespace
@@ -30,8 +37,8 @@ std::optional<int> Columns::Tally::way() const {
 }
 
 Columns::Columns(const Table& table, const std::vector<Index>& used, const ReadOptions& options,
-                 const Recipe* earlier)
-    : table_{table}, options_{options}, earlier_{earlier} {
+                 const Missing& missing, const Recipe* earlier)
+    : table_{table}, options_{options}, missing_{missing}, earlier_{earlier} {
   if (options.decimal != '\0' && options.decimal != '.' && options.decimal != ',')
     fail("{}: the decimal mark is '.' or ',', not '{}'", table.name, options.decimal);
   for (const Index column : used) {
@@ -55,7 +62,7 @@ Columns::Survey Columns::survey(Index column) const {
   };
   for (Index row = 0; row < table_.rows(); ++row) {
     const std::string_view cell = table_.cell(row, column);
-    if (is_blank(cell, options_)) continue;
+    if (missing_.in_numbers(cell)) continue;
     ++found.present;
     if (!count(found.numbers, cell, Kind::number)) count(found.dates, cell, Kind::date);
   }
@@ -74,7 +81,7 @@ Kind Columns::kind(Index column) const {
     for (Index row = 0; row < table_.rows() && values[0].size() <= 2; ++row) {
       const std::string_view cell = table_.cell(row, column);
       auto& seen = values[read(cell, kind, 0) || read(cell, kind, 1) ? 1 : 0];
-      if (!is_blank(cell, options_) && seen.size() <= 20) seen.insert(cell);
+      if (!missing_.in_numbers(cell) && seen.size() <= 20) seen.insert(cell);
     }
     if (values[0].size() <= 2 && values[1].size() > 20) return kind;
     note(options_,
@@ -116,41 +123,108 @@ bool Columns::is_lone_point_decimal(Index column) const {
   if (earlier_ != nullptr) return earlier_->decimal != ',';
   for (Index row = 0; row < table_.rows(); ++row) {
     const std::string_view cell = table_.cell(row, column);
-    if (!is_blank(cell, options_) && cell.find('.') == std::string_view::npos) return false;
+    if (!missing_.in_numbers(cell) && cell.find('.') == std::string_view::npos) return false;
   }
   return true;
 }
 
-std::vector<double> Columns::values(Index column, Kind kind) const {
-  const std::optional<int> way = way_of(column, kind);
+Feature Columns::reading(Index column, Kind kind) const {
+  Feature feature{table_.columns[column], kind};
+  if (kind == Kind::text) return feature;
+  std::optional<int> way = way_of(column, kind);
+  if (kind == Kind::number) {
+    if (way || table_.separator != ';') feature.decimal = way.value_or(0) == 0 ? '.' : ',';
+    return feature;
+  }
+  std::vector<Date> dates;
+  for (Index row = 0; row < table_.rows(); ++row) {
+    const std::string_view cell = table_.cell(row, column);
+    if (missing_.in_numbers(cell)) continue;
+    if (const std::optional<Date> date = date_in(cell, order_of(way.value_or(0))))
+      dates.push_back(*date);
+    if (!way && is_dotted(cell)) way = 0;
+  }
+  if (way) feature.dates = order_of(*way);
+  feature.first_year = first_year_for(dates);
+  if (std::any_of(dates.begin(), dates.end(), [](const Date& d) { return !d.has_century; }))
+    note(options_,
+         fmt::format("{}: column '{}' has years of two digits, taken as {} to {}", table_.name,
+                     feature.name, feature.first_year, feature.first_year + 99));
+  return feature;
+}
+
+// Nothing if a flag overrides it. Nor does a decimal mark hold for a table that was saved again
+// with the separator that goes with the other mark.
+std::optional<int> Columns::stored_way(const Feature& feature) const {
+  if (earlier_ == nullptr) return std::nullopt;
+  if (feature.kind == Kind::date) {
+    if (options_.dates != DateOrder::automatic || feature.dates == DateOrder::automatic)
+      return std::nullopt;
+    return feature.dates == DateOrder::day_first ? 0 : 1;
+  }
+  const bool is_saved_otherwise = table_.separator != earlier_->separator &&
+                                  table_.separator == (feature.decimal == '.' ? ';' : ',');
+  if (options_.decimal != '\0' || feature.decimal == '\0' || is_saved_otherwise)
+    return std::nullopt;
+  return feature.decimal == '.' ? 0 : 1;
+}
+
+// Whether a later table shows that it is written the other way than the training table.
+bool Columns::contradicts(Index column, Kind kind, int way) const {
+  const Tally& own = surveys_.at(column).of(kind);
+  if (own.way()) return own.only[1 - way] > 0;
   const bool is_number = kind == Kind::number;
-  const bool point_is_decimal = !way && is_number && is_lone_point_decimal(column);
+  const bool was_mixed = is_number ? earlier_->decimal == (way == 0 ? ',' : '.')
+                                   : earlier_->dates == order_of(1 - way);
+  return !was_mixed && (is_number ? all_numbers_ : all_dates_).way() == 1 - way;
+}
+
+std::vector<double> Columns::values(Index column, const Feature& feature) const {
+  const Kind kind = feature.kind;
+  const bool is_number = kind == Kind::number;
+  const std::optional<int> stored = stored_way(feature);
+  const std::optional<int> known = stored ? stored : way_of(column, kind);
+  const int way = known.value_or(0);
+  const bool point_is_decimal = !known && is_number && is_lone_point_decimal(column);
+  const bool is_contradicted = stored && contradicts(column, kind, way);
+  const bool is_confirmed = surveys_.at(column).of(kind).only[way] > 0;
+  const auto is_in_doubt = [&](std::string_view cell, double value, double other) {
+    if (!known)
+      return is_number ? !point_is_decimal || cell.find(',') != std::string_view::npos
+                       : !is_dotted(cell);
+    if (!stored || is_contradicted || is_confirmed) return is_contradicted;
+    return is_number ? is_implausible(feature, value) && !is_implausible(feature, other) &&
+                           !missing_.is_named(value)
+                     : way == 1 && is_dotted(cell);
+  };
+
   std::vector<double> values(table_.rows(), NAN);
   for (Index row = 0; row < table_.rows(); ++row) {
     const std::string_view cell = table_.cell(row, column);
-    if (is_blank(cell, options_)) continue;
-    const std::optional<double> value = read(cell, kind, way.value_or(0));
-    if (!value && read(cell, kind, 1 - way.value_or(0))) {
-      table_.refuse(row, column,
-                    is_number ? "has another decimal mark than the rest of the column"
-                              : "has day and month in another order than the rest of the column");
-    }
-    if (!value) {
+    if (missing_.in_numbers(cell)) continue;
+    const std::optional<double> value = read(cell, kind, way, feature.first_year);
+    const std::optional<double> other =
+        value && known && !stored ? value : read(cell, kind, 1 - way, feature.first_year);
+    if (!value && !other) {
       table_.refuse(row, column,
                     fmt::format("is not a {}; correct it, or add --missing for such a word{}",
                                 is_number ? "finite number" : "date",
                                 earlier_ == nullptr ? ", or --text for the column" : ""));
     }
-    const bool is_plain = is_number && cell.find(',') == std::string_view::npos && point_is_decimal;
-    const bool is_dotted = !is_number && cell.find('.') < 3;  // nobody writes month.day.year
-    if (!way && !is_plain && !is_dotted && read(cell, kind, 1).value_or(*value) != *value) {
+    if (!value && !stored) {
+      table_.refuse(row, column,
+                    is_number ? "has another decimal mark than the rest of the column"
+                              : "has day and month in another order than the rest of the column");
+    }
+    if (value && other && *value != *other && is_in_doubt(cell, *value, *other)) {
       table_.refuse(
           row, column,
           is_number
               ? "could have a decimal or a thousands mark; add --decimal point or --decimal comma"
               : "could have the day or the month first; add --dates dmy or --dates mdy");
     }
-    values[row] = *value;
+    const double found = value ? *value : other.value_or(NAN);
+    if (!is_number || !missing_.is_named(found)) values[row] = found;
   }
   return values;
 }

@@ -10,14 +10,18 @@ class Columns {
  public:
   /// It looks at the `used` columns. `earlier` is the training table's, if this is a later one.
   Columns(const Table& table, const std::vector<Index>& used, const ReadOptions& options,
-          const Recipe* earlier = nullptr);
+          const Missing& missing, const Recipe* earlier = nullptr);
 
   /// A few cells that are not numbers do not make text of a column: `values` refuses them.
   Feature::Kind kind(Index column) const;
 
-  /// NaN for a cell that is missing. Throws on one that is not of that kind, or could mean two
-  /// things.
-  std::vector<double> values(Index column, Feature::Kind kind) const;
+  /// Its name, and how its cells are to be read as that kind, now and in later tables.
+  Feature reading(Index column, Feature::Kind kind) const;
+
+  /// NaN for a cell that is missing. Throws on one that is not of the feature's kind, or could mean
+  /// two things. In a later table, other cells can cause a refusal, but not change the feature's
+  /// reading.
+  std::vector<double> values(Index column, const Feature& feature) const;
 
   /// What the file as a whole shows, or the options say; else '\0' and `automatic`.
   char decimal() const;
@@ -35,14 +39,21 @@ class Columns {
     Index present = 0;
     Tally numbers;
     Tally dates;
+
+    const Tally& of(Feature::Kind kind) const {
+      return kind == Feature::Kind::number ? numbers : dates;
+    }
   };
 
   Survey survey(Index column) const;
   bool is_lone_point_decimal(Index column) const;
   std::optional<int> way_of(Index column, Feature::Kind kind) const;
+  std::optional<int> stored_way(const Feature& feature) const;
+  bool contradicts(Index column, Feature::Kind kind, int way) const;
 
   const Table& table_;
   const ReadOptions& options_;
+  const Missing& missing_;
   const Recipe* earlier_;
   std::map<Index, Survey> surveys_;
   Tally all_numbers_;

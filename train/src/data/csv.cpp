@@ -73,6 +73,10 @@ std::string read_text(const std::filesystem::path& path, const std::string& enco
 
 Records::Records(const std::string&, std::string_view text, char separator)
     : separator_{separator} {
+  std::string without_tabs{separator == blanks ? text : ""};
+  std::replace(without_tabs.begin(), without_tabs.end(), '\t', blanks);
+  if (separator == blanks) text = without_tabs;
+
   // Room for the most that there can be, so that nothing throws inside libcsv.
   const auto lines = static_cast<std::size_t>(std::count(text.begin(), text.end(), '\n')) + 2;
   text_.reserve(text.size());
@@ -93,8 +97,8 @@ Records::Records(const std::string&, std::string_view text, char separator)
 std::size_t Records::add_record(std::string_view text, Quotes quotes) {
   const auto on_cell = [](void* cell, std::size_t size, void* data) {
     Records& records = *static_cast<Records*>(data);
-    if (size == 0 && records.separator_ == ' ') return;  // columns lined up by spaces
-    records.text_ += without_space({static_cast<const char*>(cell), size});
+    if (cell == nullptr && records.separator_ == blanks) return;  // but "" is a cell
+    if (cell != nullptr) records.text_ += without_space({static_cast<const char*>(cell), size});
     records.ends_.push_back(static_cast<std::uint32_t>(records.text_.size()));
   };
   const auto on_record = [](int, void* data) {
@@ -102,7 +106,8 @@ std::size_t Records::add_record(std::string_view text, Quotes quotes) {
     records.starts_.push_back(static_cast<std::uint32_t>(records.ends_.size() - 1));
   };
   csv_parser parser{};
-  csv_init(&parser, CSV_REPALL_NL | (quotes == Quotes::strict ? CSV_STRICT : 0));
+  csv_init(&parser,
+           CSV_REPALL_NL | CSV_EMPTY_IS_NULL | (quotes == Quotes::strict ? CSV_STRICT : 0));
   const std::unique_ptr<csv_parser, void (*)(csv_parser*)> cleanup{&parser, csv_free};
   csv_set_delim(&parser, static_cast<unsigned char>(separator_));
   csv_set_quote(&parser, quotes == Quotes::ignored ? '\0' : '"');
@@ -118,7 +123,7 @@ std::size_t Records::add_record(std::string_view text, Quotes quotes) {
   }
   if (csv_error(&parser) == CSV_ENOMEM) throw std::bad_alloc{};
   if (size() == before && used == text.size()) {
-    csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);
+    csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_EMPTY_IS_NULL);
     if (csv_fini(&parser, on_cell, on_record, this) == 0) return used;
     ends_inside_quotes = quotes == Quotes::strict;
   }
@@ -135,6 +140,12 @@ Records::Records(const std::string& name, std::string_view, char) {
 }
 
 #endif
+
+Index Records::filled(Index record) const {
+  Index count = 0;
+  for (Index i = 0; i < length(record); ++i) count += cell(record, i).empty() ? 0 : 1;
+  return count;
+}
 
 std::string_view Records::cell(Index record, Index column) const {
   if (column >= length(record)) return {};

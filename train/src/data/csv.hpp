@@ -13,6 +13,9 @@ namespace tare {
 /// the bytes are not text in that encoding.
 std::string read_text(const std::filesystem::path& path, const std::string& encoding);
 
+/// A space as the separator stands for any run of spaces and tabs.
+inline constexpr char blanks = ' ';
+
 /// Records of any lengths. An empty line is one too, so record i is a spreadsheet's row i + 1.
 class Records {
  public:
@@ -20,6 +23,9 @@ class Records {
 
   Index size() const { return std::ssize(starts_) - 1; }
   Index length(Index record) const { return starts_[record + 1] - starts_[record]; }
+
+  /// The number of its cells that are not empty.
+  Index filled(Index record) const;
 
   /// Without the space around it; empty past the record's end.
   std::string_view cell(Index record, Index column) const;

@@ -2,6 +2,7 @@
 // perhaps a weekday before and a time after.
 #include <algorithm>
 #include <chrono>
+#include <set>
 
 #include "cells.hpp"
 #include "lib/text.hpp"
@@ -58,9 +59,13 @@ std::optional<double> time_in(std::string_view text) {
   return (parts[0] * 3600 + parts[1] * 60 + parts[2]) / 86400;
 }
 
+int year_ending_in(int last_digits, int first_year) {
+  return first_year + (last_digits + 100 - first_year % 100) % 100;
+}
+
 }  // namespace
 
-std::optional<double> date_in(std::string_view cell, DateOrder order) {
+std::optional<Date> date_in(std::string_view cell, DateOrder order, int first_year) {
   if (cell.size() < 6 || cell.size() > 60) return std::nullopt;
   const std::string lower = lowered(cell);
   std::string_view text = lower;
@@ -89,9 +94,8 @@ std::optional<double> date_in(std::string_view cell, DateOrder order) {
   const bool is_year_first = numbers[0].size() == 4;
   const std::size_t year_at = is_year_first ? 0 : numbers.size() - 1;
   if (numbers[year_at].size() == 1) return std::nullopt;
-  const int year = value(year_at) + (numbers[year_at].size() == 4 ? 0
-                                     : value(year_at) < 69        ? 2000
-                                                                  : 1900);
+  const bool has_century = numbers[year_at].size() == 4;
+  const int year = has_century ? value(year_at) : year_ending_in(value(year_at), first_year);
   int day = value(is_year_first ? numbers.size() - 1 : 0);
   if (month == 0) {
     month = value(1);
@@ -101,7 +105,34 @@ std::optional<double> date_in(std::string_view cell, DateOrder order) {
   if (day > 31 || month > 12 || !time) return std::nullopt;
   const std::chrono::year_month_day date = std::chrono::year{year} / month / day;
   if (!date.ok()) return std::nullopt;
-  return static_cast<double>(std::chrono::sys_days{date}.time_since_epoch().count()) + *time;
+  return Date{static_cast<double>(std::chrono::sys_days{date}.time_since_epoch().count()) + *time,
+              year, has_century};
+}
+
+int first_year_for(std::span<const Date> dates) {
+  // Of equally close choices, the one nearest this: 30 to 65 are birth dates, and 20 to 35 are not.
+  constexpr int likeliest_middle = 1985;
+  std::set<int> whole_years;
+  std::set<int> endings;
+  for (const Date& date : dates)
+    date.has_century ? whole_years.insert(date.year) : endings.insert(date.year % 100);
+
+  std::optional<std::pair<int, int>> best;  // the span, and twice its distance from that year
+  int best_first = usual_first_year;
+  for (int first = 1800; first <= 2050 && !dates.empty(); ++first) {
+    std::set<int> years;
+    for (const int ending : endings) years.insert(year_ending_in(ending, first));
+    // The hundred years leave as much room before these as after, for later dates.
+    const std::set<int>& centred = years.empty() ? whole_years : years;
+    const int centred_first = (*centred.begin() + *centred.rbegin() + 1) / 2 - 50;
+    if (!whole_years.empty()) years.insert({*whole_years.begin(), *whole_years.rbegin()});
+    const std::pair cost{*years.rbegin() - *years.begin(),
+                         std::abs(*years.begin() + *years.rbegin() - 2 * likeliest_middle)};
+    if (best && cost >= *best) continue;
+    best = cost;
+    best_first = std::max(centred_first, 0);
+  }
+  return best_first;
 }
 
 }  // namespace tare

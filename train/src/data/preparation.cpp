@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
@@ -33,6 +34,58 @@ Source kind_of(const std::string& source, Source otherwise) {
   return is_image_name(source) ? Source::images : otherwise;
 }
 
+// A model that has only memorised its training examples gets their copies right too.
+void note_repeats(const std::string& source, const DataSplit& split, const ReadOptions& options) {
+  const auto hash_of = [](const Dataset& data, Index row) {
+    const Batch example = data.get({&row, 1});
+    std::size_t hash = 0;
+    for (const Array& x : {example.inputs.value(), example.labels.value()})
+      hash = hash * 31 +
+             std::hash<std::string_view>{}({static_cast<const char*>(x.data()), x.bytes()});
+    return hash;
+  };
+  if (split.test.size() == 0) return;
+  std::unordered_set<std::size_t> taught;
+  for (Index row = 0; row < split.train.size(); ++row) taught.insert(hash_of(split.train, row));
+  std::vector<Index> repeats;
+  for (Index row = 0; row < split.test.size(); ++row) {
+    if (taught.contains(hash_of(split.test, row))) repeats.push_back(row);
+  }
+  if (repeats.empty()) return;
+  note(options, fmt::format("{}: test examples that repeat a training example, which may flatter "
+                            "the test scores: {} of {}, such as {}",
+                            source, repeats.size(), split.test.size(),
+                            split.test.legend().row_name(repeats[0])));
+}
+
+PreparedData prepare_source(const std::string& source, const DataOptions& options,
+                            const Recipe* stored) {
+  const Source kind = kind_of(source, Source::table);
+  if (kind != Source::table &&
+      (!options.ignore.empty() || !options.text.empty() || !options.keep.empty() ||
+       (kind != Source::arrays && !options.label.empty())))
+    fail("{}: it is not a table, so it has no columns to name", source);
+  for (const auto& [name, share] :
+       {std::pair{"test", options.test_share}, {"validation", options.validation_share}}) {
+    if (!(share >= 0 && share < 1))
+      fail("{}: the {} share {} is not from 0 to below 1", source, name, share);
+  }
+  if (kind != Source::images && options.image_size)
+    fail("{}: only a folder of images is resized", source);
+  if (kind == Source::plain && options.task == Task::regress)
+    fail("{}: its labels are classes, and cannot be regressed on", source);
+  if (std::error_code error; kind == Source::images && !fs::is_directory(source, error))
+    fail("{}: to train on images, name a folder with a subfolder for each class", source);
+  if (stored != nullptr && stored->source != kind)
+    fail("{}: the run began on other data than these, of another kind", source);
+  if (kind == Source::plain) return prepare_plain(source);
+  PreparedData data = kind == Source::arrays   ? prepare_arrays(source, options, stored)
+                      : kind == Source::images ? prepare_images(source, options)
+                                               : prepare_table(source, options, stored);
+  note_repeats(source, data.split, options.read);
+  return data;
+}
+
 }  // namespace
 
 Shape example_of(const Array& inputs) {
@@ -48,22 +101,18 @@ Array room_for_inputs(const std::string& name, const Shape& shape, DType dtype) 
 }
 
 PreparedData prepare_data(const std::string& source, const DataOptions& options) {
-  const Source kind = kind_of(source, Source::table);
-  if (kind != Source::table && (!options.ignore.empty() || !options.text.empty() ||
-                                (kind != Source::arrays && !options.label.empty())))
-    fail("{}: it is not a table, so it has no columns to name", source);
-  if (!(options.test_share > 0 && options.test_share < 1))
-    fail("{}: the test share {} is not between 0 and 1", source, options.test_share);
-  if (kind != Source::images && options.image_size)
-    fail("{}: only a folder of images is resized", source);
-  if (kind == Source::plain && options.task == Task::regress)
-    fail("{}: its labels are classes, and cannot be regressed on", source);
-  if (std::error_code error; kind == Source::images && !fs::is_directory(source, error))
-    fail("{}: to train on images, name a folder with a subfolder for each class", source);
-  return kind == Source::plain    ? prepare_plain(source)
-         : kind == Source::arrays ? prepare_arrays(source, options)
-         : kind == Source::images ? prepare_images(source, options)
-                                  : prepare_table(source, options);
+  return prepare_source(source, options, nullptr);
+}
+
+PreparedData prepare_data(const std::string& source, const DataOptions& options,
+                          const Preparation& stored) {
+  const Recipe& before = Recipe::of(stored);
+  PreparedData data = prepare_source(source, options, &before);
+  const Recipe& now = Recipe::of(data.preparation);
+  if (now.example != before.example || now.targets.classes != before.targets.classes ||
+      now.targets.scalings.size() != before.targets.scalings.size())
+    fail("{}: the run began on other data than these, with other inputs or labels", source);
+  return data;
 }
 
 DataSplit load_dataset(const std::string& source, const DataOptions& options) {
@@ -86,6 +135,8 @@ Preparation::Preparation(const Shape& example, Index classes) {
 std::string Preparation::to_json() const { return recipe_->to_json(); }
 Shape Preparation::example() const { return recipe_->example; }
 bool Preparation::is_regression() const { return recipe_->targets.classes.empty(); }
+bool Preparation::is_tabular() const { return !recipe_->features.empty(); }
+std::vector<std::string> Preparation::classes() const { return recipe_->targets.classes; }
 bool Preparation::answers_are_numbers() const { return recipe_->targets.are_numbers; }
 
 Index Preparation::outputs() const {

@@ -48,6 +48,48 @@ Shape shape_in(const json& list) {
   return sizes;
 }
 
+std::string mark_text(char mark) { return std::string(mark != '\0' ? 1 : 0, mark); }
+
+json json_of(const Feature& feature) {
+  json entry = json_of(feature.scaling);
+  entry.update({{"name", feature.name},
+                {"kind", kind_names[static_cast<int>(feature.kind)]},
+                {"categories", feature.categories}});
+  if (feature.kind == Feature::Kind::text) return entry;
+  entry.update({{"low", feature.low}, {"high", feature.high}, {"constant", feature.is_constant}});
+  if (feature.kind == Feature::Kind::number) {
+    entry["decimal"] = mark_text(feature.decimal);
+  } else {
+    entry.update({{"dates", order_names[static_cast<int>(feature.dates)]},
+                  {"first_year", feature.first_year},
+                  {"periods", feature.periods}});
+  }
+  return entry;
+}
+
+// Model format 2 has the first four fields alone, and means what the defaults say.
+Feature feature_in(const json& entry) {
+  Feature feature{entry.at("name"), named<Feature::Kind>(entry.at("kind"), kind_names),
+                  entry.at("categories"), scaling_in(entry)};
+  const auto deviations = [&](double count) {
+    constexpr double most = std::numeric_limits<double>::max();
+    return std::clamp(feature.scaling.mean + count * feature.scaling.scale, -most, most);
+  };
+  feature.low = entry.value("low", deviations(-4));
+  feature.high = entry.value("high", deviations(4));
+  feature.is_constant = entry.value("constant", false);
+  feature.decimal = entry.value("decimal", "")[0];
+  feature.dates = named<DateOrder>(entry.value("dates", order_names[0]), order_names);
+  if (entry.contains("first_year"))
+    feature.first_year = static_cast<int>(std::min<Index>(count_in(entry["first_year"]), 9999));
+  if (feature.kind == Feature::Kind::date)
+    feature.periods = entry.value("periods", feature.periods);
+  for (const double period : feature.periods) {
+    if (period < 1) fail("Preparation: a period is {} days", period);
+  }
+  return feature;
+}
+
 Recipe recipe_in(const json& all) {
   Recipe recipe{.source = named<Recipe::Source>(all.at("source"), source_names),
                 .example = shape_in(all.at("example")),
@@ -57,15 +99,21 @@ Recipe recipe_in(const json& all) {
                 .decimal = all.at("decimal").get<std::string>()[0],
                 .dates = named<DateOrder>(all.at("dates"), order_names),
                 .columns = count_in(all.at("columns"))};
+  recipe.has_row_names = all.value("row_names", false);
+  recipe.encoding = all.value("encoding", recipe.encoding);
+  recipe.missing.words = all.value("missing_words", recipe.missing.words);
+  recipe.missing.numbers = all.value("missing_numbers", recipe.missing.numbers);
   all.at("classes").get_to(recipe.targets.classes);
   all.at("answers_are_numbers").get_to(recipe.targets.are_numbers);
   for (const json& target : all.at("targets"))
     recipe.targets.scalings.push_back(scaling_in(target));
   Index width = 0;
   for (const json& entry : all.at("features")) {
-    recipe.features.push_back({entry.at("name"), named<Feature::Kind>(entry.at("kind"), kind_names),
-                               entry.at("categories"), scaling_in(entry)});
+    recipe.features.push_back(feature_in(entry));
     width += recipe.features.back().width();
+    if (recipe.source != Recipe::Source::table &&
+        recipe.features.back().kind != Feature::Kind::number)
+      fail("Preparation: only a table has dates or text");
   }
   require_valid("Preparation", recipe.example);
   const bool has_features = width > 0 || recipe.source == Recipe::Source::table;
@@ -108,7 +156,6 @@ DataLegend Targets::legend() const {
 }
 
 std::string Recipe::to_json() const {
-  const auto text_of = [](char c) { return std::string(c != '\0' ? 1 : 0, c); };
   json all{{"source", source_names[static_cast<int>(source)]},
            {"example", std::vector<Index>(example.begin(), example.end())},
            {"classes", targets.classes},
@@ -117,17 +164,17 @@ std::string Recipe::to_json() const {
            {"features", json::array()},
            {"label", label},
            {"pixels", has_pixels},
-           {"separator", text_of(separator)},
-           {"decimal", text_of(decimal)},
+           {"separator", mark_text(separator)},
+           {"decimal", mark_text(decimal)},
            {"dates", order_names[static_cast<int>(dates)]},
            {"columns", columns}};
   for (const Scaling& scaling : targets.scalings) all["targets"].push_back(json_of(scaling));
-  for (const Feature& feature : features) {
-    json entry = json_of(feature.scaling);
-    entry.update({{"name", feature.name},
-                  {"kind", kind_names[static_cast<int>(feature.kind)]},
-                  {"categories", feature.categories}});
-    all["features"].push_back(std::move(entry));
+  for (const Feature& feature : features) all["features"].push_back(json_of(feature));
+  if (source == Source::table) {
+    all.update({{"row_names", has_row_names},
+                {"encoding", encoding},
+                {"missing_words", missing.words},
+                {"missing_numbers", missing.numbers}});
   }
   return all.dump(-1, ' ', false, json::error_handler_t::replace);
 }

@@ -3,6 +3,8 @@
 
 #include <tare/data_files.hpp>
 
+#include "cells.hpp"
+
 namespace tare {
 
 inline constexpr Index most_classes = 65536;
@@ -18,16 +20,35 @@ struct Scaling {
   double operator()(double value) const { return (value - mean) / scale; }
 };
 
-/// One column of a table.
+/// One column of a table: how its cells are read, and the inputs that they become.
 struct Feature {
   enum class Kind { number, date, text };
 
   std::string name;
   Kind kind = Kind::number;
-  std::vector<std::string> categories{};  ///< Of text, as `folded` gives them.
+  std::vector<std::string> categories{};  ///< Of text, for a `CategoryIndex`.
   Scaling scaling{};
 
-  Index width() const { return kind == Kind::text ? std::ssize(categories) : 1; }
+  /// '\0' and `automatic` where the training table left them open.
+  char decimal = '\0';
+  DateOrder dates = DateOrder::automatic;
+  int first_year = usual_first_year;
+
+  double low = 0;  ///< Of the training values.
+  double high = 0;
+  bool is_constant = false;  ///< Its input is then always 0.
+
+  /// Of a date, in days. Each adds a sine and a cosine to the inputs.
+  std::vector<double> periods{};
+
+  Index width() const {
+    return kind == Kind::text ? std::ssize(categories) : 1 + 2 * std::ssize(periods);
+  }
+
+  /// Whether it lies further from the training values than those do from each other.
+  bool is_far(double value) const {
+    return value < low - (high - low) || value > high + (high - low);
+  }
 };
 
 struct Targets {
@@ -49,12 +70,16 @@ struct Recipe {
   std::string label{};
   bool has_pixels = false;  ///< Arrays of u8.
 
-  /// How the training table was spelled, for a later one that leaves it open.
+  /// How the training table as a whole was spelled.
   char separator = '\0';
   char decimal = '\0';
   DateOrder dates = DateOrder::automatic;
-  Index columns = 0;
+  Index columns = 0;  ///< If it had no header.
+  bool has_row_names = false;
+  std::string encoding = ReadOptions{}.encoding;
+  Missing missing{};
 
+  static const Recipe& of(const Preparation& preparation) { return *preparation.recipe_; }
   Preparation wrapped() const { return Preparation{std::make_shared<const Recipe>(*this)}; }
 
   std::string to_json() const;

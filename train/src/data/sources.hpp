@@ -17,10 +17,13 @@ bool is_idx_folder(const std::filesystem::path& folder);
 PreparedData prepare_plain(const std::string& source);
 Examples plain_examples(const std::string& source);
 
-PreparedData prepare_table(const std::string& path, const DataOptions& options);
+/// With a `stored` recipe, these two decide nothing that it holds.
+PreparedData prepare_table(const std::string& path, const DataOptions& options,
+                           const Recipe* stored);
 Examples table_examples(const std::string& path, const Recipe& recipe, const ReadOptions& options);
 
-PreparedData prepare_arrays(const std::string& path, const DataOptions& options);
+PreparedData prepare_arrays(const std::string& path, const DataOptions& options,
+                            const Recipe* stored);
 Examples array_examples(const std::string& path, const Recipe& recipe, const ReadOptions& options);
 
 bool is_image_name(const std::filesystem::path& path);

@@ -4,108 +4,37 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "cells.hpp"
+#include "header.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
-#include "recipe.hpp"
 
 namespace tare {
 namespace {
 
 constexpr Index most_columns = 65536;
 constexpr Index most_cells_left_out = Index{1} << 26;
-constexpr Index rows_searched = 200;  // for the header
 constexpr int longest_footer = 20;
-constexpr std::size_t sample_bytes = 4 << 20;
 
-using Names = std::set<std::string, std::less<>>;
-
-// A header may start as a comment does.
-std::string name_key(std::string_view cell) {
-  std::string key = folded(trimmed(cell, "# "));
-  std::replace(key.begin(), key.end(), '_', ' ');
-  return key.empty() ? std::string{cell} : key;
-}
-
-Index filled(const Records& records, Index record) {
-  Index count = 0;
-  for (Index i = 0; i < records.length(record); ++i)
-    count += records.cell(record, i).empty() ? 0 : 1;
-  return count;
-}
-
-struct Header {
-  Index record = -1;
-  Index matches = 0;
-  Index width = 0;
-  Index alike = 0;  // later records that are as long
-
-  auto merit() const { return std::tuple{matches, width > 1, alike, width}; }
-};
-
-// A title may hold a wanted name too, but it is not as full as the rows below it.
-Header find_header(const Records& records, const Names& wanted) {
-  const Index last = std::min(records.size(), rows_searched);
-  std::map<Index, Index> fullness;
-  for (Index record = 0; record < last; ++record) ++fullness[filled(records, record)];
-  fullness.erase(0);
-  Index usual = 0;
-  for (const auto& [cells, count] : fullness)
-    usual = usual == 0 || count >= fullness[usual] ? cells : usual;
-
-  Header best;
-  Index best_fullness = 0;
-  for (Index record = 0; record < last; ++record) {
-    const Index width = filled(records, record);
-    Index matches = 0;
-    for (Index i = 0; i < records.length(record); ++i)
-      matches += wanted.contains(name_key(records.cell(record, i))) ? 1 : 0;
-    const Index how_full = std::min(width, usual);
-    if (width == 0 || (best.record >= 0 &&
-                       std::pair{matches, how_full} <= std::pair{best.matches, best_fullness}))
-      continue;
-    best = {record, matches, width};
-    best_fullness = how_full;
+// A later table is most often UTF-8, or else in the training table's encoding.
+std::string text_of_table(const std::string& path, const std::string& encoding,
+                          const Recipe* earlier) {
+  try {
+    return read_text(path, encoding);
+  } catch (const Error&) {
+    if (earlier == nullptr || earlier->encoding == encoding || encoding != ReadOptions{}.encoding)
+      throw;
   }
-  for (Index record = best.record + 1; best.record >= 0 && record < last; ++record)
-    best.alike += records.length(record) == records.length(best.record) ? 1 : 0;
-  return best;
-}
-
-char find_separator(const std::string& name, std::string_view text, const Names& wanted) {
-  text = text.substr(0, sample_bytes);
-  char best = ',';
-  Header best_header;
-  for (const char separator : {';', '\t', ',', '|'}) {  // with one column, a comma is in a number
-    const Header header = find_header(Records{name, text, separator}, wanted);
-    if (best_header.record < 0 || header.merit() > best_header.merit())
-      std::tie(best, best_header) = std::pair{separator, header};
-  }
-  return best;
-}
-
-// R writes a name before each row, and no cell for those in the header.
-bool has_row_names(const Records& records, Index header) {
-  std::set<std::string_view> names;
-  for (Index record = header + 1; record < std::min(records.size(), header + rows_searched);
-       ++record) {
-    if (records.length(record) == 0) continue;
-    if (records.length(record) != records.length(header) + 1 ||
-        records.cell(record, records.length(header)).empty() ||
-        !names.insert(records.cell(record, 0)).second)
-      return false;
-  }
-  return names.size() > 3 && records.length(header) > 1;
+  return read_text(path, earlier->encoding);
 }
 
 }  // namespace
 
 Table::Table(const std::string& path, const std::vector<std::string>& wanted,
-             const ReadOptions& options)
+             const ReadOptions& options, const Recipe* earlier)
     : name{path}, separator{options.separator} {
-  std::string text = read_text(path, options.encoding);
+  std::string text = text_of_table(path, options.encoding, earlier);
   const std::string_view first_line =
       trimmed(std::string_view{text}.substr(0, text.find('\n')), "\"");
   if (first_line.size() == 5 && lowered(first_line).starts_with("sep=")) {  // Excel's hint
@@ -115,7 +44,7 @@ Table::Table(const std::string& path, const std::vector<std::string>& wanted,
   Names keys;
   for (const std::string& column : options.header ? wanted : std::vector<std::string>{})
     keys.insert(name_key(column));
-  if (separator == '\0') separator = find_separator(name, text, keys);
+  if (separator == '\0') separator = find_separator(name, text, keys, earlier);
   records_ = std::make_unique<Records>(name, text, separator);
   if (records_->ends_inside_quotes)
     fail("{}: row {} opens a quote that is never closed", name, records_->size() + 1);
@@ -124,8 +53,12 @@ Table::Table(const std::string& path, const std::vector<std::string>& wanted,
   if (header < 0) fail("{}: there is no table in its first {} rows", name, rows_searched);
   if (records_->length(header) > most_columns)
     fail("{}: it has {} columns; the limit is {}", name, records_->length(header), most_columns);
-  if (options.header && has_row_names(*records_, header)) columns.emplace_back();
-  for (Index i = 0; i < records_->length(header); ++i) {
+  const bool is_marked = separator == blanks && records_->cell(header, 0) == "#";  // as by NumPy
+  has_row_names = options.header && !is_marked &&
+                  rows_start_with_names(*records_, header,
+                                        earlier != nullptr && earlier->has_row_names ? 1 : 4);
+  if (has_row_names) columns.emplace_back();
+  for (Index i = options.header && is_marked ? 1 : 0; i < records_->length(header); ++i) {
     columns.push_back(options.header ? std::string{records_->cell(header, i)}
                                      : std::to_string(i + 1));
     const Index place = std::ssize(columns) - 1;
@@ -133,7 +66,6 @@ Table::Table(const std::string& path, const std::vector<std::string>& wanted,
     if (!exact_places_.emplace(columns.back(), place).second) exact_places_[columns.back()] = -1;
   }
   choose_rows(options.header ? header : -1, options);
-  drop_footer(options);
   if (columns.size() == 1) separator = '\0';
 }
 
@@ -145,9 +77,11 @@ void Table::choose_rows(Index header, const ReadOptions& options) {
   Index left_out = 0;  // they cost as much time and memory as others, and no room in the file
   std::vector<Index> short_rows;
   for (Index record = header + 1; record < records.size(); ++record) {
-    const Index cells = filled(records, record);
-    const bool is_comment = records.cell(record, 0).starts_with("# ") ||
-                            (records.cell(record, 0).starts_with('#') && cells == 1 && width > 1);
+    const Index cells = records.filled(record);
+    const std::string_view start = records.cell(record, 0);
+    const bool is_comment = start.starts_with("# ") || start.starts_with("```") ||
+                            (start.starts_with('#') && cells == 1 && width > 1);
+    if (separator == blanks && start == "#") continue;
     bool repeats_header = header >= 0 && width > 1;
     for (Index i = 0; i < width && repeats_header; ++i)
       repeats_header = records.cell(record, i) == records.cell(header, i);
@@ -160,6 +94,9 @@ void Table::choose_rows(Index header, const ReadOptions& options) {
            record + 1, records.length(record), options.header ? "header" : "first row", width,
            separator == '\t' ? "a tab" : std::string(1, separator));
     }
+    if (separator == blanks && records.length(record) < width && cells > 1)
+      fail("{}: row {} has {} of {} cells, and spaces do not tell which are empty; write NA there",
+           name, record + 1, records.length(record), width);
     if (records.length(record) < width && cells > 1 && !columns[records.length(record)].empty())
       short_rows.push_back(record + 1);
     left_out += std::max<Index>(named - records.length(record), 0);
@@ -198,7 +135,7 @@ bool Table::last_row_sums_up(bool as_mean) const {
 }
 
 // Totals, and notes such as "Source: ..." that stand alone in their row.
-void Table::drop_footer(const ReadOptions& options) {
+void Table::drop_footer(const ReadOptions& options, const std::function<bool(Index)>& is_example) {
   static const Names totals{"total", "totals", "grand total", "sum"};
   for (int dropped = 0; dropped < longest_footer && rows() > 1 && columns.size() > 1; ++dropped) {
     const Index record = rows_.back();
@@ -207,7 +144,7 @@ void Table::drop_footer(const ReadOptions& options) {
     const std::string_view text = records_->cell(record, first);
     const std::string word = folded(trimmed(text, ": "));
     const bool is_note =
-        filled(*records_, record) == 1 && !number_in(text, '.') && !number_in(text, ',') &&
+        records_->filled(record) == 1 && !number_in(text, '.') && !number_in(text, ',') &&
         (text.find_first_of(" :") != std::string_view::npos || rows_[rows() - 2] != record - 1);
     if (std::any_of(rows_.begin(), rows_.end() - 1,
                     [&](Index other) { return records_->cell(other, first) == text; }))
@@ -215,10 +152,22 @@ void Table::drop_footer(const ReadOptions& options) {
     if (!is_note && !totals.contains(word) &&
         !last_row_sums_up(word == "average" || word == "mean"))
       return;
-    note(options,
-         fmt::format("{}: row {} is left out as a footer: '{}'", name, record + 1, abridged(text)));
+    // Its text is not quoted, since it may stand in a column that is to reach no output.
+    const bool stays = is_example && is_example(rows() - 1);
+    note(options, fmt::format("{}: row {} {}", name, record + 1,
+                              stays ? "may be a footer, but can be read, and is answered"
+                                    : "is left out as a footer"));
+    if (stays) return;
     rows_.pop_back();
   }
+}
+
+bool Table::is_remark(Index row) const {
+  const Index record = rows_[row];
+  const bool follows_gap = row > 0 && rows_[row - 1] != record - 1;
+  return records_->filled(record) == 1 &&
+         (follows_gap || (records_->length(record) == 1 &&
+                          records_->cell(record, 0).find(':') != std::string_view::npos));
 }
 
 std::optional<Index> Table::find(std::string_view column) const {

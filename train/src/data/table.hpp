@@ -1,23 +1,25 @@
-// Finding the table in a file: its separator, its header and its rows.
+// The table in a file: its columns and its rows.
 #pragma once
 
 #include <map>
 #include <tare/data_files.hpp>
 
 #include "csv.hpp"
+#include "recipe.hpp"
 
 namespace tare {
 
 class Table {
  public:
   /// The header is the row that holds most of the `wanted` names. Throws if there is no table, or a
-  /// row does not fit the header.
-  Table(const std::string& path, const std::vector<std::string>& wanted,
-        const ReadOptions& options);
+  /// row does not fit the header. `earlier` is the training table's, if this is a later one.
+  Table(const std::string& path, const std::vector<std::string>& wanted, const ReadOptions& options,
+        const Recipe* earlier);
 
   std::string name;
   char separator;                    ///< '\0' if there is one column.
   std::vector<std::string> columns;  ///< A name may be empty.
+  bool has_row_names = false;
 
   Index rows() const { return std::ssize(rows_); }
   std::string_view cell(Index row, Index column) const {
@@ -26,6 +28,12 @@ class Table {
 
   /// As a spreadsheet numbers it.
   Index row_number(Index row) const { return rows_[row] + 1; }
+
+  /// Leaves out the last rows if they look like totals or notes, unless `is_example` claims them.
+  void drop_footer(const ReadOptions& options, const std::function<bool(Index)>& is_example = {});
+
+  /// Whether it is one cell, set apart by an empty line, or as "Source: ..." with no separator.
+  bool is_remark(Index row) const;
 
   /// In any letter case. Throws if two columns have that name.
   std::optional<Index> find(std::string_view column) const;
@@ -40,7 +48,6 @@ class Table {
  private:
   void choose_rows(Index header, const ReadOptions& options);
   bool last_row_sums_up(bool as_mean) const;
-  void drop_footer(const ReadOptions& options);
 
   std::unique_ptr<const Records> records_;
   std::vector<Index> rows_;

@@ -21,7 +21,7 @@ Rows choose_rows(const std::string& name, const std::vector<Index>& labels, Inde
     fail("{}: {} examples are too few to train and test on", name, count);
   std::vector<bool> is_test(count);
   std::fill(is_test.end() - own_test, is_test.end(), true);
-  if (own_test == 0) {
+  if (own_test == 0 && options.test_share > 0) {
     std::vector<Index> order = Generator{options.seed}.permutation(count);
     std::stable_sort(order.begin(), order.end(),
                      [&](Index a, Index b) { return labels[a] < labels[b]; });
@@ -37,6 +37,11 @@ Rows choose_rows(const std::string& name, const std::vector<Index>& labels, Inde
   }
   Rows rows;
   for (Index row = 0; row < count; ++row) (is_test[row] ? rows.test : rows.train).push_back(row);
+  rows.fitted = rows.train;
+  if (options.validation_share > 0) {
+    const TensorDataset numbers{tensor(rows.train), tensor(rows.train)};
+    rows.fitted = hold_out(numbers, options.validation_share).first.labels().to_vector<Index>();
+  }
   return rows;
 }
 
@@ -69,7 +74,8 @@ Labelled from_classes(const std::string& name, std::vector<std::string> classes,
 }
 
 Labelled from_numbers(const std::string& name, const Array& values, Index own_test,
-                      const DataOptions& options) {
+                      DataOptions options, const Targets* stored) {
+  if (stored != nullptr) options.task = stored->classes.empty() ? Task::regress : Task::classify;
   const Array wide = values.to(DType::f64);
   const std::span<const double> all = wide.span<double>();
   const Index count = values.shape()[0];
@@ -78,7 +84,7 @@ Labelled from_numbers(const std::string& name, const Array& values, Index own_te
     DataOptions as_classes = options;
     as_classes.task = Task::classify;
     if (const auto places = places_of_ones(all, width))
-      return from_numbers(name, {*places, {count}}, own_test, as_classes);
+      return from_numbers(name, {*places, {count}}, own_test, as_classes, nullptr);
     if (options.task == Task::classify)
       fail("{}: the labels are {}, not one class for each example", name, describe(values));
   }
@@ -125,7 +131,9 @@ Labelled from_numbers(const std::string& name, const Array& values, Index own_te
   const std::span<float> scaled = labelled.labels.writable<float>();
   for (Index target = 0; target < width; ++target) {
     const Scaling& scaling = labelled.targets.scalings.emplace_back(
-        Scaling::of(&all[target], width, labelled.rows.train));
+        stored != nullptr && target < std::ssize(stored->scalings)
+            ? stored->scalings[target]
+            : Scaling::of(&all[target], width, labelled.rows.fitted));
     for (Index i = target; i < count * width; i += width)
       scaled[i] = static_cast<float>(scaling(all[i]));
   }
@@ -138,11 +146,11 @@ DataSplit split_rows(const Array& inputs, const Labelled& labelled, const DataLe
   legend.row_name = rows.row_name;
   legend.row_text = rows.row_text;
   const TensorDataset whole{inputs, labelled.labels, classes, legend};
-  const auto share = [&](const std::vector<Index>& chosen) {
+  const auto part = [&](const std::vector<Index>& chosen) {
     const Batch batch = whole.get(chosen);
     return TensorDataset{batch.inputs, batch.labels, classes, Subset{whole, chosen}.legend()};
   };
-  return {share(labelled.rows.train), share(labelled.rows.test)};
+  return {part(labelled.rows.train), part(labelled.rows.test)};
 }
 
 }  // namespace tare

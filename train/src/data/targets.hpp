@@ -8,6 +8,7 @@ namespace tare {
 struct Rows {
   std::vector<Index> train;
   std::vector<Index> test;
+  std::vector<Index> fitted;  ///< Those of `train` that `fit` will not hold out for validation.
 };
 
 struct Labelled {
@@ -16,14 +17,14 @@ struct Labelled {
   Rows rows;
 };
 
-/// With `own_test` rows, the last so many are the test share; else one is held out, from each class
+/// With `own_test` rows, the last so many are the test split; else one is held out, from each class
 /// alike. `name` starts the messages. Both throw if there are too few rows, or one class.
 Labelled from_classes(const std::string& name, std::vector<std::string> classes,
                       const std::vector<Index>& labels, Index own_test, const DataOptions& options);
 
-/// `values` is finite, [N] or [N, targets].
+/// `values` is finite, [N] or [N, targets]. Given `stored` targets, it takes their task and scales.
 Labelled from_numbers(const std::string& name, const Array& values, Index own_test,
-                      const DataOptions& options);
+                      DataOptions options, const Targets* stored);
 
 /// Those rows of the inputs and labels. The legend's rows are counted as in `inputs`.
 DataSplit split_rows(const Array& inputs, const Labelled& labelled, const DataLegend& rows);

@@ -1,0 +1,160 @@
+#include "header.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "lib/text.hpp"
+
+namespace tare {
+namespace {
+
+constexpr std::size_t sample_bytes = 4 << 20;
+
+Index records_searched(const Records& records) { return std::min(records.size(), rows_searched); }
+
+Index usual_fullness(const Records& records) {
+  std::map<Index, Index> fullness;
+  for (Index record = 0; record < records_searched(records); ++record)
+    ++fullness[records.filled(record)];
+  fullness.erase(0);
+  Index usual = 0;
+  for (const auto& [cells, count] : fullness)
+    usual = usual == 0 || count >= fullness[usual] ? cells : usual;
+  return usual;
+}
+
+// A class may be named as its column. Such a row holds a number, or has some cells but not all in
+// common with another row under the header.
+bool looks_like_data(const Records& records, Index record, Index header) {
+  for (Index column = 0; column < records.length(record); ++column) {
+    const std::string_view cell = records.cell(record, column);
+    if (number_in(cell, '.') || number_in(cell, ',')) return true;
+  }
+  for (Index other = header + 1; other < records.size(); ++other) {
+    Index same = 0;
+    for (Index column = 0; column < records.length(other); ++column) {
+      const std::string_view cell = records.cell(other, column);
+      same += !cell.empty() && cell == records.cell(record, column) ? 1 : 0;
+    }
+    if (same > 0 && same < records.filled(other)) return true;
+  }
+  return false;
+}
+
+// Whether it is several cells in one: with a wide gap, a quoted name, or two numbers.
+bool holds_columns(std::string_view cell) {
+  const std::size_t space = cell.find(' ');
+  if (cell.find('\t') != std::string_view::npos) return true;
+  if (space == std::string_view::npos || number_in(cell, '.') || number_in(cell, ',')) return false;
+  const std::string_view rest = cell.substr(space + 1);
+  return cell.find("  ") != std::string_view::npos || cell.find(" \"") != std::string_view::npos ||
+         (parse_number(cell.substr(0, space)) && parse_number(rest.substr(0, rest.find(' '))));
+}
+
+// Whether the records, as split by another separator, show columns that are lined up by blanks.
+bool is_lined_up(const Records& records, const Header& header, char separator) {
+  Index rows = 0;
+  Index joined = 0;
+  bool are_equally_full = true;
+  std::set<Index> ends;
+  for (Index record = header.record; record < records_searched(records); ++record) {
+    if (records.filled(record) == 0) continue;
+    Index end = 0;
+    bool holds_several = false;
+    for (Index column = 0; column < records.length(record); ++column) {
+      holds_several = holds_several || holds_columns(records.cell(record, column));
+      if (!records.cell(record, column).empty()) end = column;
+    }
+    ++rows;
+    joined += holds_several ? 1 : 0;
+    are_equally_full = are_equally_full && records.filled(record) == header.width;
+    ends.insert(end);
+  }
+  const bool has_runs_of_tabs = separator == '\t' && are_equally_full && ends.size() > 1;
+  return 2 * joined > rows || has_runs_of_tabs;
+}
+
+}  // namespace
+
+// A header may start as a comment does.
+std::string name_key(std::string_view cell) {
+  std::string key = folded(trimmed(cell, "# "));
+  std::replace(key.begin(), key.end(), '_', ' ');
+  return key.empty() ? std::string{cell} : key;
+}
+
+// A title may hold a wanted name too, but it is not as full as the rows below it. Nor is a header
+// with unnamed columns, but what follows that is data.
+Header find_header(const Records& records, const Names& wanted) {
+  const Index last = records_searched(records);
+  const Index usual = usual_fullness(records);
+  Header best;
+  for (Index record = 0; record < last; ++record) {
+    Names found;
+    for (Index i = 0; i < records.length(record) && !wanted.empty(); ++i) {
+      if (std::string key = name_key(records.cell(record, i)); wanted.contains(key))
+        found.insert(std::move(key));
+    }
+    const Header here{record, std::ssize(found), records.filled(record)};
+    const bool is_comment = records.cell(record, 0) == "#" && here.width != usual && found.empty();
+    const auto merit = [&](const Header& h) {
+      return std::pair{h.matches, std::min(h.width, usual)};
+    };
+    if (here.width == 0 || is_comment || merit(here) <= merit(best)) continue;
+    if (here.matches == best.matches && here.matches > 0 && 2 * best.width >= usual &&
+        looks_like_data(records, record, best.record))
+      continue;
+    best = here;
+  }
+  for (Index record = best.record + 1; best.record >= 0 && record < last; ++record)
+    best.alike += records.length(record) == records.length(best.record) ? 1 : 0;
+  return best;
+}
+
+char find_separator(const std::string& name, std::string_view text, const Names& wanted,
+                    const Recipe* earlier) {
+  text = text.substr(0, sample_bytes);
+  if (earlier != nullptr && earlier->separator != '\0') {
+    const Records records{name, text, earlier->separator};
+    const Header header = find_header(records, wanted);
+    const Index length = header.record < 0 ? 0 : records.length(header.record);
+    if (earlier->columns > 0 ? length == earlier->columns || length == earlier->columns - 1
+                             : length > 1 && header.matches == std::ssize(wanted))
+      return earlier->separator;
+  }
+
+  const auto merit = [](const Header& h) {
+    return std::tuple{h.matches, h.width > 1, h.alike, h.width};
+  };
+  char best = ',';
+  Header header;
+  for (const char separator : {';', '\t', ',', '|'}) {  // with one column, a comma is in a number
+    const Header other = find_header(Records{name, text, separator}, wanted);
+    if (header.record < 0 || merit(other) > merit(header))
+      std::tie(best, header) = std::pair{separator, other};
+  }
+
+  // Cells hold spaces too, so those separate only where nothing else does.
+  const Header spaced = find_header(Records{name, text, blanks}, wanted);
+  if (spaced.width < 2 || spaced.matches < header.matches) return best;
+  if (header.width < 2 || (spaced.matches > header.matches && spaced.alike > 2 * header.alike))
+    return blanks;
+  return spaced.alike >= header.alike && is_lined_up(Records{name, text, best}, header, best)
+             ? blanks
+             : best;
+}
+
+bool rows_start_with_names(const Records& records, Index header, std::size_t fewest_rows) {
+  std::set<std::string_view> names;
+  for (Index record = header + 1; record < std::min(records.size(), header + rows_searched);
+       ++record) {
+    if (records.length(record) == 0) continue;
+    if (records.length(record) != records.length(header) + 1 ||
+        records.cell(record, records.length(header)).empty() ||
+        !names.insert(records.cell(record, 0)).second)
+      return false;
+  }
+  return names.size() >= fewest_rows && records.length(header) > 1;
+}
+
+}  // namespace tare
