@@ -23,7 +23,7 @@ add_executable(tare_command
   src/command/train_flags.cpp src/command/saved_flags.cpp src/command/job.cpp
   src/command/bench.cpp src/command/compare.cpp src/command/onnx_commands.cpp
   src/command/op_commands.cpp src/command/predict.cpp src/command/profile.cpp
-  src/command/progress.cpp src/command/sample.cpp src/command/tensor_files.cpp
+  src/command/progress.cpp src/command/recipe.cpp src/command/sample.cpp src/command/tensor_files.cpp
   src/command/trace.cpp src/command/train.cpp)
 tare_configure(tare_command)
 foreach(target tare_tools tare_command)  # the work is done in the library, and this builds faster

@@ -2,7 +2,7 @@ tare_add_library(train USES layers optim autograd lib SOURCES
   src/augment.cpp src/checkpoint.cpp src/dataset.cpp src/evaluate.cpp src/plot.cpp
   src/data/array_source.cpp src/data/cells.cpp src/data/columns.cpp src/data/csv.cpp
   src/data/categories.cpp src/data/features.cpp src/data/header.cpp src/data/table_encoding.cpp
-  src/data/table_labels.cpp
+  src/data/table_labels.cpp src/fit/assessment.cpp
   src/data/dates.cpp src/data/idx_source.cpp src/data/image_source.cpp src/data/preparation.cpp
   src/data/recipe.cpp src/data/table.cpp src/data/table_source.cpp src/data/targets.cpp
   src/fit/fit.cpp src/fit/identity.cpp src/fit/interruption.cpp src/fit/judging.cpp src/fit/progress.cpp

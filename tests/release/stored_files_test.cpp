@@ -75,3 +75,34 @@ TEST_CASE("0.1.0's run on a table keeps its columns and classes, and resumes", "
   CHECK(resumed.lines().at(0)["step"] == 101);
   CHECK(resumed.lines().at(0)["test_accuracy"] == 1);
 }
+
+TEST_CASE("0.1.0's run keeps its own preparation and recipe where today's differ", "[csv]") {
+  const Folder folder;
+  std::filesystem::copy(release_0_1_0 / "orders", folder.path);
+  const std::vector<json> answers = tare_in(folder, "predict . --data orders.csv --json").lines();
+  CHECK(answers.at(0)["prediction"].get<double>() == Approx(14.32767).epsilon(1e-6));
+  CHECK(answers.at(2)["prediction"].get<double>() == Approx(15.28244).epsilon(1e-6));
+  // Its weight is -999, for which 0.1.0 had to be given --missing again.
+  CHECK(answers.at(3)["prediction"].get<double>() == Approx(14.76202).epsilon(1e-6));
+
+  REQUIRE(tare_in(folder, "train --resume --out . --steps 5").status == 0);
+  const Result resumed = tare_in(folder, "train --resume --out . --json");
+  INFO(resumed.err);
+  const json end = resumed.lines().at(1);
+  CHECK(end["step"] == 8);
+  CHECK(std::abs(end["train_loss"].get<double>() - 0.8679736351728996) < 1e-7);
+  CHECK(std::abs(end["validation_loss"].get<double>() - 0.4911020306097454) < 1e-7);
+}
+
+TEST_CASE("0.2.0's run keeps its size and each column's reading, and resumes", "[csv]") {
+  const Folder folder;
+  std::filesystem::copy(TARE_SOURCE_DIR "/tests/release/0.2.0/visits", folder.path);
+  folder.write("new.csv", "time;plan;spent\n2/3/01 3:00;PRO;-1\n");
+  const json answer = tare_in(folder, "predict . --data new.csv --json").lines().at(0);
+  CHECK(std::abs(answer["probabilities"]["night"].get<double>() - 0.7296441426791951) < 1e-7);
+  const Result resumed = tare_in(folder, "train --resume --out . --json");
+  INFO(resumed.err);
+  const json end = resumed.lines().at(14);
+  CHECK(end["step"] == 80);
+  CHECK(std::abs(end["train_loss"].get<double>() - 0.13731347941354727) < 1e-7);
+}

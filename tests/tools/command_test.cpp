@@ -130,7 +130,7 @@ TEST_CASE("with patience the last line has the figures of the weights that are k
   REQUIRE(lines.size() > 2);
   json best = lines[lines.size() - 3];
   best["kept"] = true;
-  CHECK(lines.back() == best);
+  for (const auto& field : best.items()) CHECK(lines.back().at(field.key()) == field.value());
   CHECK(folder.read("run/metrics.jsonl").ends_with("\"kept\":true}\n"));
 }
 

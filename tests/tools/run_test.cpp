@@ -23,12 +23,19 @@ TEST_CASE("a table is classified or regressed on, and predict answers in its own
   const Folder folder;
   write_flats(folder);
   folder.write("new.csv", "town,size\nKöln,35.5\nBonn,85.5\n");
-  const Result run = tare_in(
-      folder, "train --data flats.csv --label kind --ignore price --model mlp --out kind --json");
+  const Result run = tare_in(folder,
+                             "train --data flats.csv --label kind --ignore price --model mlp "
+                             "--norm batch --out kind --json");
   REQUIRE(run.status == 0);  // 65 rows leave a last batch of one
   CHECK(run.lines().back()["test_accuracy"] == 1);
-  CHECK(tare_in(folder, "predict kind --data new.csv --json").lines() ==
-        std::vector<json>{{{"prediction", "small \"one\""}}, {{"prediction", "large"}}});
+  const std::vector<json> kinds = tare_in(folder, "predict kind --data new.csv --json").lines();
+  CHECK(kinds.at(0)["prediction"] == "small \"one\"");
+  CHECK(kinds.at(1)["prediction"] == "large");
+  const double large = kinds.at(1)["probabilities"]["large"];
+  CHECK(large > 0.9);
+  CHECK(kinds.at(1)["probabilities"]["small \"one\""].get<double>() == Approx(1 - large));
+  CHECK(
+      holds(tare_in(folder, "predict kind --data new.csv --probabilities").out, "\nlarge\tlarge="));
   CHECK(folder.read("kind/metrics.jsonl") == run.out);
 
   REQUIRE(
@@ -39,6 +46,101 @@ TEST_CASE("a table is classified or regressed on, and predict answers in its own
   CHECK(prices.at(1)["prediction"].get<double>() == Approx(85000).epsilon(0.05));
   check_bad_input(tare_in(folder, "train --data flats.csv --model mlp"), "--label");
   check_bad_input(tare_in(folder, "predict price --data spirals"), "trained on a table");
+  check_bad_input(tare_in(folder, "predict price --data new.csv --probabilities"), "amounts");
+}
+
+TEST_CASE("the last line says when the baseline is not beaten, and class weights find a rare class",
+          "[csv]") {
+  const Folder folder;
+  std::string text = "x,kind\n";  // a quarter of the rows with x = 1 are rare, and no others
+  for (int i = 0; i < 400; ++i)
+    text += i % 20 == 0 ? "1,rare\n" : i % 5 == 0 ? "1,usual\n" : "0,usual\n";
+  folder.write("t.csv", text);
+  const std::string train =
+      "train --data t.csv --label kind --model mlp --epochs 10 --test-share 0 --out run "
+      "--overwrite ";
+  const Result plain = tare_in(folder, train);
+  CHECK(plain.out.ends_with(
+      "\ntraining accuracy 95.00% does not beat the baseline of 95.00% (always 'usual'); "
+      "AUC 0.921; precision/recall: 'rare' -/0.00, 'usual' 0.95/1.00\n"));
+  CHECK(holds(folder.read("run/report.html"), "does not beat the baseline"));
+
+  for (const std::string weights : {"--class-weight balanced", "--class-weight rare=19"}) {
+    const json last = tare_in(folder, train + weights + " --json").lines().back();
+    CHECK(last["epoch"] == 10);
+    CHECK_FALSE(last.contains("test_loss"));
+    CHECK(last["baseline_accuracy"] == 0.95);
+    CHECK(last["recall"]["rare"] == 1);
+    CHECK(last["precision"]["rare"] == 0.25);
+  }
+  check_bad_input(tare_in(folder, train + "--class-weight odd=2"),
+                  "no class 'odd' among rare, usual");
+  check_bad_input(tare_in(folder, train + "--class-weight rare=0"), "LABEL=WEIGHT");
+}
+
+TEST_CASE("an hourly load is learnt down to its noise", "[csv]") {
+  const Folder folder;
+  std::string text = "time,load\n";
+  Dice dice{2};
+  for (int hour = 0; hour < 28 * 24; ++hour) {
+    const double load =
+        100 + 30 * std::sin(hour * 0.2618) + (hour / 24 % 7 < 2 ? 20 : 0) + dice.normal({}).item();
+    text += "2024-02-" + std::to_string(1 + hour / 24) + ' ' + std::to_string(hour % 24) + ":00," +
+            std::to_string(load) + '\n';
+  }
+  folder.write("t.csv", text);
+  const json last =
+      tare_in(folder, "train --data t.csv --label load --model mlp --threads 1 --json")
+          .lines()
+          .back();
+  CHECK(last["test_rmse"] < 1.5);
+  CHECK(last["baseline_rmse"].get<double>() == Approx(23).epsilon(0.1));
+}
+
+TEST_CASE("an ignored column reaches no output", "[csv]") {
+  const Folder folder;
+  std::string text = "patient,x,kind\n";
+  for (int i = 0; i < 40; ++i)
+    text += "private" + std::to_string(i) + ',' + std::to_string(i % 3) +
+            (i % 2 == 0 ? ",a\n" : ",b\n");
+  folder.write("t.csv", text + "private Smith,,\n");
+  const Result run = tare_in(
+      folder, "train --data t.csv --label kind --ignore patient --model mlp --epochs 1 --out run");
+  const Result later = tare_in(folder, "predict run --data t.csv");
+  CHECK(holds(folder.read("run/report.html"), "x: "));
+  CHECK_FALSE(holds(folder.read("run/report.html"), "patient"));
+  CHECK_FALSE(holds(run.out + run.err + later.out + later.err, "private"));
+  for (const auto& file : std::filesystem::directory_iterator{folder / "run"})
+    CHECK_FALSE(holds(folder.read("run/" + file.path().filename().string()), "private"));
+}
+
+TEST_CASE("a run on a table resumes with its size and recipe, and on no other data", "[csv]") {
+  const Folder folder;
+  std::string text = "x,y\n";
+  for (int i = 0; i < 700; ++i)
+    text += std::to_string(1000 + i) + ',' + std::to_string(i % 31) + '\n';
+  folder.write("t.csv", text);
+  const std::string train =
+      "train --data t.csv --label y --model mlp --width 8 --depth 3 --epochs 2 --patience 5 "
+      "--threads 1 --out ";
+  REQUIRE(tare_in(folder, train + "whole").status == 0);
+  REQUIRE(tare_in(folder, train + "run --steps 3").status == 0);
+  CHECK(read_safetensors(folder / "run/model.safetensors").arrays.at("10.weight").shape() ==
+        Shape{1, 8});
+  CHECK(tare_in(folder, "predict run --data t.csv --json").lines().size() == 700);
+  std::filesystem::remove(folder / "run/model.safetensors");  // as after a kill in the first epoch
+
+  for (int row = 1300; row < 1312; ++row) {  // some to train, to validate and to test on
+    std::string changed = text;
+    folder.write("other.csv", changed.replace(changed.find(std::to_string(row)), 4, "1299"));
+    check_bad_input(tare_in(folder, "train --resume --out run --data other.csv"), "other data");
+  }
+  check_bad_input(tare_in(folder, "train --resume --out run --width 9"), "began with --width 8");
+  REQUIRE(tare_in(folder, "train --resume --out run").status == 0);
+  CHECK((folder.read("run/model.safetensors") == folder.read("whole/model.safetensors")));
+  check_bad_input(tare_in(folder, "train --data spirals --model cnn --depth 2"), "size of the mlp");
+  check_bad_input(tare_in(folder, "train --data spirals --model mlp --train-as-stored"),
+                  "not an ONNX file");
 }
 
 TEST_CASE("a run goes on under the flags that it began with, and no others") {

@@ -139,6 +139,40 @@ TEST_CASE("the report shows curves, confusions and mistakes, and names stay text
   CHECK_REFUSED(to_svg(Plot{.series = {{"odd", {1, 2}, {1}}}}), "'odd'", "2 x and 1 y");
 }
 
+TEST_CASE("the last record has the baseline, each class's precision and recall, and the AUC") {
+  Linear model{1, 2, {.bias = false}};  // answers 1 where x is positive
+  model.weight.assign(tensor({-1.F, 1.F}, {2, 1}));
+  SGD still{model.parameters(), {.learning_rate = 0}};
+  const TensorDataset data{tensor({-3.F, -2.F, -1.F, 1.F, 2.F, -1.F, 3.F}, {7, 1}),
+                           tensor({0, 0, 0, 0, 0, 1, 1})};
+  const FitResult result = fit(model, DataSplit{data, data}, {.epochs = 2, .optimizer = &still});
+  CHECK_FALSE(result.history.at(0).assessment);
+  const Assessment found = result.history.at(1).assessment.value_or(Assessment{});
+  CHECK(found.baseline == Approx(5.0 / 7));
+  CHECK(found.auc == Approx((2.5 + 5) / 10));
+  CHECK(summary_of(found) ==
+        "test accuracy 57.14% does not beat the baseline of 71.43% (always '0'); AUC 0.750; "
+        "precision/recall: '0' 0.75/0.60, '1' 0.33/0.50");
+}
+
+TEST_CASE("a regression is compared with the mean, and reported in plain digits") {
+  const Folder folder;
+  Linear model{1, 1, {.bias = false}};
+  model.weight.assign(ones({1, 1}));
+  SGD still{model.parameters(), {.learning_rate = 0}};
+  const TensorDataset data{tensor({-0.8F, 0.8F}, {2, 1}),
+                           tensor({-0.7F, 0.7F}, {2, 1}),
+                           0,
+                           {.target_offsets = {1.4e6}, .target_scales = {2e6}}};
+  const FitResult result =
+      fit(model, DataSplit{data, data}, {.epochs = 1, .optimizer = &still, .out = folder.path});
+  CHECK(summary_of(result.history.back().assessment.value_or(Assessment{})) ==
+        "test rmse 200000 beats the baseline of 1400000 (always the mean)");
+  const std::string page = folder.read("report.html");
+  CHECK(holds(page, "<td>0</td><td>-200000</td>"));
+  CHECK_FALSE(holds(page, "e+0"));
+}
+
 TEST_CASE("a checkpoint holds several models and optimizers, and all else that a run needs") {
   struct Run {
     Sequential a{Linear{2, 2}, BatchNorm{2}, Dropout{0.5}};

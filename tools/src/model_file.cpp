@@ -4,6 +4,7 @@
 
 #include "layers/walk.hpp"
 #include "lib/fail.hpp"
+#include "lib/text.hpp"
 #include "tools/onnx_models.hpp"
 #include "tools/settings.hpp"
 #include "train/run_files.hpp"
@@ -16,16 +17,22 @@ bool is_plain(const Preparation& preparation) {
              Preparation{preparation.example(), preparation.outputs()}.to_json();
 }
 
-// Format 2 adds the preparation. Where the weights say as much, format 1 is written.
+// Format 2 adds the preparation, and format 3 each column's reading and the size of the mlp. The
+// lowest that says it all is written.
 std::map<std::string, std::string> model_metadata(const ModelSpec& spec,
                                                   const Preparation& preparation) {
   std::map<std::string, std::string> metadata{{"tare.format", "1"},
                                               {"tare.model", spec.model},
                                               {"tare.norm", spec.norm},
                                               {"tare.example", to_string(spec.example)}};
-  if (!is_plain(preparation) || spec.model == onnx_model) {
-    metadata["tare.format"] = "2";
+  const bool needs_3 = preparation.is_tabular() || spec.width != hidden_units || spec.depth != 1;
+  if (needs_3 || !is_plain(preparation) || spec.model == onnx_model) {
+    metadata["tare.format"] = needs_3 ? "3" : "2";
     metadata["tare.preparation"] = preparation.to_json();
+  }
+  if (needs_3 && spec.model == "mlp") {
+    metadata["tare.width"] = std::to_string(spec.width);
+    metadata["tare.depth"] = std::to_string(spec.depth);
   }
   return metadata;
 }
@@ -41,7 +48,13 @@ LoadedModel load_model(const std::filesystem::path& path, Layout layout) {
     }
     return found->second;
   };
-  const bool is_prepared = note("tare.format", {"1", "2"}) == "2";
+  const auto count = [&](const std::string& key, Index least, Index most) {
+    const Index value = parse_integer(note(key, {})).value_or(-1);
+    if (value < least || value > most)
+      fail("{}: its {} is not a whole number from {} to {}", path.string(), key, least, most);
+    return value;
+  };
+  const std::string format = note("tare.format", {"1", "2", "3"});
   const AttributeSpec shape{"example"};
   const Shape example =
       Settings{path.string(), {&shape, 1}, {"example=" + note("tare.example", {})}}.sizes(
@@ -49,8 +62,8 @@ LoadedModel load_model(const std::filesystem::path& path, Layout layout) {
   require_valid(path.string(), example);
   const auto preparation_for = [&](Index classes) {
     try {
-      return is_prepared ? Preparation{note("tare.preparation", {})}
-                         : Preparation{example, classes};
+      return format != "1" ? Preparation{note("tare.preparation", {})}
+                           : Preparation{example, classes};
     } catch (const Error& error) {
       fail("{}: {}", path.string(), error.what());
     }
@@ -59,7 +72,7 @@ LoadedModel load_model(const std::filesystem::path& path, Layout layout) {
     model.to(dtype);
     restore_state(model, file.arrays, path.string());
     model.eval();
-    return LoadedModel{std::move(model), dtype, preparation};
+    return LoadedModel{std::move(model), dtype, preparation, format == "2"};
   };
   if (note("tare.model", {}) == onnx_model) {
     const Preparation preparation = preparation_for(0);
@@ -72,7 +85,12 @@ LoadedModel load_model(const std::filesystem::path& path, Layout layout) {
   }
 
   ModelSpec spec{note("tare.model", model_names), note("tare.norm", norm_names), example};
-  const std::string last_name = spec.model == "cnn" ? "11.bias" : "4.bias";
+  if (format == "3" && spec.model == "mlp") {
+    spec.width = count("tare.width", 1, most_hidden_units);
+    spec.depth = count("tare.depth", 0, most_hidden_layers);
+  }
+  const std::string last_name =
+      fmt::format("{}.bias", spec.model == "cnn" ? 11 : 1 + 3 * spec.depth);
   const auto last = file.arrays.find(last_name);
   if (last == file.arrays.end())
     fail("{}: does not fit the model: '{}' is missing", path.string(), last_name);
@@ -83,7 +101,11 @@ LoadedModel load_model(const std::filesystem::path& path, Layout layout) {
   Index weights = 0;
   for (const auto& [name, array] : file.arrays) weights += array.size();
   const Index inputs = std::max(example[0], example.elements(spec.model == "cnn" ? 1 : 0));
-  if (inputs > weights || hidden_units * (inputs + spec.classes) > weights + (1 << 18))
+  const Index per_unit =
+      spec.depth == 0 ? inputs : inputs + (spec.depth - 1) * spec.width + spec.classes;
+  if (inputs > weights ||
+      per_unit >
+          (weights + (1 << 18)) / std::max<Index>(spec.depth == 0 ? spec.classes : spec.width, 1))
     fail("{}: its weights do not fit examples of shape {}", path.string(), example);
   const Preparation preparation = preparation_for(spec.classes);
   return restored(build_model(spec, layout), last->second.dtype(), preparation);

@@ -5,6 +5,7 @@
 #include <tare/norm_layers.hpp>
 #include <tare/pooling_layers.hpp>
 #include <tare/shaping.hpp>
+#include <utility>
 
 #include "lib/fail.hpp"
 
@@ -86,14 +87,18 @@ Sequential build_model(const ModelSpec& spec, Layout layout) {
     builder.add(Flatten{{.layout = layout}});
     builder.add(Linear{64 * (example[1] / 4) * (example[2] / 4), hidden_units});
     builder.add(ReLU{});
+    builder.add(Linear{hidden_units, spec.classes});
   } else {
     if (spec.norm == "instance")
       fail("mlp: instance norm averages over space, which its hidden units lack; try layer norm");
     builder.add(Flatten{{.layout = layout}});
-    builder.add(Linear{example.elements(), hidden_units});
-    builder.add_norm_and_relu(hidden_units);
+    Index inputs = example.elements();
+    for (Index layer = 0; layer < spec.depth; ++layer) {
+      builder.add(Linear{std::exchange(inputs, spec.width), spec.width});
+      builder.add_norm_and_relu(spec.width);
+    }
+    builder.add(Linear{inputs, spec.classes});
   }
-  builder.add(Linear{hidden_units, spec.classes});
   return std::move(builder.model);
 }
 

@@ -69,7 +69,8 @@ class Imported : public Layer {
 
 }  // namespace
 
-Sequential import_model(const fs::path& path, const ModelSpec& spec, Layout layout) {
+Sequential import_model(const fs::path& path, const ModelSpec& spec, Layout layout,
+                        OnnxUse /*use*/) {
   if (spec.example.elements() > onnx::most_elements / 2)
     fail("{}: examples of shape {} are past the limit of 2^29 elements", path.string(),
          spec.example);

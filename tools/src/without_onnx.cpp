@@ -15,7 +15,8 @@ namespace fs = std::filesystem;
 
 }  // namespace
 
-Sequential import_model(const fs::path& path, const ModelSpec& /*spec*/, Layout /*layout*/) {
+Sequential import_model(const fs::path& path, const ModelSpec& /*spec*/, Layout /*layout*/,
+                        OnnxUse /*use*/) {
   refuse(path);
 }
 std::string self_contained_model(const fs::path& path) { refuse(path); }

@@ -11,7 +11,7 @@ namespace tare {
 namespace {
 
 constexpr int width = 540;
-constexpr int left = 68;
+constexpr int least_left = 68;
 constexpr int right = 520;
 constexpr int top = 36;
 constexpr int bottom = 290;
@@ -29,7 +29,7 @@ class Axis {
     }
     const bool is_flat = high_ - low_ <= 1e-9 * std::abs(high_);
     const double margin =
-        is_flat ? std::max(std::abs(high_) / 10, high_ == 0 ? 1.0 : 0.0) : high_ / 25 - low_ / 25;
+        is_flat ? std::max(std::abs(high_) / 100, high_ == 0 ? 1.0 : 0.0) : high_ / 25 - low_ / 25;
     low_ -= margin;
     high_ += margin;
 
@@ -80,6 +80,13 @@ class Axis {
   double high_ = 0;
 };
 
+// Ticks are round numbers, so this is short unless they lie close together far from zero.
+std::string tick_label(double value) {
+  const std::string in_full = fmt::format("{:.12g}", value);
+  const std::string brief = fmt::format("{:.4g}", value);
+  return in_full.size() > 8 && parse_number(brief) == parse_number(in_full) ? brief : in_full;
+}
+
 std::string text_at(double x, double y, std::string_view text, std::string_view more) {
   return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" {}>{}</text>\n", x, y, more,
                      escape_markup(text));
@@ -108,19 +115,28 @@ std::string to_svg(const Plot& plot) {
       points.emplace_back(*xs.insert(x).first, *ys.insert(y).first);
     }
   }
-  const Axis across{xs, plot.log_x, left, right};
   const Axis up{ys, plot.log_y, bottom, top};
+  int left = least_left;
+  for (const double y : up.ticks)
+    left = std::max(left, 28 + 8 * static_cast<int>(tick_label(y).size()));
+  const Axis across{xs, plot.log_x, left, right};
   constexpr std::string_view centred = R"(text-anchor="middle")";
-  constexpr double middle = (left + right) / 2.0;
+  const double middle = (left + right) / 2.0;
 
   std::string body =
       text_at(middle, 22, plot.title, R"(text-anchor="middle" font-size="14" font-weight="bold")");
-  for (const double x : across.ticks)
-    body += rule(across.place(x), top, across.place(x), bottom) +
-            text_at(across.place(x), bottom + 16, fmt::format("{:.8g}", x), centred);
+  double labelled_to = 0;
+  for (const double x : across.ticks) {
+    body += rule(across.place(x), top, across.place(x), bottom);
+    const std::string label = tick_label(x);
+    const double half = 4 * static_cast<double>(label.size());
+    if (across.place(x) - half < labelled_to || across.place(x) + half > width + 4) continue;
+    body += text_at(across.place(x), bottom + 16, label, centred);
+    labelled_to = across.place(x) + half;
+  }
   for (const double y : up.ticks)
     body += rule(left, up.place(y), right, up.place(y)) +
-            text_at(left - 6, up.place(y) + 4, fmt::format("{:.6g}", y), R"(text-anchor="end")");
+            text_at(left - 6, up.place(y) + 4, tick_label(y), R"(text-anchor="end")");
   body += text_at(middle, bottom + 34, plot.x_label, centred);
   body += text_at(-(top + bottom) / 2.0, 14, plot.y_label,
                   R"svg(text-anchor="middle" transform="rotate(-90)")svg");

@@ -19,6 +19,7 @@ struct LoadedModel {
   Sequential model;
   DType dtype;
   Preparation preparation;
+  bool is_format_2 = false;  ///< Whose preparation lacks a table's words for missing cells.
 };
 
 /// In eval mode. Throws unless `tare train` wrote it.

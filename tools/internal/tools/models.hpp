@@ -13,6 +13,8 @@ inline const std::vector<std::string> norm_names{"batch", "instance", "group", "
                                                  "rms",   "lrn",      "none"};
 
 inline constexpr Index hidden_units = 128;
+inline constexpr Index most_hidden_units = 65536;
+inline constexpr Index most_hidden_layers = 100;
 
 /// In a spec, for a model from an ONNX file.
 inline constexpr const char* onnx_model = "onnx";
@@ -23,8 +25,10 @@ inline constexpr Layout default_layout = Layout::nhwc;
 struct ModelSpec {
   std::string model;
   std::string norm;
-  Shape example;      ///< Of one input, channels first.
-  Index classes = 0;  ///< Or the number of targets.
+  Shape example;               ///< Of one input, channels first.
+  Index classes = 0;           ///< Or the number of targets.
+  Index width = hidden_units;  ///< Of the mlp's hidden layers, of which it has `depth`.
+  Index depth = 1;
 };
 
 /// Its layers are numbered as in the same torch.nn.Sequential. Throws if it cannot take the

@@ -5,10 +5,13 @@
 
 namespace tare {
 
+enum class OnnxUse { new_run, new_run_as_stored, stored_run };
+
 /// The model in a file, for batches of the spec's examples in `layout`, under the file's own names.
 /// Throws unless it takes such examples, channels second or last or flattened, and gives the spec's
 /// number of outputs.
-Sequential import_model(const std::filesystem::path& path, const ModelSpec& spec, Layout layout);
+Sequential import_model(const std::filesystem::path& path, const ModelSpec& spec, Layout layout,
+                        OnnxUse use = OnnxUse::stored_run);
 
 /// Its bytes with any external data inside.
 std::string self_contained_model(const std::filesystem::path& path);

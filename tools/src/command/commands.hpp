@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <tare/fit.hpp>
@@ -11,6 +12,9 @@
 #include "tools/model_file.hpp"
 
 namespace tare::command {
+
+/// By name, the values of each flag.
+using SavedFlags = std::map<std::string, std::vector<std::string>>;
 
 struct Train {
   std::string data;
@@ -22,7 +26,14 @@ struct Train {
   FitOptions fit{.layout = default_layout};
   bool local_batch_norm = false;
   bool profile = false;
-  std::string saved;  ///< The flags as JSON, for the checkpoint.
+  bool train_as_stored = false;
+  Index width = hidden_units;
+  Index depth = 1;
+  std::vector<std::string> class_weights;
+
+  SavedFlags saved;                        ///< Those that were given, now or when the run began.
+  bool resumes = false;                    ///< There is a checkpoint to go on from.
+  std::optional<Preparation> preparation;  ///< That of the run which goes on.
 
   /// Whether `model` is a file, and not one of the names.
   bool is_onnx() const { return std::count(model_names.begin(), model_names.end(), model) == 0; }
@@ -30,10 +41,17 @@ struct Train {
 
 inline constexpr const char* saved_flags_name = "flags";
 
+/// The checkpoint's part of that name: the flags and the preparation, as JSON.
+std::string saved_text(SavedFlags flags, const Preparation& preparation);
+
+/// Throws if they are not there, or damaged.
+SavedFlags read_saved_flags(const std::filesystem::path& checkpoint);
+
 struct Predict {
   std::string folder;
   std::string data;
   ReadOptions read;
+  bool probabilities = false;
 };
 
 struct RunOnnx {
@@ -100,7 +118,7 @@ struct TraceFlags {
 int compare(const Compare& flags, bool json);
 int sample(const SampleFlags& flags, bool json);
 int trace(const TraceFlags& flags, bool json);
-int train(const Train& flags, bool json);
+int train(Train flags, bool json);
 int predict(const Predict& flags, bool json);
 int run_onnx(const RunOnnx& flags, bool json);
 int export_onnx(const ExportOnnx& flags, bool json);

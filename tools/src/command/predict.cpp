@@ -1,35 +1,88 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <tare/reductions.hpp>
 
 #include "commands.hpp"
+#include "lib/fail.hpp"
 #include "lib/text.hpp"
 #include "train/run_files.hpp"
 
 namespace tare::command {
+namespace {
+
+struct Prediction {
+  const std::string& answer;
+  std::optional<std::string> file;
+  std::span<const double> probabilities;  // of each class, or none
+};
+
+std::string json_line_of(const Prediction& prediction, const Preparation& preparation,
+                         const std::vector<std::string>& classes) {
+  using Json = nlohmann::ordered_json;
+  const std::string& answer = prediction.answer;
+  const bool is_list = preparation.is_regression() && preparation.outputs() > 1;
+  Json line{{"prediction", preparation.answers_are_numbers()
+                               ? Json::parse(is_list ? "[" + answer + "]" : answer)
+                               : Json(answer)}};
+  if (prediction.file) line["file"] = *prediction.file;
+  Json::object_t by_class;  // appended to, since a look-up would search all the classes
+  by_class.reserve(classes.size());
+  for (std::size_t i = 0; i < classes.size(); ++i)
+    by_class.emplace_back(classes[i], prediction.probabilities[i]);
+  if (!classes.empty()) line["probabilities"] = std::move(by_class);
+  return line.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string text_line_of(const Prediction& prediction, const std::vector<std::string>& classes) {
+  std::string line =
+      (prediction.file ? printable(*prediction.file) + '\t' : "") + printable(prediction.answer);
+  for (std::size_t i = 0; i < classes.size(); ++i)
+    line += fmt::format("\t{}={:.4f}", printable(classes[i]), prediction.probabilities[i]);
+  return line;
+}
+
+// 0.1.0 kept the words for missing cells among the checkpoint's flags alone.
+void add_saved_missing(const RunFiles& run, ReadOptions& read) {
+  if (std::error_code error; !std::filesystem::exists(run.checkpoint, error)) return;
+  try {
+    SavedFlags flags = read_saved_flags(run.checkpoint);
+    read.missing.insert(read.missing.end(), flags["--missing"].begin(), flags["--missing"].end());
+  } catch (const Error& error) {
+    std::cerr << printable(error.what()) << "; give again any --missing that the run had\n";
+  }
+}
+
+}  // namespace
 
 int predict(const Predict& flags, bool json) {
-  const LoadedModel loaded = load_model(RunFiles{flags.folder}.model);
+  const RunFiles run{flags.folder};
+  const LoadedModel loaded = load_model(run.model);
   const Preparation& preparation = loaded.preparation;
-  const TensorDataset examples = preparation.examples(flags.data, flags.read);
+  if (flags.probabilities && preparation.is_regression())
+    fail("--probabilities: the model in {} answers with amounts, not classes", flags.folder);
+  ReadOptions read = flags.read;
+  if (loaded.is_format_2 && preparation.is_tabular()) add_saved_missing(run, read);
+  const TensorDataset examples = preparation.examples(flags.data, read);
   const DataLegend legend = examples.legend();
   const bool are_files = legend.row_name && !legend.row_text;
-  const bool is_list = preparation.is_regression() && preparation.outputs() > 1;
+  const std::vector<std::string> classes =
+      json || flags.probabilities ? preparation.classes() : std::vector<std::string>{};
 
   Index row = 0;
   for (const Batch& batch :
        examples.batches(64, {.layout = default_layout, .dtype = loaded.dtype})) {
-    for (const std::string& answer : preparation.answers(loaded.model(batch.inputs))) {
-      const std::string file = are_files ? legend.row_name(row++) : "";
-      if (!json) {
-        std::cout << (are_files ? printable(file) + '\t' : "") << printable(answer) << '\n';
-        continue;
-      }
-      using Json = nlohmann::ordered_json;
-      Json line{{"prediction", preparation.answers_are_numbers()
-                                   ? Json::parse(is_list ? "[" + answer + "]" : answer)
-                                   : Json(answer)}};
-      if (are_files) line["file"] = file;
-      std::cout << line.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
+    const Tensor outputs = loaded.model(batch.inputs);
+    const std::vector<std::string> answers = preparation.answers(outputs);
+    const std::vector<double> probabilities =
+        classes.empty() ? std::vector<double>{}
+                        : softmax(outputs.to(DType::f64)).to_vector<double>();
+    for (std::size_t i = 0; i < answers.size(); ++i, ++row) {
+      const Prediction prediction{
+          answers[i], are_files ? std::optional{legend.row_name(row)} : std::nullopt,
+          std::span{probabilities}.subspan(i * classes.size(), classes.size())};
+      std::cout << (json ? json_line_of(prediction, preparation, classes)
+                         : text_line_of(prediction, classes))
+                << '\n';
     }
   }
   return 0;

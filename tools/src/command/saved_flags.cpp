@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 #include <set>
+#include <tare/formats.hpp>
 
 #include "flags.hpp"
 #include "lib/fail.hpp"
@@ -13,7 +14,7 @@
 namespace tare::command {
 namespace {
 
-using Saved = std::map<std::string, std::vector<std::string>>;
+constexpr const char* preparation_key = "preparation";
 
 // Those of one call, and those that a resumed run may set anew.
 const std::set<std::string> unsaved{"--help",   "--json",  "--out",    "--overwrite",
@@ -29,23 +30,30 @@ bool same_values(const std::vector<std::string>& a, const std::vector<std::strin
       });
 }
 
-// Nothing if there is no checkpoint. Only rank 0 needs to see the folder.
-std::optional<Saved> saved_in(const std::filesystem::path& checkpoint) {
-  Ranks& ranks = Ranks::current();
-  std::error_code error;
-  const bool is_here = ranks.rank == 0 && std::filesystem::exists(checkpoint, error);
-  std::string text;
-  if (is_here) Checkpoint{}.add(saved_flags_name, text).load(checkpoint, {.only_these = true});
-  ranks.broadcast("the broadcast of saved flags", text);
-  if (!is_here && text.empty()) return std::nullopt;
-  try {
-    return nlohmann::json::parse(text).get<Saved>();
-  } catch (const nlohmann::json::exception&) {
-    fail("{}: its '{}' are damaged", checkpoint.string(), saved_flags_name);
-  }
+std::string text_of_flags(const SavedFlags& flags) {
+  return nlohmann::json(flags).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-void take_saved(CLI::App& app, Saved saved, const std::filesystem::path& checkpoint) {
+// Nothing if there is no checkpoint. Only rank 0 needs to see the folder.
+std::optional<SavedFlags> saved_in(const RunFiles& run) {
+  Ranks& ranks = Ranks::current();
+  std::string text;
+  if (std::error_code error; ranks.rank == 0 && std::filesystem::exists(run.checkpoint, error)) {
+    SavedFlags flags = read_saved_flags(run.checkpoint);
+    // 0.1.0 kept the preparation in the model's file alone.
+    if (!flags.contains(preparation_key) && std::filesystem::exists(run.model, error)) {
+      const Safetensors model = read_safetensors(run.model);
+      if (const auto found = model.metadata.find("tare.preparation"); found != model.metadata.end())
+        flags[preparation_key] = {found->second};
+    }
+    text = text_of_flags(flags);
+  }
+  ranks.broadcast("the broadcast of saved flags", text);
+  if (text.empty()) return std::nullopt;
+  return nlohmann::json::parse(text).get<SavedFlags>();
+}
+
+void take_saved(CLI::App& app, SavedFlags saved, const std::filesystem::path& checkpoint) {
   for (CLI::Option* option : app.get_options()) {
     const std::string name = option->get_name();
     if (unsaved.contains(name)) continue;
@@ -69,10 +77,30 @@ void take_saved(CLI::App& app, Saved saved, const std::filesystem::path& checkpo
 
 }  // namespace
 
+std::string saved_text(SavedFlags flags, const Preparation& preparation) {
+  flags[preparation_key] = {preparation.to_json()};
+  return text_of_flags(flags);
+}
+
+SavedFlags read_saved_flags(const std::filesystem::path& checkpoint) {
+  std::string text;
+  Checkpoint{}.add(saved_flags_name, text).load(checkpoint, {.only_these = true});
+  try {
+    SavedFlags flags = nlohmann::json::parse(text).get<SavedFlags>();
+    std::erase_if(flags, [](const auto& flag) { return flag.second.empty(); });
+    return flags;
+  } catch (const nlohmann::json::exception&) {
+    fail("{}: its '{}' are damaged", checkpoint.string(), saved_flags_name);
+  }
+}
+
 void complete_train_flags(CLI::App& app, Train& flags) {
   const std::filesystem::path checkpoint = RunFiles{flags.fit.out}.checkpoint;
-  if (const auto before = flags.fit.resume ? saved_in(checkpoint) : std::nullopt)
+  if (auto before = flags.fit.resume ? saved_in(RunFiles{flags.fit.out}) : std::nullopt) {
     take_saved(app, *before, checkpoint);
+    flags.resumes = true;
+    if (before->contains(preparation_key)) flags.preparation.emplace((*before)[preparation_key][0]);
+  }
   for (const char* name : {"--data", "--model"}) {
     if (app.count(name) == 0)
       fail("{} is required{}", name,
@@ -81,13 +109,16 @@ void complete_train_flags(CLI::App& app, Train& flags) {
   if (flags.is_onnx() && app.count("--norm") > 0)
     fail("--norm: {} brings its own layers", flags.model);
   if (flags.is_onnx() && app.count("--layout") == 0) flags.fit.layout = Layout::nchw;
-  Saved saved;
+  if (flags.train_as_stored && !flags.is_onnx())
+    fail("--train-as-stored: {} is not an ONNX file", flags.model);
+  for (const char* name : {"--width", "--depth"}) {
+    if (flags.model != "mlp" && app.count(name) > 0)
+      fail("{}: it sets the size of the mlp, not of {}", name, flags.model);
+  }
   for (const CLI::Option* option : app.get_options()) {
     if (option->count() > 0 && !unsaved.contains(option->get_name()))
-      saved[option->get_name()] = option->results();
+      flags.saved[option->get_name()] = option->results();
   }
-  flags.saved =
-      nlohmann::json(saved).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 }  // namespace tare::command

@@ -13,8 +13,10 @@
 #include "lib/text.hpp"
 #include "profile.hpp"
 #include "progress.hpp"
+#include "recipe.hpp"
 #include "tensor_files.hpp"
 #include "tools/onnx_models.hpp"
+#include "train/digits.hpp"
 #include "train/ranks.hpp"
 #include "train/run_files.hpp"
 
@@ -23,22 +25,18 @@ namespace {
 
 constexpr int interrupted = 130;  // as a shell reports SIGINT
 
-// Three epochs of a user's small table would be a handful of steps.
-Index usual_epochs(const PreparedData& data, Index batch_size) {
-  const Index steps = data.split.train.batches(batch_size).size();
-  return is_plain(data.preparation) ? 3 : std::clamp<Index>(600 / steps, 3, 100);
-}
-
 std::string line_of(const EpochMetrics& metrics) {
   std::string line =
       fmt::format("{}epoch {}  step {}  train loss {:.4f}", metrics.kept ? "kept: " : "",
                   metrics.epoch, metrics.step, metrics.train_loss);
   if (!std::isnan(metrics.validation.loss))
     line += fmt::format("  validation loss {:.4f}", metrics.validation.loss);
-  line += fmt::format("  test loss {:.4f}", metrics.test.loss);
-  line += std::isnan(metrics.test.rmse)
-              ? fmt::format("  test accuracy {:.2f}%", 100 * metrics.test.accuracy)
-              : fmt::format("  test rmse {:.4g}", metrics.test.rmse);
+  if (!std::isnan(metrics.test.loss)) {
+    line += fmt::format("  test loss {:.4f}", metrics.test.loss);
+    line += std::isnan(metrics.test.rmse)
+                ? fmt::format("  test accuracy {:.2f}%", 100 * metrics.test.accuracy)
+                : "  test rmse " + with_digits(metrics.test.rmse, 4);
+  }
   return line + fmt::format("  {:.3g} ms/step", metrics.ms_per_step);
 }
 
@@ -57,7 +55,7 @@ void tell_end(const FitResult& result, const FitOptions& options, bool did_nothi
     std::cerr << fmt::format(
         "the validation loss has not fallen since epoch {}, whose weights are kept\n",
         result.best_epoch);
-  if (options.out.empty() || result.history.empty()) return;
+  if (options.out.empty()) return;
   const auto newest = result.history.rbegin();
   if (did_nothing)
     std::cerr << fmt::format(
@@ -78,6 +76,7 @@ void tell_end(const FitResult& result, const FitOptions& options, bool did_nothi
 struct OnnxSource {
   std::filesystem::path file;
   std::string bytes_to_keep{};
+  bool is_kept = false;
 };
 
 OnnxSource onnx_source(const std::string& model, const FitOptions& options) {
@@ -86,7 +85,8 @@ OnnxSource onnx_source(const std::string& model, const FitOptions& options) {
   const std::filesystem::path& kept = files.graph;
   std::error_code error;
   const bool is_there = std::filesystem::exists(kept, error);
-  if (is_there && options.resume && std::filesystem::exists(files.checkpoint, error)) return {kept};
+  if (is_there && options.resume && std::filesystem::exists(files.checkpoint, error))
+    return {.file = kept, .is_kept = true};
   std::string bytes = self_contained_model(model);
   if (is_there && !options.overwrite && !std::filesystem::equivalent(model, kept, error) &&
       read_file(kept) != bytes)
@@ -97,10 +97,11 @@ OnnxSource onnx_source(const std::string& model, const FitOptions& options) {
 
 }  // namespace
 
-int train(const Train& flags, bool json) {
-  FitOptions options = flags.fit;
+int train(Train flags, bool json) {
+  FitOptions& options = flags.fit;
   if (!(options.learning_rate > 0) || std::isinf(options.learning_rate))
     fail("--lr: {} is not a positive number", options.learning_rate);
+  require_from_zero("--weight-decay", "its value", options.weight_decay);
 
   if (!options.out.empty()) {
     const RunFiles files{options.out};
@@ -118,16 +119,32 @@ int train(const Train& flags, bool json) {
   DataOptions reading = flags.reading;
   reading.seed = flags.seed;
   reading.read.note = [&](const std::string& note) { preamble += printable(note) + '\n'; };
-  const PreparedData data = prepare_data(flags.data, reading);
+  // A run of 0.1.0 that was killed before it wrote a model has no preparation, and scaled by all
+  // rows.
+  if (!flags.resumes || flags.preparation)
+    reading.validation_share = options.validation_share == 0 && options.patience > 0
+                                   ? usual_validation_share
+                                   : options.validation_share;
+  const PreparedData data = flags.preparation
+                                ? prepare_data(flags.data, reading, *flags.preparation)
+                                : prepare_data(flags.data, reading);
   const Preparation& preparation = data.preparation;
+  settle_recipe(flags, data);
+  weigh_classes(flags.class_weights, data, options);
   const bool is_onnx = flags.is_onnx();
   OnnxSource source = is_onnx ? onnx_source(flags.model, options) : OnnxSource{};
-  const ModelSpec spec{is_onnx ? onnx_model : flags.model, is_onnx ? "none" : flags.norm,
-                       preparation.example(), preparation.outputs()};
-  options.epochs = flags.epochs.value_or(usual_epochs(data, options.batch_size));
+  const ModelSpec spec{is_onnx ? onnx_model : flags.model,
+                       is_onnx ? "none" : flags.norm,
+                       preparation.example(),
+                       preparation.outputs(),
+                       flags.width,
+                       flags.depth};
+  const OnnxUse use = source.is_kept          ? OnnxUse::stored_run
+                      : flags.train_as_stored ? OnnxUse::new_run_as_stored
+                                              : OnnxUse::new_run;
   manual_seed(flags.seed);
-  Sequential model =
-      is_onnx ? import_model(source.file, spec, options.layout) : build_model(spec, options.layout);
+  Sequential model = is_onnx ? import_model(source.file, spec, options.layout, use)
+                             : build_model(spec, options.layout);
   const bool is_mixed = options.dtype == DType::bf16;  // the weights then stay f32
   const MixedPrecision precision{is_mixed ? DType::bf16 : DType::f32};
   model.to(is_mixed ? DType::f32 : options.dtype);
@@ -153,12 +170,23 @@ int train(const Train& flags, bool json) {
   std::optional<Profile> profile;
   Index steps = 0;
   if (flags.profile) profile.emplace();
+
+  // An epoch's line waits for the next step, since the run's last one also holds the assessment.
+  std::optional<EpochMetrics> unprinted;
+  const auto print_epoch = [&] {
+    if (!unprinted) return;
+    if (progress) progress->clear();
+    std::cout << (json ? to_json(*unprinted) : line_of(*unprinted)) << std::endl;
+    unprinted.reset();
+  };
   options.on_step = [&](const StepMetrics& metrics) {
+    print_epoch();
     if (++steps == 1 && profile && metrics.step < metrics.last_step)
       profile->by_name.clear();  // it warms up
     if (!progress) {
-      saved_flags = flags.saved;            // not before, since resuming loads the old ones
-      if (!source.bytes_to_keep.empty()) {  // the folder is held by now
+      saved_flags =
+          saved_text(flags.saved, preparation);  // not before, since resuming loads the old ones
+      if (!source.bytes_to_keep.empty()) {       // the folder is held by now
         const RunFiles files{options.out};
         // An older run's weights must never lie beside this graph.
         if (std::error_code error; options.overwrite) std::filesystem::remove(files.model, error);
@@ -174,11 +202,7 @@ int train(const Train& flags, bool json) {
     }
     progress->step(metrics.epoch, metrics.examples, metrics.loss);
   };
-  const auto print = [&](const EpochMetrics& metrics) {
-    if (progress) progress->clear();
-    std::cout << (json ? to_json(metrics) : line_of(metrics)) << std::endl;
-  };
-  options.on_epoch = print;
+  options.on_epoch = [&](const EpochMetrics& metrics) { unprinted = metrics; };
   options.also_saved.add(saved_flags_name, saved_flags);
   options.metadata = model_metadata(spec, preparation);
   options.title = fmt::format("{} on {}", flags.model, flags.data);
@@ -187,13 +211,23 @@ int train(const Train& flags, bool json) {
     options.on_epoch = {};
   }
 
-  const FitResult result = fit(model, data.split, options);
+  FitResult result;
+  try {
+    result = fit(model, data.split, options);
+  } catch (const std::exception&) {
+    print_epoch();
+    throw;
+  }
   const int status = result.end == FitEnd::interrupted ? interrupted : 0;
-  if (ranks.rank != 0) return status;
-  if (result.best_epoch > 0) print(result.history.back());
+  if (ranks.rank != 0 || result.history.empty()) return status;
+  const EpochMetrics& last = result.history.back();
+  if (last.kept) print_epoch();
+  if (last.kept || unprinted) unprinted = last;
+  print_epoch();
   if (profile && !profile->by_name.empty())
     print_profile(*profile, std::max<Index>(steps - 1, 1), json);
   tell_end(result, options, !progress);
+  if (!json && last.assessment) std::cout << summary_of(*last.assessment) << '\n';
   return status;
 }
 

@@ -18,7 +18,9 @@ void add_reading_flags(CLI::App& app, ReadOptions& read) {
       fail("--separator: '{}' is not one character, or tab", text);
     read.separator = text.size() == 1 ? text[0] : '\t';
   };
-  app.add_option_function<std::string>("--separator", set_separator, "One character, or tab");
+  app.add_option_function<std::string>(
+      "--separator", set_separator,
+      "One character, or tab; a space stands for any run of spaces and tabs");
   add_named<char>(app, "--decimal", read.decimal, {{"point", '.'}, {"comma", ','}},
                   "The decimal mark");
   add_named<DateOrder>(app, "--dates", read.dates,
@@ -26,7 +28,7 @@ void add_reading_flags(CLI::App& app, ReadOptions& read) {
                        "The day or the month first");
   app.add_flag_callback(
       "--no-header", [&read] { read.header = false; }, "The columns are named 1, 2 and so on");
-  add_list(app, "--missing", read.missing, "A word that stands for an empty cell");
+  add_list(app, "--missing", read.missing, "A word or number that stands for an empty cell");
   app.option_defaults()->group("Options");
 }
 
@@ -52,19 +54,33 @@ void add_train_flags(CLI::App& app, Train& flags) {
   app.add_option("--label", reading.label, "The column to predict");
   app.add_option("--model", flags.model, "The network: cnn, mlp, or FILE.onnx")
       ->transform(model_name_or_file());
-  app.add_option("--norm", flags.norm, "Its normalization")
+  app.add_option("--norm", flags.norm, "Its normalization; on a table, none")
       ->transform(one_of(norm_names))
       ->capture_default_str();
+  app.add_option("--width", flags.width, "Units in each hidden layer of the mlp")
+      ->transform(whole_number(1, most_hidden_units))
+      ->capture_default_str();
+  app.add_option("--depth", flags.depth, "Hidden layers of the mlp; 0 makes it linear")
+      ->transform(whole_number(0, most_hidden_layers))
+      ->capture_default_str();
+  app.add_flag("--train-as-stored", flags.train_as_stored,
+               "Train an ONNX file although its export lost, merged or untied parameters");
   app.add_option("--epochs", flags.epochs,
-                 "Passes over the data; by default 3, or up to 100 of a small data set")
+                 "Passes over the data; by default 3, or more of a small data set")
       ->transform(count);
   app.add_option("--steps", fit.steps, "Stop early, at this step of the schedule")
       ->transform(count);
-  app.add_option("--batch-size", fit.batch_size, "Examples in a step, on all ranks together")
+  app.add_option("--batch-size", fit.batch_size,
+                 "Examples in a step, on all ranks together; on a small table, 32")
       ->transform(count)
       ->capture_default_str();
-  app.add_option("--lr", fit.learning_rate, "The peak of the one-cycle learning rate")
+  app.add_option("--lr", fit.learning_rate,
+                 "The peak of the one-cycle learning rate; on a table, 0.01")
       ->capture_default_str();
+  app.add_option("--weight-decay", fit.weight_decay, "Of AdamW; on a small table, more")
+      ->capture_default_str();
+  add_list(app, "--class-weight,--class-weights", flags.class_weights,
+           "In the loss: balanced, or LABEL=WEIGHT for each class that is not to weigh 1");
   app.add_option("--patience", fit.patience,
                  "Stop after so many epochs without a lower validation loss")
       ->transform(count);
@@ -83,7 +99,7 @@ void add_train_flags(CLI::App& app, Train& flags) {
                "Under mpirun, normalize each rank's share of a batch by its own statistics");
   app.add_flag("--profile", flags.profile, "At the end, print the time of a step by op");
   app.add_option("--seed", flags.seed,
-                 "For the test share, the first weights and the order of examples")
+                 "For the test split, the first weights and the order of examples")
       ->transform(whole_number(0))
       ->capture_default_str();
   app.add_option_function<std::string>(
@@ -109,10 +125,13 @@ void add_train_flags(CLI::App& app, Train& flags) {
       app, "--task", reading.task,
       {{"auto", Task::automatic}, {"classify", Task::classify}, {"regress", Task::regress}},
       "What the label is");
-  app.add_option("--test-share", reading.test_share, "Held out, unless the data have a test share")
+  app.add_option("--test-share", reading.test_share,
+                 "Held out, unless the data have a test split; 0 trains on all")
       ->capture_default_str();
   add_list(app, "--ignore", reading.ignore, "A column to leave out");
-  add_list(app, "--text", reading.text, "A column to take as text");
+  add_list(app, "--keep", reading.keep,
+           "A column to keep although it counts the rows, or is constant");
+  add_list(app, "--text", reading.text, "A column to take as text, in which NA is a value");
   app.add_option_function<std::string>(
       "--image-size",
       [&reading](const std::string& text) {
@@ -129,8 +148,10 @@ void add_predict_flags(CLI::App& app, Predict& flags) {
   app.add_option("DIR", flags.folder, "The --out folder of a run")->required();
   app.add_option(
          "--data", flags.data,
-         "A table, arrays, an image or a folder of them, an IDX file, or a source's test share")
+         "A table, arrays, an image or a folder of them, an IDX file, or a source's test split")
       ->required();
+  app.add_flag("--probabilities", flags.probabilities,
+               "Print each class's probability after the answer, as --json always does");
   add_threads(app);
   add_reading_flags(app, flags.read);
 }

@@ -10,6 +10,7 @@
 #include <string>
 #include <tare/checkpoint.hpp>
 #include <tare/dataset.hpp>
+#include <tare/evaluate.hpp>
 #include <tare/schedules.hpp>
 #include <type_traits>
 #include <vector>
@@ -46,6 +47,10 @@ struct EpochMetrics {
   double ms_per_step = 0;
 
   bool kept = false;  ///< It repeats the figures of the epoch whose weights `patience` kept.
+
+  /// In the last record of a result, on rank 0, if the outputs are one class or value for each
+  /// target. With neither test nor validation data, it needs an `out` folder.
+  std::optional<Assessment> assessment{};
 };
 
 /// One line of JSON, as in metrics.jsonl, without its newline.
@@ -73,6 +78,9 @@ class Callback {
  private:
   std::function<bool(const Metrics&)> function_;
 };
+
+/// What `patience` holds out if there are no validation data.
+inline constexpr double usual_validation_share = 0.1;
 
 /// How to train. What a pointer points to must outlive the call.
 struct FitOptions {
@@ -119,6 +127,8 @@ struct FitOptions {
   /// What `loss` divides by, if that is not the number of rows: with class weights, the sum of the
   /// labels' weights. Ranks, and the batches of an evaluation, are weighed by it.
   std::function<double(const Tensor& targets)> loss_weight{};
+
+  double weight_decay = 0.01;  ///< Of the AdamW that is made when there is no `optimizer`.
 };
 
 /// Why a run ended. After `stopped` (by `steps` or a callback) and `interrupted` it can resume.
@@ -142,7 +152,7 @@ struct FitResult {
 /// DataParallel (<tare/mpi.hpp>) lives, every rank must call it, and they share the work.
 FitResult fit(Layer& model, const Dataset& data, const FitOptions& options = {});
 
-/// The same, and each epoch is judged on the test share too.
+/// The same, and each epoch is judged on the test split too.
 FitResult fit(Layer& model, const DataSplit& data, const FitOptions& options = {});
 
 }  // namespace tare

@@ -4,6 +4,7 @@
 #include <tare/norm_layers.hpp>
 #include <tare/tape.hpp>
 
+#include "assessment.hpp"
 #include "autograd/profile.hpp"
 #include "identity.hpp"
 #include "interruption.hpp"
@@ -67,8 +68,9 @@ bool needs_two_rows(Layer& model, const Dataset& data, const FitOptions& options
 
 class Run {
  public:
-  Run(Layer& model, const Dataset& train, const Dataset* validation, const Dataset* test,
-      const FitOptions& options)
+  // `given` is `train`, with any validation rows that were held out of it.
+  Run(Layer& model, const Dataset& given, const Dataset& train, const Dataset* validation,
+      const Dataset* test, const FitOptions& options)
       : model_{model}, train_{train}, validation_{validation}, test_{test}, options_{options} {
     model.train();
     drop_last_ = train.size() > options.batch_size && train.size() % options.batch_size == 1 &&
@@ -79,13 +81,15 @@ class Run {
     scheduled_steps_ = options.epochs * batches_;
     last_step_ = std::min(options.steps.value_or(scheduled_steps_), scheduled_steps_);
     if (options.optimizer == nullptr) {
-      own_optimizer_.emplace(parameters_);
+      own_optimizer_.emplace(parameters_, AdamWOptions{.weight_decay = options.weight_decay});
       if (!schedule_) schedule_ = one_cycle(options.learning_rate, scheduled_steps_);
     }
     if (options.out.empty() && ranks_.count == 1) return;
     if (!options.out.empty() && ranks_.rank == 0) folder_.emplace(options);
     if (!options.out.empty()) interruption_.emplace();
     identity_ = identity_of(train, options.batch_size);
+    add_checksum(identity_, "train_checksum", &given);
+    add_checksum(identity_, "test_checksum", test);
     if (folder_ && folder_->resumes) resume();
     if (ranks_.count > 1) follow_rank_0();
   }
@@ -130,21 +134,7 @@ class Run {
       result.history.emplace_back(progress_.history[progress_.best_epoch - 1]).kept = true;
     }
     model_.eval();
-    if (folder_ && progress_.step > 0) {
-      save_model();
-      folder_->write_metrics(result.history);
-      const Dataset& shown = test_ != nullptr         ? *test_
-                             : validation_ != nullptr ? *validation_
-                                                      : train_;
-      const char* const share = test_ != nullptr         ? "test"
-                                : validation_ != nullptr ? "validation"
-                                                         : "training";
-      Ranks alone;
-      FitOptions reading = options_;
-      reading.batch_size = divide_up(options_.batch_size, ranks_.count);
-      replace_file(folder_->report, report_of({options_.title, result, progress_, shown, share,
-                                               judge(model_, shown, reading, alone)}));
-    }
+    if (ranks_.rank == 0 && progress_.step > 0) conclude(result);
     ranks_.wait("the end of fit");  // no rank returns before the files are written
     return result;
   }
@@ -242,7 +232,8 @@ class Run {
     for (const auto& [data, scores] :
          {std::pair{validation_, &metrics.validation}, {test_, &metrics.test}}) {
       if (data == nullptr) continue;
-      *scores = judge(model_, *data, options_, ranks_).scores;
+      last_judgement_ = judge(model_, *data, options_, ranks_);
+      *scores = last_judgement_.scores;
       require_finite(scores->loss);
     }
     return metrics;
@@ -283,7 +274,8 @@ class Run {
         .add("data", identity)
         .load(folder_->checkpoint, {.only_these = true});
     if (const std::optional<std::string> name = first_difference(identity, identity_)) {
-      if (name == "fingerprint") fail("{}: the run began on other data than these", source);
+      if (name != "examples" && name != "batch_size")
+        fail("{}: the run began on other data than these", source);
       fail("{}: the run began with {} {}, not {}", source, *name, identity[*name].item(),
            identity_[*name].item());
     }
@@ -315,6 +307,26 @@ class Run {
     progress_ = RunProgress::unpack(progress, batches_, "rank 0's state");
   }
 
+  // Assesses the final weights, and writes the run's files.
+  void conclude(FitResult& result) {
+    if (!folder_ && test_ == nullptr && validation_ == nullptr) return;
+    if (folder_) save_model();
+    const auto [data, split] = test_ != nullptr         ? std::pair{test_, "test"}
+                               : validation_ != nullptr ? std::pair{validation_, "validation"}
+                                                        : std::pair{&train_, "training"};
+    if (folder_ || ranks_.count > 1 || progress_.best_epoch > 0) {
+      Ranks alone;
+      FitOptions reading = options_;
+      reading.batch_size = divide_up(options_.batch_size, ranks_.count);
+      last_judgement_ = judge(model_, *data, reading, alone);
+    }
+    result.history.back().assessment = assess(last_judgement_, data->legend(), split);
+    if (!folder_) return;
+    folder_->write_metrics(result.history);
+    replace_file(folder_->report,
+                 report_of({options_.title, result, progress_, *data, split, last_judgement_}));
+  }
+
   void save_model() const {
     write_safetensors(
         {progress_.best.empty() ? state_dict(model_) : progress_.best, options_.metadata},
@@ -338,6 +350,7 @@ class Run {
   Index scheduled_steps_;
   Index last_step_;
   RunProgress progress_;
+  Judgement last_judgement_;         // of the test split, or else of the validation data
   std::optional<RunFolder> folder_;  // rank 0's
   std::optional<Interruption> interruption_;
   bool is_interrupted_ = false;
@@ -352,10 +365,10 @@ FitResult fit_with_test(Layer& model, const Dataset& data, const Dataset* test,
   if (options.validation != nullptr && options.validation->size() == 0)
     fail("fit: the validation set is empty");
   if (options.validation != nullptr || (options.validation_share == 0 && options.patience == 0))
-    return Run{model, data, options.validation, test, options}.run();
-  const auto [kept, held] =
-      hold_out(data, options.validation_share > 0 ? options.validation_share : 0.1);
-  return Run{model, kept, &held, test, options}.run();
+    return Run{model, data, data, options.validation, test, options}.run();
+  const auto [kept, held] = hold_out(
+      data, options.validation_share > 0 ? options.validation_share : usual_validation_share);
+  return Run{model, data, kept, &held, test, options}.run();
 }
 
 FitResult fit_on_all_ranks(Layer& model, const Dataset& data, const Dataset* test,

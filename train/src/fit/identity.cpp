@@ -1,7 +1,10 @@
 #include "identity.hpp"
 
+#include <zlib.h>
+
 #include <algorithm>
 #include <cstring>
+#include <typeinfo>
 
 #include "lib/rewind.hpp"
 
@@ -35,6 +38,19 @@ StateDict identity_of(const Dataset& data, Index batch_size) {
   if (const Index hash = fingerprint(data); hash == fingerprint(data))
     identity["fingerprint"] = scalar(hash).value();
   return identity;
+}
+
+void add_checksum(StateDict& identity, const std::string& name, const Dataset* data) {
+  if (data == nullptr || typeid(*data) != typeid(TensorDataset)) return;
+  uLong checksum = 0;
+  for (Index row = 0; row < data->size(); ++row) {
+    const Batch example = data->get({&row, 1});
+    for (const Array& x : {example.inputs.value(), example.labels.value()}) {
+      if (x.bytes() > 0)
+        checksum = crc32_z(checksum, static_cast<const Bytef*>(x.data()), x.bytes());
+    }
+  }
+  identity[name] = scalar(static_cast<Index>(checksum)).value();
 }
 
 std::optional<std::string> first_difference(const StateDict& a, const StateDict& b) {

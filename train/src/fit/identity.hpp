@@ -10,6 +10,10 @@ namespace tare {
 /// "examples", "batch_size" and, unless the data differ from call to call, "fingerprint".
 StateDict identity_of(const Dataset& data, Index batch_size);
 
+/// Adds a checksum of all the examples under that name, if they are tensors in memory. Reading all
+/// of another data set could take as long as an epoch.
+void add_checksum(StateDict& identity, const std::string& name, const Dataset* data);
+
 /// The first name that both hold, with different values.
 std::optional<std::string> first_difference(const StateDict& a, const StateDict& b);
 

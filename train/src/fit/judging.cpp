@@ -25,16 +25,32 @@ void add_classes(const Tensor& logits, const Tensor& labels, Index first_row,
     const auto row = logs.begin() + i * classes;
     const auto best = std::max_element(row, row + classes);
     answers.push_back({first_row + i, static_cast<double>(truths[i]),
-                       static_cast<double>(best - row), -row[truths[i]], std::exp(*best)});
+                       static_cast<double>(best - row), -row[truths[i]], std::exp(*best),
+                       row[1] - row[0]});
   }
 }
 
+// Welford's running mean, and the sum of squares about it.
+struct TargetSpread {
+  double count = 0;
+  double mean = 0;
+  double squares = 0;
+
+  void add(double value) {
+    const double distance = value - mean;
+    mean += distance / ++count;
+    squares += distance * (value - mean);
+  }
+};
+
 // Returns the sum of the squared errors, per target.
 double add_values(const Tensor& outputs, const Tensor& targets, const DataLegend& legend,
-                  Index first_row, std::vector<Answer>& answers) {
+                  Index first_row, std::vector<Answer>& answers,
+                  std::vector<TargetSpread>& spreads) {
   const std::vector<double> given = outputs.to_vector<double>();
   const std::vector<double> truths = targets.to_vector<double>();
   const Index width = targets.shape().elements(1);
+  if (std::ssize(spreads) < width) spreads.resize(width);
   double squares = 0;
   for (Index i = 0; i < targets.size(); ++i) {
     const auto target = static_cast<std::size_t>(i % width);
@@ -43,6 +59,7 @@ double add_values(const Tensor& outputs, const Tensor& targets, const DataLegend
     const Answer answer{first_row + i / width, offset + scale * truths[i],
                         offset + scale * given[i], std::abs(scale * (given[i] - truths[i])), 0};
     squares += answer.badness * answer.badness;
+    spreads[target].add(scale * truths[i]);
     if (target == 0) answers.push_back(answer);
     if (answer.badness > answers.back().badness) answers.back() = answer;
   }
@@ -79,6 +96,7 @@ Judgement judge(Layer& model, const Dataset& data, const FitOptions& options, Ra
   const DataLegend legend = data.legend();
   Judgement judgement;
   std::vector<Answer>& answers = judgement.answers;
+  std::vector<TargetSpread> spreads;
   std::array<double, 6> sums{};
   auto& [loss, weights, squares, batches_of_values, right, answered] = sums;
 
@@ -95,8 +113,9 @@ Judgement judge(Layer& model, const Dataset& data, const FitOptions& options, Ra
     if (!is_floating(targets.dtype()) && targets.rank() == 1 && outputs.rank() == 2 &&
         outputs.shape()[1] > 1) {
       add_classes(outputs, targets, i * batch_size, answers);
+      judgement.classes = outputs.shape()[1];
     } else if (is_floating(targets.dtype()) && outputs.size() == targets.size()) {
-      squares += add_values(outputs, targets, legend, i * batch_size, answers);
+      squares += add_values(outputs, targets, legend, i * batch_size, answers, spreads);
       ++batches_of_values;
     }
   }
@@ -109,6 +128,9 @@ Judgement judge(Layer& model, const Dataset& data, const FitOptions& options, Ra
   judgement.scores.loss = loss / weights;
   if (batches_of_values > 0) {
     judgement.scores.rmse = std::sqrt(squares / static_cast<double>(data.size()));
+    double variances = 0;
+    for (const TargetSpread& spread : spreads) variances += spread.squares / spread.count;
+    judgement.rmse_of_mean = std::sqrt(variances / static_cast<double>(spreads.size()));
   } else if (answered > 0) {
     judgement.scores.accuracy = right / answered;
   }

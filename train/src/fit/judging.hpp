@@ -21,12 +21,17 @@ struct Answer {
   double given;
   double badness;  ///< -log of the true class's probability, or the distance.
   double confidence;
+  double log_odds = 0;  ///< Of class 1 against class 0.
 };
 
 struct Judgement {
   Scores scores;
   std::vector<Answer>
       answers;  ///< Empty unless the outputs are one class or value for each target.
+  Index classes = 0;
+
+  /// Of always answering the mean of this rank's float targets.
+  double rmse_of_mean = std::numeric_limits<double>::quiet_NaN();
 };
 
 /// In eval mode, with nothing recorded and nothing drawn from the default generator. The ranks

@@ -19,6 +19,22 @@ auto fields_of(Metrics& m) {
                     &m.validation.rmse, &m.test.loss,   &m.test.accuracy,   &m.test.rmse};
 }
 
+void add_assessment(nlohmann::ordered_json& line, const Assessment& found) {
+  line["assessed_on"] = found.split;
+  const std::string score = found.classes.empty() ? "rmse" : "accuracy";
+  line.emplace(found.split + "_" + score, found.score);
+  line["baseline_" + score] = found.baseline;
+  line["beats_baseline"] = found.beats_baseline;
+  if (found.classes.empty()) return;
+  if (found.classes.size() == 2) line["auc"] = found.auc;
+  for (const auto& [name, field] :
+       {std::pair{"precision", &ClassScores::precision}, {"recall", &ClassScores::recall}}) {
+    nlohmann::ordered_json::object_t by_class;  // appended to, since a look-up searches them all
+    for (const ClassScores& one : found.classes) by_class.emplace_back(one.name, one.*field);
+    line[name] = std::move(by_class);
+  }
+}
+
 }  // namespace
 
 std::string to_json(const EpochMetrics& metrics) {
@@ -32,8 +48,9 @@ std::string to_json(const EpochMetrics& metrics) {
     if (!std::isnan(scores.rmse)) line[name + std::string{"rmse"}] = scores.rmse;
   }
   line["ms_per_step"] = metrics.ms_per_step;
+  if (metrics.assessment) add_assessment(line, *metrics.assessment);
   if (metrics.kept) line["kept"] = true;
-  return line.dump();
+  return line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 void RunProgress::add(double loss, Index batch_examples, double batch_milliseconds) {

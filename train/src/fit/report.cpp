@@ -11,11 +11,13 @@
 #include "../images/codecs.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
+#include "train/digits.hpp"
 
 namespace tare {
 namespace {
 
 constexpr std::size_t most_classes_shown = 25;
+constexpr std::size_t most_classes_listed = 1000;
 constexpr std::size_t most_mistakes = 24;
 constexpr std::size_t most_points = 1500;
 constexpr Index thumbnail_side = 84;
@@ -27,6 +29,9 @@ svg { max-width: 100%; height: auto; vertical-align: top }
 .scrolls { overflow-x: auto }
 table { border-collapse: collapse }
 td, th { padding: .3em .7em; text-align: left; vertical-align: top; border-bottom: 1px solid #e2e8f0 }
+.numbers td, .numbers thead th + th { text-align: right; font-variant-numeric: tabular-nums }
+.numbers th { overflow-wrap: anywhere }
+.warning { padding: .6em .9em; background: #fff7ed; border-left: 4px solid #d55e00 }
 .matrix td, .matrix thead th { text-align: center; min-width: 2em }
 .matrix th { max-width: 12em; overflow-wrap: break-word; font-size: 13px }
 .pictures { display: grid; grid-template-columns: repeat(auto-fill, minmax(160px, 1fr)); gap: 1em }
@@ -42,7 +47,7 @@ class Page {
 
   std::string html() const {
     const std::string title = escape_markup(in_.title.empty() ? "A training run" : in_.title);
-    std::string body = summary() + "<h2>Curves</h2>\n" + curves();
+    std::string body = summary() + baseline() + "<h2>Curves</h2>\n" + curves() + class_scores();
     if (!answers_.empty()) body += (is_classifier() ? confusion() : scatter()) + mistakes();
     return fmt::format(
         "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
@@ -55,7 +60,10 @@ class Page {
   bool is_classifier() const { return !std::isnan(in_.judgement.scores.accuracy); }
 
   std::string name_of(double answer) const {
-    if (!is_classifier()) return fmt::format("{:.6g}", answer);
+    // To a hundredth of the usual error; but not so fine that the rounding of f32 targets shows.
+    if (!is_classifier())
+      return with_digits_of(
+          answer, std::max(in_.judgement.scores.rmse, in_.judgement.rmse_of_mean / 1000), 3);
     const auto label = static_cast<std::size_t>(answer);
     return label < legend_.class_names.size() ? escape_markup(legend_.class_names[label])
                                               : std::to_string(label);
@@ -70,18 +78,60 @@ class Page {
     const EpochMetrics& last = newest[newest->kept ? 1 : 0];
     const std::string score =
         is_classifier() ? fmt::format("an accuracy of <b>{:.2f}%</b> and ", 100 * scores.accuracy)
-        : std::isnan(scores.rmse)
-            ? ""
-            : fmt::format("a root mean square error of <b>{:.4g}</b> and ", scores.rmse);
+        : std::isnan(scores.rmse) ? ""
+                                  : fmt::format("a root mean square error of <b>{}</b> and ",
+                                                with_digits(scores.rmse, 4));
     return fmt::format(
-        "<p>{} in epoch {}, after {} steps of about {:.3g} ms. On the {} {} examples, {} have {}a "
-        "loss of {:.4g}.</p>\n",
-        ends[static_cast<int>(in_.result.end)], last.epoch, last.step, last.ms_per_step,
-        in_.data.size(), in_.share,
+        "<p>{} in epoch {}, after {} steps of about {} ms. On the {} {} examples, {} have {}a "
+        "loss of {}.</p>\n",
+        ends[static_cast<int>(in_.result.end)], last.epoch, last.step,
+        with_digits(last.ms_per_step, 2), in_.data.size(), in_.split,
         in_.result.best_epoch > 0
             ? fmt::format("the weights kept from epoch {}", in_.result.best_epoch)
             : "the last weights",
-        score, scores.loss);
+        score, with_digits(scores.loss, 3));
+  }
+
+  std::string baseline() const {
+    if (!assessment_) return "";
+    const Assessment& found = *assessment_;
+    const std::string score =
+        is_classifier()
+            ? fmt::format("the commonest class, {}, has an accuracy of <b>{:.2f}%</b>",
+                          escape_markup(found.commonest_class), 100 * found.baseline)
+            : fmt::format("the mean has an error of <b>{}</b>", with_digits(found.baseline, 4));
+    std::string html =
+        found.beats_baseline
+            ? fmt::format("<p>The model beats the baseline: always answering {}.</p>\n", score)
+            : fmt::format(
+                  "<p class=\"warning\"><b>The model does not beat the baseline:</b> always "
+                  "answering {}.</p>\n",
+                  score);
+    if (std::isnan(found.auc)) return html;
+    return html + fmt::format(
+                      "<p>The area under the ROC curve (AUC) is <b>{:.3f}</b>, where "
+                      "guessing has 0.5.</p>\n",
+                      found.auc);
+  }
+
+  std::string class_scores() const {
+    if (!assessment_ || assessment_->classes.empty()) return "";
+    const std::vector<ClassScores>& classes = assessment_->classes;
+    const auto percent = [](double x) {
+      return std::isnan(x) ? "–" : fmt::format("{:.1f}%", 100 * x);
+    };
+    const std::size_t listed = std::min(classes.size(), most_classes_listed);
+    std::string html = fmt::format(
+        "<h2>Precision and recall</h2>\n<p>Precision is how often the answer is right when it is "
+        "that class; recall is how many of the class's examples are found. A dash means that there "
+        "are none to count.{}</p>\n<table class=\"numbers\">\n<thead><tr><th>Class</th>"
+        "<th>Examples</th><th>Precision</th><th>Recall</th></tr></thead>\n",
+        listed < classes.size() ? " metrics.jsonl has the classes after these." : "");
+    for (const ClassScores& one : std::span{classes}.first(listed))
+      html += fmt::format("<tr><th>{}</th><td>{}</td><td>{}</td><td>{}</td></tr>\n",
+                          escape_markup(one.name), one.examples, percent(one.precision),
+                          percent(one.recall));
+    return html + "</table>\n";
   }
 
   std::string curves() const {
@@ -149,7 +199,7 @@ class Page {
             ? fmt::format(" These are the {} most confused of {} classes.", classes.size(), all)
             : "");
     for (const double given : classes) html += "<th>" + name_of(given) + "</th>";
-    html += "<th>right</th></tr></thead>\n";
+    html += "</tr></thead>\n";
     for (const double truth : classes) {
       html += "<tr><th>" + name_of(truth) + "</th>";
       for (const double given : classes) {
@@ -161,10 +211,7 @@ class Page {
                               given == truth ? "0, 114, 178" : "213, 94, 0",
                               0.6 * std::sqrt(static_cast<double>(count) / totals[truth]), count);
       }
-      html += totals[truth] == 0
-                  ? "<td></td></tr>\n"
-                  : fmt::format("<td>{:.1f}%</td></tr>\n",
-                                100 * static_cast<double>(counts[{truth, truth}]) / totals[truth]);
+      html += "</tr>\n";
     }
     return html + "</table></div>\n";
   }
@@ -238,6 +285,7 @@ class Page {
 
   const ReportContents& in_;
   const std::vector<Answer>& answers_ = in_.judgement.answers;
+  const std::optional<Assessment>& assessment_ = in_.result.history.back().assessment;
   DataLegend legend_ = in_.data.legend();
 };
 

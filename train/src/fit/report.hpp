@@ -10,8 +10,8 @@ struct ReportContents {
   const FitResult& result;
   const RunProgress& progress;
   const Dataset& data;  ///< What the final weights were judged on.
-  const char* share;    ///< Its name, such as "test".
-  Judgement judgement;
+  const char* split;    ///< Its name, such as "test".
+  const Judgement& judgement;
 };
 
 /// One self-contained HTML page, with no script.
