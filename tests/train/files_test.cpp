@@ -380,3 +380,26 @@ TEST_CASE("a model far larger than its file is not built") {
   CHECK_REFUSED(load(2, 60000), "do not fit");
   CHECK_REFUSED(load(2, 2), "'1.weight'");
 }
+
+TEST_CASE("a run of 0.1.0 resumes on image files that are now decoded to other pixels") {
+  const Folder folder;
+  for (const std::string kind : {"a", "b"}) {
+    std::filesystem::create_directories(folder.path / "images" / kind);
+    for (int i = 0; i < 5; ++i)
+      write_image(shade(9 * i, {1, 2, 2}),
+                  folder.path / "images" / kind / (std::to_string(i) + ".png"));
+  }
+  const DataSplit data = load_dataset(folder / "images", quiet);
+  Sequential model{Flatten{}, Linear{4, 2}};
+  FitOptions options{.steps = 1, .out = folder / "run", .resume = true};
+  fit(model, data, options);
+  options.steps.reset();
+
+  Safetensors stored = read_safetensors(folder / "run/checkpoint.safetensors");
+  stored.arrays.at("data.fingerprint") = scalar(1).value();
+  write_safetensors(stored, folder / "run/checkpoint.safetensors");
+  CHECK_REFUSED(fit(model, data, options), "other data");
+  for (const char* name : {"data.train_checksum", "data.test_checksum"}) stored.arrays.erase(name);
+  write_safetensors(stored, folder / "run/checkpoint.safetensors");
+  CHECK(fit(model, data, options).history.back().step == 3);
+}

@@ -55,6 +55,10 @@ class Model : public Layer {
 struct LoadOptions {
   /// Lets it train although its export has lost, merged or untied parameters.
   bool train_as_stored = false;
+
+  /// Finds its parameters as in a file without PyTorch's marks. Weights that tare 0.1.0 saved from
+  /// the model fit it then.
+  bool ignore_marks = false;
 };
 
 /// The model in a file, in eval mode unless it was exported for training. Throws if the file is

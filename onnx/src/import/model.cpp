@@ -149,7 +149,9 @@ Model Program::model_of(Graph graph, const std::string& source, const LoadOption
 }
 
 Model load(const std::filesystem::path& path, const LoadOptions& options) {
-  return Program::model_of(read_graph(path), path.string(), options);
+  Graph graph = read_graph(path);
+  if (options.ignore_marks) forget_marks(graph);
+  return Program::model_of(std::move(graph), path.string(), options);
 }
 
 Model load_kept(const std::filesystem::path& path) {

@@ -90,7 +90,7 @@ class Run {
     identity_ = identity_of(train, options.batch_size);
     add_checksum(identity_, "train_checksum", &given);
     add_checksum(identity_, "test_checksum", test);
-    if (folder_ && folder_->resumes) resume();
+    if (folder_ && folder_->resumes) resume(given);
     if (ranks_.count > 1) follow_rank_0();
   }
 
@@ -265,7 +265,7 @@ class Run {
   }
 
   // The data are checked first, so that a refusal leaves the model as it was.
-  void resume() {
+  void resume(const Dataset& data) {
     const std::string source = folder_->checkpoint.string();
     StateDict progress;
     StateDict identity;
@@ -273,6 +273,7 @@ class Run {
         .add("fit", progress)
         .add("data", identity)
         .load(folder_->checkpoint, {.only_these = true});
+    migrate_identity(identity, data);
     if (const std::optional<std::string> name = first_difference(identity, identity_)) {
       if (name != "examples" && name != "batch_size")
         fail("{}: the run began on other data than these", source);

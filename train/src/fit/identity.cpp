@@ -53,6 +53,13 @@ void add_checksum(StateDict& identity, const std::string& name, const Dataset* d
   identity[name] = scalar(static_cast<Index>(checksum)).value();
 }
 
+void migrate_identity(StateDict& stored, const Dataset& data) {
+  if (stored.contains("train_checksum") || typeid(data) != typeid(TensorDataset)) return;
+  const DataLegend legend = data.legend();
+  if (std::error_code error; legend.row_name && std::filesystem::exists(legend.row_name(0), error))
+    stored.erase("fingerprint");
+}
+
 std::optional<std::string> first_difference(const StateDict& a, const StateDict& b) {
   for (const auto& [name, value] : a) {
     const auto other = b.find(name);

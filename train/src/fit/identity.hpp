@@ -17,4 +17,8 @@ void add_checksum(StateDict& identity, const std::string& name, const Dataset* d
 /// The first name that both hold, with different values.
 std::optional<std::string> first_difference(const StateDict& a, const StateDict& b);
 
+/// Drops from a stored identity what `data` can no longer match. 0.1.0, which wrote no checksum,
+/// decoded some image files to other pixels.
+void migrate_identity(StateDict& stored, const Dataset& data);
+
 }  // namespace tare
