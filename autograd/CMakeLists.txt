@@ -2,7 +2,7 @@ tare_add_library(autograd USES lib SOURCES
   src/attributes.cpp src/backward.cpp src/derivatives.cpp src/gaps.cpp src/gradients.cpp
   src/mixed_precision.cpp src/random.cpp
   src/parameter.cpp src/record.cpp src/tape.cpp src/tensor.cpp src/trace.cpp
-  src/detect_nan.cpp src/profile.cpp src/read_watch.cpp
+  src/detect_nan.cpp src/profile.cpp src/read_watch.cpp src/rule_watch.cpp
   src/check/check.cpp src/check/culprit.cpp src/check/differences.cpp src/check/forms.cpp
   src/check/pattern.cpp src/check/search.cpp src/trial.cpp
   src/check/excuses.cpp src/check/point.cpp

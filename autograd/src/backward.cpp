@@ -100,6 +100,32 @@ void trace_share(Trace& trace, const Entry& entry, std::size_t input, const Tens
   trace.values[step.inputs[input]].gradient = total.value();
 }
 
+// The gradients of the nodes. One of 16 bits that has over two contributions is summed in f32.
+class Sums {
+ public:
+  explicit Sums(Node nodes) : totals_{nodes}, is_sum_{nodes} {}
+
+  const Tensor& add(Node node, Tensor contribution) {
+    Tensor& total = totals_[node];
+    if (!total.defined()) return total = std::move(contribution);
+    if (size_of(contribution.dtype()) == 2 && is_sum_[node])
+      return total = total.to(DType::f32) + contribution.to(DType::f32);
+    is_sum_[node] = true;
+    return total += contribution;
+  }
+
+  // Empty if nothing came.
+  Tensor take(Node node, DType dtype, bool keeps) {
+    Tensor total = keeps ? totals_[node] : std::move(totals_[node]);
+    if (total.defined() && total.dtype() != dtype) total = total.to(dtype);
+    return total;
+  }
+
+ private:
+  PerNode<Tensor> totals_;
+  PerNode<bool> is_sum_;
+};
+
 // What a rule is called with. One serves the whole pass, so that a step allocates little.
 struct Arguments {
   Tensors dy;
@@ -107,14 +133,14 @@ struct Arguments {
 };
 
 // Passes the gradients of one entry's outputs on to its inputs.
-void step(Recording& tape, const Entry& entry, PerNode<Tensor>& gradients, PerNode<bool>& needed,
+void step(Recording& tape, const Entry& entry, Sums& gradients, PerNode<bool>& needed,
           PerNode<bool>& is_target, Arguments& arguments) {
   const Operation& operation = *entry.operation;
   Tensors& dy = arguments.dy;
   std::vector<bool>& needs = arguments.needs;
   for (const Node input : entry.inputs) needs.push_back(needed[input]);
   for (Node node = entry.first_output; node < end_of_outputs(entry); ++node)
-    is_target[node] ? dy.push_back(gradients[node]) : dy.push_back(std::move(gradients[node]));
+    dy.push_back(gradients.take(node, operation.outputs[dy.size()].dtype, is_target[node]));
   if (std::find(needs.begin(), needs.end(), true) == needs.end() ||
       std::none_of(dy.begin(), dy.end(), [](const Tensor& d) { return d.defined(); })) {
     return;
@@ -125,12 +151,8 @@ void step(Recording& tape, const Entry& entry, PerNode<Tensor>& gradients, PerNo
   Tensors shares = operation.gradients(dy, needs);
   for (std::size_t i = 0; i < shares.size(); ++i) {
     if (!needs[i] || !shares[i].defined()) continue;
-    Tensor& total = gradients[entry.inputs[i]];
-    if (total.defined()) {
-      total += shares[i];
-    } else {
-      total = tape.trace ? shares[i] : std::move(shares[i]);
-    }
+    const Tensor& total =
+        gradients.add(entry.inputs[i], tape.trace ? Tensor{shares[i]} : std::move(shares[i]));
     if (tape.options.detect_nan) stop_at_nan(tape, entry, i, total);
     if (tape.trace) trace_share(*tape.trace, entry, i, shares[i], total);
   }
@@ -280,8 +302,8 @@ Tensors Recording::gradient(const Tensor& y, const Tensor& dy, std::span<Target>
   const Walk walk{*this};
   const MixedPrecision as_recorded{DType::f32};  // the forward pass's casts are on the tape
   PerNode<bool> needed = results_of(*this, is_target);
-  PerNode<Tensor> gradients{nodes};
-  if (output != no_node) gradients[output] = dy;
+  Sums gradients{nodes};
+  if (output != no_node) gradients.add(output, dy);
   if (trace) begin_traced_pass(*trace, y, dy);
   Arguments arguments;
   const bool is_profiled = LiveTapes::here().profile != nullptr;
@@ -296,7 +318,7 @@ Tensors Recording::gradient(const Tensor& y, const Tensor& dy, std::span<Target>
   Tensors result;
   result.reserve(targets.size());
   for (const Target& target : targets) {
-    const Tensor& found = gradients[find(target.id)];
+    const Tensor found = gradients.take(find(target.id), target.dtype, true);
     result.push_back(found.defined() ? found : zeros(target.shape, target.dtype));
   }
   pass_on_gaps(*this, result, y, dy);

@@ -86,10 +86,6 @@ class Merger {
   Lineage merged_;
 };
 
-bool holds(const std::vector<Id>& ids, Id id) {
-  return std::find(ids.rbegin(), ids.rend(), id) != ids.rend();
-}
-
 }  // namespace
 
 bool Identity::is_refilled(const Tensor& x) { return x.lineage_ && x.lineage_->is_refilled; }
@@ -114,9 +110,11 @@ void Gap::refuse(std::string_view target) const {
         target);
   }
   fail(
-      "gradient: the derivative for {} passes through the backward rule of {}, which computes "
-      "outside Tensor ops; give the op a .definition, or write the rule in ops on b.dy() and "
-      "b.input(), with Tensor{{}} for a gradient of zero",
+      "gradient: the derivative for {} passes through the backward rule of {}, which uses raw or "
+      "captured values that may depend on it; give the op a .definition, or write the rule in ops "
+      "on "
+      "b.dy(), b.input() and b.output(), with stop_gradient around a true constant and Tensor{{}} "
+      "for a gradient of zero",
       target, op);
 }
 
@@ -179,76 +177,12 @@ void pass_on_gaps(const Recording& tape, std::span<Tensor> gradients, const Tens
   }
 }
 
-RuleWatch::RuleWatch(const Operation& operation, const Tensors& dy, bool is_wanted)
-    : operation_{operation},
-      dy_{dy},
-      outer_{std::exchange(LiveTapes::here().rule, is_wanted ? this : nullptr)},
-      is_wanted_{is_wanted} {
-  if (is_wanted) note_derived(dy);
-}
-
-RuleWatch::~RuleWatch() { LiveTapes::here().rule = outer_; }
-
-void RuleWatch::note_read(const Tensor& saved) { read_.push_back(Identity::of(saved)); }
-
-void RuleWatch::note_derived(std::span<const Tensor> tensors) {
-  for (const Tensor& x : tensors)
-    Identity::of(x) != 0 ? derived_.push_back(Identity::of(x))
-                         : derived_constants_.push_back(x.value());
-}
-
-void RuleWatch::note_op(std::span<const Tensor> outputs, std::span<const Tensor> inputs) {
-  bool is_from_dy = false;
-  for (const Tensor& x : inputs) {
-    if (!x.defined() || !is_floating(x.dtype())) continue;
-    const bool is_input_from_dy = is_derived(x);
-    is_from_dy = is_from_dy || is_input_from_dy;
-    if (Identity::of(x) != 0) {
-      given_to_ops_.push_back(Identity::of(x));
-    } else if (!is_input_from_dy && !is_saved(x)) {
-      uses_constant_ = true;
-    }
-  }
-  if (is_from_dy) note_derived(outputs);
-}
-
-bool RuleWatch::is_derived(const Tensor& x) const {
-  if (Identity::of(x) != 0) return holds(derived_, Identity::of(x));
-  return std::any_of(derived_constants_.rbegin(), derived_constants_.rend(),
-                     [&](const Array& held) { return held.data() == x.value().data(); });
-}
-
-bool RuleWatch::is_saved(const Tensor& x) const {
-  return std::any_of(operation_.inputs.begin(), operation_.inputs.end(), [&](const Port& port) {
-    return port.saved.value().data() == x.value().data();
-  });
-}
-
-// A gradient that ops did not compute from dy may depend on anything. One that they did may still
-// hide a saved tensor that the rule asked for and gave to no op, if a constant went into it.
-void RuleWatch::mark(Tensors& gradients) const {
-  if (!is_wanted_) return;
-  const LiveTapes& live = LiveTapes::here();
-  for (Tensor& gradient : gradients) {
-    if (!gradient.defined() || gradient.size() == 0) continue;
-    std::vector<Id> hidden;
-    if (!is_derived(gradient)) {
-      for (const Tensor& dy : dy_) hidden.push_back(Identity::of(dy));
-      for (const Port& input : operation_.inputs) hidden.push_back(input.id);
-    } else if (uses_constant_) {
-      std::copy_if(read_.begin(), read_.end(), std::back_inserter(hidden),
-                   [&](Id id) { return !holds(given_to_ops_, id); });
-    }
-    if (hidden.empty()) continue;
+void add_gaps(std::span<Tensor> tensors, const std::vector<Gap>& gaps) {
+  for (Tensor& x : tensors) {
     Merger merger;
-    merger.inherit(gradient);
-    for (const auto& tape : live.all) {
-      for (const Id id : hidden) {
-        if (live.is_recording(*tape) && tape->follows(id))
-          merger.add({Gap::raw_rule, id, tape->began, operation_.name});
-      }
-    }
-    merger.give_to({&gradient, 1});
+    merger.inherit(x);
+    for (const Gap& gap : gaps) merger.add(gap);
+    merger.give_to({&x, 1});
   }
 }
 

@@ -62,37 +62,6 @@ void pass_on_gaps(const LiveTapes& live, std::span<Tensor> outputs, std::span<co
 void pass_on_gaps(const Recording& tape, std::span<Tensor> gradients, const Tensor& y,
                   const Tensor& dy);
 
-/// Follows one call of a backward rule, to find what it computed outside Tensor ops. It does
-/// nothing unless it `is_wanted`.
-class RuleWatch {
- public:
-  RuleWatch(const Operation& operation, const Tensors& dy, bool is_wanted);
-  RuleWatch(const RuleWatch&) = delete;
-  RuleWatch& operator=(const RuleWatch&) = delete;
-  ~RuleWatch();
-
-  void note_read(const Tensor& saved);
-  void note_op(std::span<const Tensor> outputs, std::span<const Tensor> inputs);
-
-  /// They were computed from dy.
-  void note_derived(std::span<const Tensor> tensors);
-
-  /// Gives the rule's results their gaps.
-  void mark(Tensors& gradients) const;
-
- private:
-  bool is_derived(const Tensor& x) const;
-  bool is_saved(const Tensor& x) const;
-
-  const Operation& operation_;
-  const Tensors& dy_;
-  RuleWatch* outer_;
-  bool is_wanted_;
-  std::vector<Id> derived_;
-  std::vector<Array> derived_constants_;  // held, so that no other array gets their addresses
-  std::vector<Id> read_;
-  std::vector<Id> given_to_ops_;
-  bool uses_constant_ = false;
-};
+void add_gaps(std::span<Tensor> tensors, const std::vector<Gap>& gaps);
 
 }  // namespace tare

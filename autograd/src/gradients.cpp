@@ -3,19 +3,21 @@
 
 #include "autograd/identity.hpp"
 #include "lib/fail.hpp"
+#include "lib/storage.hpp"
 
 namespace tare {
 
 void Gradients::add(const NamedParameter& named, const Tensor& gradient) {
-  add(named, gradient, true);
+  add(named, gradient, true, {});
 }
 
 void Gradients::add_unused(const NamedParameter& named) {
   if (contains(named.parameter)) return;
-  add(named, zeros(named.parameter.shape(), named.parameter.tensor().dtype()), false);
+  add(named, zeros(named.parameter.shape(), named.parameter.tensor().dtype()), false, {});
 }
 
-void Gradients::add(const NamedParameter& named, const Tensor& gradient, bool is_used) {
+void Gradients::add(const NamedParameter& named, const Tensor& gradient, bool is_used,
+                    const Tensor& unrounded) {
   const Parameter& parameter = named.parameter;
   if (!gradient.defined() || gradient.shape() != parameter.shape() ||
       gradient.dtype() != parameter.tensor().dtype()) {
@@ -23,14 +25,27 @@ void Gradients::add(const NamedParameter& named, const Tensor& gradient, bool is
          named.name, describe(parameter.value()));
   }
   const auto [found, is_new] =
-      by_parameter_.try_emplace(Identity::of(parameter), Position{size(), is_used});
+      by_parameter_.try_emplace(Identity::of(parameter), Position{size(), is_used, unrounded});
   if (is_new) {
     by_name_hash_.emplace(std::hash<std::string_view>{}(named.name), size());
     entries_.push_back({named.name, parameter, gradient});
   } else if (is_used) {
-    entries_[found->second.entry].gradient += gradient;
+    const Tensor own = exact(found->second);
+    set(found->second, own + (unrounded.defined() ? unrounded : gradient.to(own.dtype())));
     found->second.is_used = true;
   }
+}
+
+Tensor Gradients::exact(const Position& position) const {
+  const Tensor& gradient = entries_[position.entry].gradient;
+  return position.unrounded.defined() ? position.unrounded
+                                      : gradient.to(work_dtype(gradient.dtype()));
+}
+
+void Gradients::set(Position& position, const Tensor& exact) {
+  Tensor& gradient = entries_[position.entry].gradient;
+  if (exact.dtype() != gradient.dtype()) position.unrounded = exact;
+  gradient = exact.to(gradient.dtype());
 }
 
 bool Gradients::contains(const Parameter& parameter) const {
@@ -61,13 +76,18 @@ const Tensor& Gradients::operator[](std::string_view name) const {
 }
 
 Gradients& Gradients::operator+=(const Gradients& other) {
-  for (const auto& [name, parameter, gradient] : other)
-    add({name, parameter}, gradient, other.is_used(parameter));
+  for (const auto& [name, parameter, gradient] : other) {
+    const Position& position = other.by_parameter_.at(Identity::of(parameter));
+    add({name, parameter}, gradient, position.is_used, position.unrounded);
+  }
   return *this;
 }
 
 Gradients& Gradients::operator*=(double factor) {
-  for (Entry& entry : entries_) entry.gradient *= factor;
+  for (const Entry& entry : entries_) {
+    Position& position = by_parameter_.at(Identity::of(entry.parameter));
+    set(position, exact(position) * factor);
+  }
   return *this;
 }
 

@@ -31,7 +31,9 @@ void ReadWatch::note_read(const Array& x, const char* how) {
 }
 
 const Array& Tensor::read(const char* how) const {
-  if (ReadWatch* const watch = LiveTapes::here().read_watch) watch->note_read(value_, how);
+  const LiveTapes& live = LiveTapes::here();
+  if (live.read_watch != nullptr) live.read_watch->note_read(value_, how);
+  if (live.rule != nullptr) live.rule->note_elements_read(*this);
   return value_;
 }
 

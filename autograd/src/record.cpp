@@ -5,6 +5,7 @@
 
 #include "lib/fail.hpp"
 #include "lib/lifetime.hpp"
+#include "lib/logical_time.hpp"
 #include "recording.hpp"
 
 namespace tare {
@@ -42,7 +43,10 @@ void add_entries(const LiveTapes& live, std::string_view name, std::span<Tensor>
     const auto followed = [&](const Tensor& x) { return tape->follows(Identity::of(x)); };
     if (!live.is_recording(*tape) || std::none_of(inputs.begin(), inputs.end(), followed)) continue;
 
-    if (!operation) operation = make_operation(live, name, outputs, inputs, rule, options);
+    if (!operation) {
+      operation = make_operation(live, name, outputs, inputs, rule, options);
+      operation->tape_began = tape->began;
+    }
     const std::span<const Node> nodes = tape->add_edges(inputs);
     tape->entries.push_back({operation, nodes, tape->nodes});
     for (const Tensor& y : outputs) tape->add_tensor(Identity::of(y));
@@ -81,7 +85,7 @@ void append(std::string_view name, std::span<Tensor> outputs, Inputs inputs, Rul
     add_entries(live, name, outputs, inputs, *rule, options);
   }
   if (rule != nullptr) pass_on_gaps(live, outputs, inputs);
-  if (live.rule != nullptr) live.rule->note_op(outputs, inputs);
+  if (live.rule != nullptr) live.rule->note_op(outputs, inputs, rule != nullptr);
 }
 
 const Port& port_at(const Operation& operation, std::span<const Port> ports, std::string_view kind,
@@ -100,16 +104,12 @@ const Tensor& saved_at(const Operation& operation, std::span<const Port> ports,
     fail("{}: the backward rule reads {} {}, which the op's .saves left out", operation.name, kind,
          i);
   }
-  if (RuleWatch* const watch = LiveTapes::here().rule) watch->note_read(port.saved);
   return port.saved;
 }
 
 }  // namespace
 
-Id Identity::fresh() {
-  static std::atomic<Id> last;
-  return last.fetch_add(1, std::memory_order_relaxed) + 1;
-}
+Id Identity::fresh() { return LogicalTime::tick(); }
 
 LiveTapes& LiveTapes::here() { return per_thread<LiveTapes>(); }
 

@@ -11,6 +11,7 @@
 #include "autograd/read_watch.hpp"
 #include "autograd/trace.hpp"
 #include "gaps.hpp"
+#include "rule_watch.hpp"
 #include "short_list.hpp"
 
 namespace tare {
@@ -20,7 +21,7 @@ namespace tare {
 struct Port {
   Port(const Tensor& x, bool save)
       : id{Identity::of(x)},
-        saved{save ? Identity::with(x.value(), id) : Tensor{}},
+        saved{save ? Identity::saved(x) : Tensor{}},
         shape{x.shape()},
         dtype{x.dtype()},
         defined{x.defined()} {}
@@ -47,6 +48,7 @@ struct Operation {
   RecordOptions options;
   ShortList<Port, 3> inputs;
   ShortList<Port, 1> outputs;
+  Id tape_began = 0;                     ///< Of the oldest tape that recorded it.
   std::unique_ptr<const Place> place{};  ///< Only while a tape wants it.
 
   /// Runs the rule and checks what it returns.

@@ -34,6 +34,7 @@ Target target_of(const Tensor& x, std::string_view name = {}) {
 Tape::Tape(const TapeOptions& options) : recording_{std::make_shared<Recording>()} {
   recording_->options = options;
   recording_->thread = LiveTapes::here().thread;
+  if (RuleWatch* const rule = LiveTapes::here().rule) rule->note_tape();
   if (options.trace) recording_->trace = std::make_unique<Trace>();
   auto& tapes = LiveTapes::here().all;
   std::erase_if(tapes, [](const auto& tape) -> bool { return tape->ended; });

@@ -37,7 +37,12 @@ Tensor cube(const Tensor& x, const RecordOptions& options) {
 
 void judge(const char* label, const RecordOptions& options) {
   const auto op = [&](const Tensor& x) { return cube(x, options); };
-  std::cout << label << "second derivative at 2 is " << hessian(op, scalar(2.0));
+  std::cout << label << "second derivative at 2 is ";
+  try {
+    std::cout << hessian(op, scalar(2.0));
+  } catch (const Error&) {
+    std::cout << "refused";
+  }
   for (const int order : {1, 2})
     std::cout << ", order " << order << ' '
               << check_gradients(op, scalar(2.0), {.order = order}).verdict;

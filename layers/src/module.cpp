@@ -82,7 +82,7 @@ void detail::unshare(Module& copy, const Module& original) {
   std::unordered_map<ModuleMode::Flag, ModuleMode::Flag> modes;
   for_each_module(copy, [&](const std::string&, Module& module) {
     if (shared.contains(&module)) return;  // held through a pointer
-    if (auto* const sequence = dynamic_cast<Sequential*>(&module)) sequence->copy_layers();
+    if (auto* const sequence = dynamic_cast<Sequential*>(&module)) sequence->unshare_list();
     ModuleMode::Flag& mode = modes[ModuleMode::of(module)];
     if (!mode) mode = std::make_shared<std::atomic<bool>>(module.is_training());
     ModuleMode::of(module) = mode;

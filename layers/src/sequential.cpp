@@ -1,6 +1,7 @@
 #include <tare/arithmetic.hpp>
 #include <tare/sequential.hpp>
 
+#include "layers/walk.hpp"
 #include "lib/fail.hpp"
 
 namespace tare {
@@ -8,35 +9,46 @@ namespace tare {
 // By value, since `other` may be one of its own layers.
 Sequential& Sequential::operator=(Sequential other) {
   Layer::operator=(other);
-  members_ = std::move(other.members_);
-  names_ = std::move(other.names_);
+  list_.swap(other.list_);
   return *this;
 }
 
-void Sequential::copy_layers() {
-  for (Member& member : members_) member.layer = member.copy(*member.layer);
+Layer& Sequential::unshare_layer(std::size_t position) {
+  Member& member = list_->members[position];
+  if (member.layer.use_count() > 1) member.layer = member.copy(*member.layer);
+  return *member.layer;
+}
+
+void Sequential::unshare_list() {
+  list_ = std::make_shared<List>(*list_);
+  for (Member& member : list_->members) member.layer = member.copy(*member.layer);
 }
 
 Sequential& Sequential::append(Member member) {
-  if (!names_.insert(member.name).second)
+  if (list_->names.contains(member.name))
     fail("Sequential: there is already a layer named '{}'", member.name);
-  members_.push_back(std::move(member));
+  if (list_.use_count() > 1) {
+    list_ = std::make_shared<List>(*list_);
+    ModuleMode::of(*this) = std::make_shared<std::atomic<bool>>(is_training());
+  }
+  list_->names.insert(member.name);
+  list_->members.push_back(std::move(member));
   return *this;
 }
 
 const Layer& Sequential::layer_at(std::size_t position) const {
   if (position >= size()) fail("Sequential: there is no layer {} among {}", position, size());
-  return *members_[position].layer;
+  return *list_->members[position].layer;
 }
 
 Tensor Sequential::forward(const Tensor& x) const {
   Tensor y = x;
-  for (const Member& member : members_) y = (*member.layer)(y);
+  for (const Member& member : list_->members) y = (*member.layer)(y);
   return y;
 }
 
 void Sequential::visit(Visitor& visitor) {
-  for (Member& member : members_) visitor(member.name, *member.layer);
+  for (Member& member : list_->members) visitor(member.name, *member.layer);
 }
 
 Tensor Residual::forward(const Tensor& x) const {

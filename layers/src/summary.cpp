@@ -6,6 +6,7 @@
 #include <deque>
 #include <iostream>
 #include <regex>
+#include <set>
 #include <tare/layers.hpp>
 #include <tare/summary.hpp>
 #include <tare/tape.hpp>
@@ -39,15 +40,21 @@ Index count(const Parameters& parameters, bool only_trainable = false) {
 struct Observed {
   std::map<const Module*, std::deque<Shape>> shapes;  // of each call
   std::map<Id, Parameter> unlisted;
+  std::set<std::string> unlisted_layers;
 };
 
 Observed observe(const Layer& model, const Tensor& example) {
   Observed seen;
   const LayerObserver observer{
       [&](const Layer& layer, const Tensor& y) { seen.shapes[&layer].push_back(y.shape()); }};
-  const UnlistedParameters unlisted{model, [&](const Parameter& parameter) {
-                                      seen.unlisted[Identity::of(parameter)] = parameter;
-                                    }};
+  const auto note = [&](const Parameter& parameter, std::string_view what) {
+    if (parameter.defined()) {
+      seen.unlisted[Identity::of(parameter)] = parameter;
+    } else {
+      seen.unlisted_layers.emplace(what);
+    }
+  };
+  const UnlistedParameters unlisted{model, note};
   const NoRecord pause;
   const EvalMode mode{for_reading(model)};
   model(example);
@@ -89,6 +96,8 @@ void summary(const Layer& model, const Tensor& example, std::ostream& out) {
                     fmt::format("{} is not in visit: neither trained nor saved",
                                 describe(parameter.value()))});
   }
+  for (const std::string& what : seen.unlisted_layers)
+    rows.push_back({"?", "Layer", "", "", what + " is not in visit: eval() does not reach it"});
   std::array<std::size_t, 4> widths{};
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < 4; ++i) widths[i] = std::max(widths[i], row[i].size());

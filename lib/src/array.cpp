@@ -4,11 +4,19 @@
 #include <tare/array.hpp>
 
 #include "lib/fail.hpp"
+#include "lib/logical_time.hpp"
 #include "lib/parallel.hpp"
 #include "lib/pool.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {
+namespace {
+
+std::atomic<std::uint64_t> now = 0;
+
+}  // namespace
+
+std::uint64_t LogicalTime::tick() { return now.fetch_add(1, std::memory_order_relaxed) + 1; }
 
 Array Array::uninitialized(const Shape& shape, DType dtype) {
   require_valid("array", shape);
@@ -16,6 +24,7 @@ Array Array::uninitialized(const Shape& shape, DType dtype) {
   array.buffer_ = allocate_buffer(static_cast<std::size_t>(shape.elements()) * size_of(dtype));
   array.shape_ = shape;
   array.dtype_ = dtype;
+  array.allocated_at_ = now.load(std::memory_order_relaxed);
   return array;
 }
 
@@ -39,6 +48,7 @@ void* Array::writable_data() {
     std::shared_ptr<void> copy = allocate_buffer(bytes());
     std::memcpy(copy.get(), data(), bytes());
     buffer_ = std::move(copy);
+    allocated_at_ = now.load(std::memory_order_relaxed);
   }
   // use_count() is a relaxed load: the writes must follow the reads of an owner that has let go.
   std::atomic_thread_fence(std::memory_order_acquire);

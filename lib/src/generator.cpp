@@ -16,6 +16,16 @@ namespace {
 thread_local int rewinds = 0;
 thread_local Generator stand_in;
 
+Generator& shared_generator() {
+  static Generator generator;
+  return generator;
+}
+
+// A reference to the default generator that was taken before a Rewind draws from the copy too.
+bool is_stood_in_for(const Generator& generator) {
+  return rewinds > 0 && &generator == &shared_generator();
+}
+
 // The 128 random bits at one position of a seed's stream (Salmon et al. 2011).
 std::array<std::uint64_t, 2> philox(std::uint64_t seed, std::uint64_t position) {
   const auto low = [](std::uint64_t v) { return static_cast<std::uint32_t>(v); };
@@ -70,6 +80,7 @@ Generator& Generator::operator=(const Generator& other) {
 }
 
 Array Generator::uniform(const Shape& shape, double low, double high, DType dtype) {
+  if (is_stood_in_for(*this)) return stand_in.uniform(shape, low, high, dtype);
   if (!(low <= high) || !std::isfinite(high - low)) {
     fail("uniform: {} to {} is not a finite range", low, high);
   }
@@ -80,6 +91,7 @@ Array Generator::uniform(const Shape& shape, double low, double high, DType dtyp
 }
 
 Array Generator::normal(const Shape& shape, double mean, double deviation, DType dtype) {
+  if (is_stood_in_for(*this)) return stand_in.normal(shape, mean, deviation, dtype);
   if (!(deviation >= 0)) fail("normal: the deviation must be 0 or more, not {}", deviation);
   return draw("normal", shape, dtype, seed_, position_, [&](const auto& bits) {
     // Box and Muller's transform.
@@ -91,6 +103,7 @@ Array Generator::normal(const Shape& shape, double mean, double deviation, DType
 }
 
 std::vector<Index> Generator::permutation(Index count) {
+  if (is_stood_in_for(*this)) return stand_in.permutation(count);
   require_valid("permutation", {count});
   std::vector<Index> order(static_cast<std::size_t>(count));
   std::iota(order.begin(), order.end(), 0);
@@ -101,10 +114,7 @@ std::vector<Index> Generator::permutation(Index count) {
   return order;
 }
 
-Generator& default_generator() {
-  static Generator generator;
-  return rewinds > 0 ? stand_in : generator;
-}
+Generator& default_generator() { return rewinds > 0 ? stand_in : shared_generator(); }
 
 Rewind::Rewind() {
   stand_in = before_;

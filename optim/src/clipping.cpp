@@ -12,11 +12,17 @@ namespace tare {
 
 double clip_grad_norm(Gradients& gradients, double limit) {
   if (!(limit >= 0)) fail("clip_grad_norm: the limit must be 0 or more, not {}", limit);
-  double squares = 0;
-  for (const auto& entry : gradients)
-    squares += sum(square(entry.gradient.value().to(DType::f64))).item();
-  const double norm = std::sqrt(squares);
-  const double factor = limit / (norm + 1e-6);  // PyTorch's
+  const auto norm_times = [&](double scale) {
+    double squares = 0;
+    for (const auto& entry : gradients) {
+      const Tensor wide = entry.gradient.value().to(DType::f64);
+      squares += sum(square(scale == 1 ? wide : wide * scale)).item();
+    }
+    return std::sqrt(squares);
+  };
+  double norm = norm_times(1);
+  if (std::isinf(norm)) norm = norm_times(0x1p-600) * 0x1p600;  // only the squares may overflow
+  const double factor = limit / (norm + 1e-6);                  // PyTorch's
   if (std::isfinite(norm) && factor < 1) gradients *= factor;
   return norm;
 }

@@ -1,4 +1,5 @@
 #include <tare/arithmetic.hpp>
+#include <tare/logic.hpp>
 #include <tare/moving_average.hpp>
 
 #include "lib/fail.hpp"
@@ -19,7 +20,10 @@ void MovingAverage::update() {
   for (std::size_t i = 0; i < averages_.size(); ++i) {
     Tensor& average = averages_[i];
     const Tensor now = parameters_[i].parameter.value().to(average.dtype());
-    average = is_floating(now.dtype()) ? average + (1 - decay_) * (now - average) : now;
+    // An infinity that stays, as in a mask, would otherwise become NaN.
+    average = is_floating(now.dtype())
+                  ? where(now == average, now, average + (1 - decay_) * (now - average))
+                  : now;
   }
 }
 

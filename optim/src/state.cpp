@@ -35,6 +35,12 @@ Arrays OptimizerState::of(const Optimizer& optimizer) {
   return arrays;
 }
 
+Parameters OptimizerState::parameters_of(const Optimizer& optimizer) {
+  Parameters parameters;
+  for (const Optimizer::Member& member : optimizer.members_) parameters.push_back(member.named);
+  return parameters;
+}
+
 std::function<void()> OptimizerState::plan(Optimizer& optimizer, const Take& take, const Has& has) {
   const double rate = take("learning_rate", scalar(0.0).value()).item();
   if (!(rate >= 0) || std::isinf(rate)) fail("its learning rate is {}", rate);

@@ -78,15 +78,31 @@ TEST_CASE("a higher derivative through a raw rule is refused") {
   const Rule raw_slope = [](const Backward& b) {
     return Tensors{b.dy() * quartic_slope(b.input(0).value())};
   };
+  const Rule detached = [](const Backward& b) {
+    return Tensors{b.dy() * quartic_slope(b.input(0)).value()};
+  };
+  const Rule partly_read = [](const Backward& b) {
+    return Tensors{b.dy() * square(b.input(0)) * (4 * b.input(0).item())};
+  };
+  const Rule looped = [](const Backward& b) {
+    const double value = b.input(0).value().span<double>()[0];
+    return Tensors{b.dy() * tensor({4 * value * value * value})};
+  };
   const auto under = [](const Rule& rule) {
     return [rule](const Tensor& v) { return quartic(v, rule); };
   };
-  for (const Rule& rule : {raw, raw_then_an_op, raw_slope}) {
+  for (const Rule& rule : {raw, raw_then_an_op, raw_slope, detached, partly_read, looped}) {
     CHECK(jacobian(under(rule), x).item() == 108);
     CHECK_REFUSED(hessian(under(rule), x), "quartic", ".definition");
     CHECK_REFUSED(hvp([&](const Tensor& v) { return under(rule)(2 * v) + square(v); }, x, x),
                   "quartic");
   }
+  const auto capturing = [](const Tensor& v) {
+    const Tensor slope = quartic_slope(stop_gradient(v));
+    return quartic(v, [slope](const Backward& b) { return Tensors{b.dy() * slope}; });
+  };
+  CHECK_REFUSED(hessian(capturing, x), "quartic", "captured");
+  CHECK(jvp(capturing, x, x).item() == 324);
   CHECK_REFUSED(jvp(under(raw), x, x), "quartic", ".definition");
   CHECK(jvp(under(raw_slope), x, x).item() == 324);
 
@@ -113,6 +129,24 @@ TEST_CASE("rules in ops that do not depend on x have a second derivative") {
   };
   const Tensor x = tensor({3.0});
   CHECK(hessian(reversed, x).item() == 0);
+  const Tensor one = tensor({1.0});
+  const std::vector<Rule> identities{
+      [](const Backward& b) { return Tensors{b.dy() * ones(b.input(0).shape(), DType::f64)}; },
+      [](const Backward& b) {
+        return Tensors{b.dy() * (stop_gradient(b.input(0)) > 0).to(DType::f64)};
+      },
+      [](const Backward& b) { return Tensors{b.dy() * sign(b.input(0).value())}; },
+      [one](const Backward& b) { return Tensors{b.dy() * one}; }};
+  for (const Rule& rule : identities)
+    CHECK(hessian([&](const Tensor& v) { return square(record("same", v.value(), {v}, rule)); }, x)
+              .item() == 2);
+  const auto masked = [](const Tensor& v) {
+    const Tensor mask = ones(v.shape(), v.dtype());
+    return square(record("mask", v.value(), {v}, [mask](const Backward& b) {
+      return Tensors{b.dy() * stop_gradient(mask)};
+    }));
+  };
+  CHECK(hessian(masked, x).item() == 2);
   CHECK(hessian([&](const Tensor& v) { return square(rectified(v)); }, x).item() == 2);
 }
 
@@ -152,4 +186,18 @@ TEST_CASE("a tape made after the forward pass is told so") {
   const std::string message = error_of([&] { tape.gradient(loss, model.parameters()); });
   CHECK(holds(message, "before the forward pass"));
   CHECK_FALSE(holds(message, "allow_unused"));
+}
+
+TEST_CASE("a 16-bit gradient of many contributions keeps growing") {
+  const Parameter w{ones({1}, DType::bf16)};
+  const Parameters parameters{{"w", w}};
+  const auto gradients = [&](int uses) {
+    Tape tape;
+    return tape.gradient(sum(concat(Tensors(uses, w))), parameters);
+  };
+  CHECK(gradients(1000)[w].item() == 1000);
+  Gradients total;
+  for (int i = 0; i < 1000; ++i) total += gradients(1);
+  CHECK(total[w].item() == 1000);
+  CHECK((total + total / 2)[w].item() == 1504);  // 1500, rounded once
 }

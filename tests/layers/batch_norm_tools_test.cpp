@@ -122,3 +122,18 @@ TEST_CASE("a batch that is not finite leaves a layer's running statistics alone"
   batch_norm(spoiled, {}, {}, norm.options());  // the function keeps the contract
   CHECK_FALSE(std::isfinite(values(norm.running_var())[1]));
 }
+
+TEST_CASE("folding leaves alone a model that shares the layer but not the norm") {
+  const Sequential trunk{Linear{2, 2}};
+  Sequential normed = trunk;
+  normed.add(BatchNorm{2});
+  Sequential both{normed, trunk};
+  scramble(both);
+  both.eval();
+  const Tensor x = randn({3, 2});
+  const Tensor of_trunk = trunk(x);
+  const Tensor of_both = both(x);
+  CHECK(fold_batch_norm(both) == 1);
+  CHECK(distance(trunk(x), of_trunk) == 0);
+  CHECK(relative_distance(both(x), of_both) < 1e-5);
+}

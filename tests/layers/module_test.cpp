@@ -213,3 +213,17 @@ TEST_CASE("different values under tied names are refused") {
   load_state_dict(tied, state_dict(Sequential{untied.at<Linear>(0), untied.at<Linear>(0)}));
   CHECK(shared.weight.item() == untied.at<Linear>(0).weight.item());
 }
+
+TEST_CASE("a layer that visit leaves out, and so eval() too, is refused") {
+  struct Forgotten : Layer {
+    Linear linear{2, 2};
+    BatchNorm norm{2, {.affine = false}};
+    Dropout dropout;
+    Tensor forward(const Tensor& x) const override { return dropout(norm(linear(x))); }
+    void visit(Visitor& visitor) override { visitor("linear", linear); }
+  } model;
+  const TensorDataset data{tensor({{1.F, 2.F}, {4.F, 3.F}}), tensor({0, 1})};
+  CHECK_REFUSED(fit(model, data), "running statistics", "visit");
+  model.norm.eval();
+  CHECK_REFUSED(fit(model, data, {.validation = &data}), "Dropout", "visit");
+}

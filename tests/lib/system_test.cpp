@@ -80,8 +80,10 @@ TEST_CASE("rewinding the default generator undoes no other thread's draws", "[th
   const Values first = values(rand({2}));
   const Values second = values(rand({2}));
   manual_seed(4);
+  Generator& taken_before = default_generator();
   {
     const Rewind rewind;
+    taken_before.uniform({100}, 0, 1);
     rand({100});
     Values drawn;
     std::thread{[&] { drawn = values(rand({2})); }}.join();

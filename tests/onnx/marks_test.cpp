@@ -56,6 +56,10 @@ TEST_CASE("marks say what is a parameter, whatever its shape, values and readers
   CHECK(names_of(model.parameters()) == std::set<std::string>{"zero", "t", "low"});
   CHECK(names_of(model.buffers()) == std::set<std::string>{"centre"});
   CHECK(first_gradient(model, ones({1})) == Values{6});
+  const Folder folder;
+  onnx::write_graph(graph, folder / "m.onnx");
+  CHECK(names_of(onnx::load(folder / "m.onnx", {.ignore_marks = true}).parameters()) ==
+        std::set<std::string>{"zero", "zero#2", "centre", "table", "mask"});
 
   Graph unsigned_graph = graph_of({{"Mul", {"x", "t"}, {"y"}}}, {{"t", scalar(3.F)}});
   unsigned_graph.initializers[0].kind = Kind::parameter;

@@ -233,3 +233,16 @@ TEST_CASE("a moving average takes a batch norm's buffers, and copies its count")
   CHECK(served.running_mean().item() == Approx(1));
   CHECK(state_dict(served).at("num_batches_tracked").item() == 1);
 }
+
+TEST_CASE("a mask stays a mask in a moving average, and a huge f64 gradient is clipped") {
+  const Parameters mask{{"mask", Parameter::buffer(tensor({0.F, -INFINITY}))}};
+  MovingAverage average{mask};
+  average.update();
+  average.copy_to(mask);
+  CHECK(values(mask[0].parameter) == Values{0, -HUGE_VAL});
+
+  Gradients gradients;
+  gradients.add({"w", Parameter{tensor({0.0, 0.0})}}, tensor({3e200, 4e200}));
+  CHECK(clip_grad_norm(gradients, 1) == Approx(5e200));
+  CHECK(distance(gradients["w"], tensor({0.6, 0.8})) < 1e-12);
+}

@@ -93,6 +93,8 @@ TEST_CASE("flips and crops move a target that is an image with its input") {
   const Tensor vectors = counting({12, 5, 3}).to(DType::f32);
   CHECK(distance(batch_of(vectors).labels, vectors) == 0);
   CHECK_REFUSED(batch_of(x.reshape({12, -1})), "flattened", "[12, 48]");
+  CHECK_REFUSED(batch_of(zeros({12, 2, 3})), "may be maps");
+  CHECK_REFUSED(batch_of(zeros({12, 3, 5})), "may be maps");
   CHECK_REFUSED(batch_of(zeros({12, 1, 2, 3})), "too coarse");
   CHECK_REFUSED(batch_of(zeros({12, 1, 5, 5})), "[12, 1, 5, 5]");
 }

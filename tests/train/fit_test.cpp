@@ -304,3 +304,37 @@ TEST_CASE("a run of many epochs logs each, and ends with a checkpoint of the las
   Checkpoint{}.add("fit", progress).load(folder / "checkpoint.safetensors", {true});
   CHECK(progress.at("step").item() == 301);
 }
+
+TEST_CASE(
+    "fit trains and resumes a parameter of the loss, and refuses a loss that trains nothing") {
+  const Folder folder;
+  const auto offset_after = [&](Index steps, bool resumes) {
+    manual_seed(1);
+    Linear model{1, 1};
+    model.bias.set_trainable(false);
+    model.bias.assign(zeros({1}));
+    const Parameter offset{scalar(0.F)};
+    SGD optimizer{{{"weight", model.weight}, {"offset", offset}}, {.learning_rate = 0.2}};
+    const auto loss = [&](const Tensor& y, const Tensor& truth) {
+      return mse_loss(y.reshape({-1}) + offset, truth);
+    };
+    fit(model, Line{},
+        {.epochs = 30,
+         .batch_size = 65,
+         .optimizer = &optimizer,
+         .loss = loss,
+         .steps = steps,
+         .out = folder.path,
+         .resume = resumes,
+         .overwrite = !resumes});
+    return offset.item();
+  };
+  const double whole = offset_after(30, false);
+  CHECK(whole == Approx(1).margin(1e-3));
+  offset_after(28, false);
+  CHECK(offset_after(30, true) == whole);
+
+  Linear model{1, 1};
+  const auto constant = [](const Tensor& y, const Tensor&) { return sum(y.value()); };
+  CHECK_REFUSED(fit(model, Line{}, {.loss = constant}), "none of the 2 trainable");
+}

@@ -71,12 +71,19 @@ Array moved_targets(const Array& targets, const Shape& inputs, std::span<const M
   if (shape.rank() < 3 || shape[0] != inputs[0]) return targets;
 
   const bool is_map = shape.rank() == 3;
+  if (is_map && (shape[1] < input.height || !is_scaled({shape[1], shape[2]}, input)) &&
+      Size2d{shape[1], shape[2]} != input) {
+    // With other proportions they are no maps of the image, but such as a sequence of vectors.
+    const double ratio =
+        static_cast<double>(shape[1] * input.width) / static_cast<double>(shape[2] * input.height);
+    if (std::min(shape[1], shape[2]) < 2 || ratio < 0.8 || ratio > 1.25) return targets;
+    refuse("may be maps of them; shape them as [N, 1, H, W] to move them, or else [N, K, 1]");
+  }
   const Array images = is_map ? targets.reshape({shape[0], 1, shape[1], shape[2]}) : targets;
   const std::optional<Layout> layout =
       images.rank() == 4
           ? layout_of_images(images.shape(), input, is_map ? Layout::nchw : options.layout)
           : std::nullopt;
-  if (is_map && layout != Layout::nchw) return targets;  // such as a sequence of vectors
   if (!layout) refuse("are not those images at some scale; augment both in your own Dataset");
   const Array planes = raw::permute(images, raw::layout_order(4, *layout, Layout::nchw));
   if (options.crop > 0 && planes.shape()[2] < input.height)

@@ -10,6 +10,7 @@
 namespace tare {
 
 /// One gradient for each parameter. They are plain values: keep them, add them or scale them.
+/// Sums of 16-bit gradients are kept in f32 inside.
 class Gradients {
  public:
   /// A parameter under its name, and its gradient.
@@ -52,9 +53,13 @@ class Gradients {
   struct Position {
     std::size_t entry;
     bool is_used;
+    Tensor unrounded{};  ///< Of a 16-bit gradient that has been added to or scaled.
   };
 
-  void add(const NamedParameter& named, const Tensor& gradient, bool is_used);
+  void add(const NamedParameter& named, const Tensor& gradient, bool is_used,
+           const Tensor& unrounded);
+  Tensor exact(const Position& position) const;
+  void set(Position& position, const Tensor& exact);
 
   std::vector<Entry> entries_;
   std::unordered_map<std::uint64_t, Position> by_parameter_;

@@ -52,9 +52,9 @@ class Backward {
 };
 
 /// Gives one gradient for each input, with its shape and dtype, or `Tensor{}` to skip one. Written
-/// in Tensor ops, it can itself be differentiated; an array that it captures is a constant there.
-/// A higher derivative through a rule that works on raw values throws, unless there is a
-/// `definition`.
+/// in Tensor ops on what `Backward` gives, it can itself be differentiated. Without a `definition`,
+/// a higher derivative throws if the rule reads raw values, or uses one that it captured from the
+/// forward pass other than through `stop_gradient`.
 using Rule = std::function<Tensors(const Backward&)>;
 
 /// The optional parts of an op.

@@ -20,7 +20,10 @@ class Tensor {
   Tensor(Array value) : value_{std::move(value)} {}
 
   /// The values, without the identity.
-  const Array& value() const { return value_; }
+  const Array& value() const {
+    if (is_saved_) note_value();
+    return value_;
+  }
 
   /// These are as Array's.
   bool defined() const { return value_.defined(); }
@@ -54,12 +57,14 @@ class Tensor {
  private:
   friend struct Identity;
 
-  // Tells `onnx::save`, if it is running, that the values leave the ops.
+  // They tell `onnx::save`, or a tape around a backward rule, that the values leave the ops.
   const Array& read(const char* how) const;
+  void note_value() const;
 
   Array value_;
   std::uint64_t id_ = 0;
   std::shared_ptr<const struct Lineage> lineage_;
+  bool is_saved_ = false;  // for a backward rule
 };
 
 /// A list of tensors.
@@ -111,7 +116,7 @@ Tensor ones(const Shape& shape, DType dtype = DType::f32);
 Tensor arange(Index count, DType dtype = DType::i64);
 
 /// The same values as a constant, through which no gradient flows.
-inline Tensor stop_gradient(const Tensor& x) { return x.value(); }
+Tensor stop_gradient(const Tensor& x);
 
 /// Prints the values, as for an Array.
 std::ostream& operator<<(std::ostream& out, const Tensor& x);

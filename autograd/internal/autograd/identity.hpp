@@ -35,6 +35,16 @@ struct Identity {
     return x;
   }
 
+  /// What a tape keeps of x for a backward rule.
+  static Tensor saved(const Tensor& x) {
+    Tensor kept = with(x.value_, of(x));
+    kept.is_saved_ = true;
+    return kept;
+  }
+
+  /// `x.value()`, unseen by any watch.
+  static const Array& value_of(const Tensor& x) { return x.value_; }
+
   static const std::shared_ptr<const Lineage>& lineage(const Tensor& x) { return x.lineage_; }
   static void set_lineage(Tensor& x, std::shared_ptr<const Lineage> lineage) {
     x.lineage_ = std::move(lineage);

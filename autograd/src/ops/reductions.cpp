@@ -143,7 +143,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options
   const Shape shape = raw::reduced_shape("logsumexp", x.shape(), axes, options.keepdim);
   if (x.size() == 0) return log(sum(x, axes, options));
   const Tensor wide = x.to(work_dtype(x.dtype()));
-  const Tensor largest = max(wide.value(), axes, {.keepdim = true});
+  const Tensor largest = max(stop_gradient(wide), axes, {.keepdim = true});
   const Tensor is_infinite = abs(largest) == INFINITY;
   const Tensor shift = where(is_infinite, 0, largest);
   const auto of = [&](const Tensor& terms) {

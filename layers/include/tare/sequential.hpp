@@ -12,7 +12,8 @@
 namespace tare {
 
 /// Layers applied one after another. It holds copies, which share the originals' weights and mode.
-/// A copy of a Sequential has the very same layers; what is added later goes to only one of them.
+/// A copy of a Sequential has the very same layers. Adding to one makes it another module, which
+/// shares the layers that it had.
 class Sequential : public Layer {
  public:
   /// The layers are named "0", "1" and so on.
@@ -22,7 +23,6 @@ class Sequential : public Layer {
   }
 
   Sequential(const Sequential&) = default;
-  Sequential(Sequential&&) = default;
   Sequential& operator=(Sequential other);
 
   /// Appends a layer, under its position or under `name`. Throws if the name is taken, or L is only
@@ -41,7 +41,7 @@ class Sequential : public Layer {
   }
 
   /// The number of layers.
-  std::size_t size() const { return members_.size(); }
+  std::size_t size() const { return list_->members.size(); }
 
   /// The layer at a position; `at<Linear>(0)` gives it as its own type.
   /// Throws if there is none, or it is of another type.
@@ -62,6 +62,7 @@ class Sequential : public Layer {
 
  private:
   friend void detail::unshare(Module& copy, const Module& original);
+  friend class BatchNormTools;
 
   struct Member {
     std::string name;
@@ -69,12 +70,19 @@ class Sequential : public Layer {
     std::shared_ptr<Layer> (*copy)(const Layer&);
   };
 
+  struct List {
+    std::vector<Member> members;
+    std::unordered_set<std::string> names;
+  };
+
   Sequential& append(Member member);
-  void copy_layers();
   const Layer& layer_at(std::size_t position) const;
 
-  std::vector<Member> members_;
-  std::unordered_set<std::string> names_;
+  /// Makes a layer, or the list and all its layers, objects that no other list has.
+  Layer& unshare_layer(std::size_t position);
+  void unshare_list();
+
+  std::shared_ptr<List> list_ = std::make_shared<List>();
 };
 
 /// The optional part of a Residual.

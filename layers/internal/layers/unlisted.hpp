@@ -10,11 +10,12 @@
 
 namespace tare {
 
-/// While it lives, `report` is told of each trainable parameter that the model's own layers read on
-/// this thread and that the model does not list.
+/// While it lives, `report` is told of what the model's own layers use on this thread and the model
+/// does not list.
 class UnlistedParameters {
  public:
-  using Report = std::function<void(const Parameter&)>;
+  /// A trainable parameter; or else, with an empty one, a layer that misses the model's mode.
+  using Report = std::function<void(const Parameter&, std::string_view what)>;
 
   UnlistedParameters(const Module& model, Report report);
   UnlistedParameters(const UnlistedParameters&) = delete;
@@ -25,7 +26,7 @@ class UnlistedParameters {
   class Forward {
    public:
     explicit Forward(const Layer& layer) {
-      if (current != nullptr && ParameterObserver::current == nullptr) begin(layer);
+      if (current != nullptr) begin(layer);
     }
 
    private:
@@ -36,7 +37,9 @@ class UnlistedParameters {
  private:
   static inline thread_local const UnlistedParameters* current = nullptr;
 
+  const Module& model_;
   std::unordered_set<const Module*> modules_;
+  std::unordered_set<const void*> modes_;
   std::unordered_set<Id> listed_;
   Report report_;
   const UnlistedParameters* outer_;

@@ -66,6 +66,20 @@ class BatchNormTools {
         !std::is_same_v<L, Linear> ? BatchNorm::Folded::into_conv : BatchNorm::Folded::into_linear;
   }
 
+  // Only these very types: a subclass may compute something else.
+  template <class L>
+  static bool try_to_fold(Sequential& layers, std::size_t first) {
+    const Layer& layer = layers.at(first);
+    const Layer& norm = layers.at(first + 1);
+    if (typeid(layer) != typeid(L) || typeid(norm) != typeid(BatchNorm) ||
+        !obstacle(static_cast<const L&>(layer), static_cast<const BatchNorm&>(norm)).empty())
+      return false;
+    // Another Sequential may have one of the two without the other.
+    fold(static_cast<L&>(layers.unshare_layer(first)),
+         static_cast<BatchNorm&>(layers.unshare_layer(first + 1)));
+    return true;
+  }
+
   static void pool_into(BatchNorm& norm, std::shared_ptr<PooledStatistics> pooled) {
     norm.pooled_ = std::move(pooled);
   }
@@ -89,17 +103,6 @@ std::vector<BatchNorm*> tracking_batch_norms(Module& model) {
     if (norm != nullptr && norm->running_mean().defined()) norms.push_back(norm);
   });
   return norms;
-}
-
-// Only these very types: a subclass may compute something else.
-template <class L>
-bool try_to_fold(Layer& first, Layer& second) {
-  if (typeid(first) != typeid(L) || typeid(second) != typeid(BatchNorm)) return false;
-  auto& layer = static_cast<L&>(first);
-  auto& norm = static_cast<BatchNorm&>(second);
-  if (!BatchNormTools::obstacle(layer, norm).empty()) return false;
-  BatchNormTools::fold(layer, norm);
-  return true;
 }
 
 // While it lives, the batch norms of a model pool what they see.
@@ -141,9 +144,9 @@ int fold_batch_norm(Module& model) {
     if (typeid(module) != typeid(Sequential)) return;
     auto& layers = static_cast<Sequential&>(module);
     for (std::size_t i = 1; i < layers.size(); ++i) {
-      if (try_to_fold<Conv1d>(layers.at(i - 1), layers.at(i)) ||
-          try_to_fold<Conv2d>(layers.at(i - 1), layers.at(i)) ||
-          try_to_fold<Linear>(layers.at(i - 1), layers.at(i)))
+      if (BatchNormTools::try_to_fold<Conv1d>(layers, i - 1) ||
+          BatchNormTools::try_to_fold<Conv2d>(layers, i - 1) ||
+          BatchNormTools::try_to_fold<Linear>(layers, i - 1))
         ++folded;
     }
   });

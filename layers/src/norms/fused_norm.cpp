@@ -146,7 +146,7 @@ Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gam
 Tensor activate(const Tensor& z, const Activation& activation) {
   // Unlike `clamp`'s, its derivative on a bound is 0.
   const auto clamped = [&](double low, double high) {
-    return where((z > low) & (z < high), z, clamp(z.value(), low, high));
+    return where((z > low) & (z < high), z, clamp(stop_gradient(z), low, high));
   };
   switch (activation.kind) {
     case Activation::Kind::none:

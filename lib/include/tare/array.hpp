@@ -109,6 +109,8 @@ class Array {
   double item() const;
 
  private:
+  friend struct LogicalTime;
+
   template <class T>
   using Stored = std::conditional_t<Element<T>, T, std::int64_t>;
 
@@ -119,6 +121,7 @@ class Array {
   std::shared_ptr<void> buffer_;
   Shape shape_;
   DType dtype_ = DType::f32;
+  std::uint64_t allocated_at_ = 0;
 };
 
 /// Prints the values in nested brackets, leaving out the middle of a large array.

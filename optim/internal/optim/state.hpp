@@ -24,6 +24,7 @@ struct OptimizerState {
   /// and "PARAMETER.master" for a 16-bit one. Without that, it starts from the weight.
   static Arrays of(const Optimizer& optimizer);
   static std::function<void()> plan(Optimizer& optimizer, const Take& take, const Has& has);
+  static Parameters parameters_of(const Optimizer& optimizer);
   static std::string kind(const Optimizer& optimizer) { return optimizer.name_; }
 
   static Arrays of(const MovingAverage& average);

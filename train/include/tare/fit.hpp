@@ -89,7 +89,10 @@ struct FitOptions {
 
   /// With no optimizer, it is AdamW under a one-cycle schedule that peaks at this rate.
   double learning_rate = 3e-3;
-  Optimizer* optimizer = nullptr;  ///< Your own keeps its rate, unless there is a schedule.
+
+  /// Your own keeps its rate, unless there is a schedule. It also trains its parameters that only
+  /// `loss` reads.
+  Optimizer* optimizer = nullptr;
   Schedule schedule{};
 
   /// A mean over the batch. By default it is cross-entropy, or for float targets the squared error.

@@ -3,8 +3,10 @@
 #include <tare/formats.hpp>
 #include <tare/norm_layers.hpp>
 #include <tare/tape.hpp>
+#include <unordered_set>
 
 #include "assessment.hpp"
+#include "autograd/identity.hpp"
 #include "autograd/profile.hpp"
 #include "identity.hpp"
 #include "interruption.hpp"
@@ -15,6 +17,7 @@
 #include "lib/file.hpp"
 #include "lib/rewind.hpp"
 #include "lib/storage.hpp"
+#include "optim/state.hpp"
 #include "progress.hpp"
 #include "report.hpp"
 #include "run_folder.hpp"
@@ -66,6 +69,19 @@ bool needs_two_rows(Layer& model, const Dataset& data, const FitOptions& options
   return found;
 }
 
+// The optimizer's parameters that are not the model's, such as a temperature in the loss.
+Parameters parameters_beside(const Module& model, const Optimizer* optimizer) {
+  if (optimizer == nullptr) return {};
+  std::unordered_set<Id> of_model;
+  for (const NamedParameter& named : model.parameters())
+    of_model.insert(Identity::of(named.parameter));
+  Parameters others = OptimizerState::parameters_of(*optimizer);
+  std::erase_if(others, [&](const NamedParameter& named) {
+    return of_model.contains(Identity::of(named.parameter));
+  });
+  return others;
+}
+
 class Run {
  public:
   // `given` is `train`, with any validation rows that were held out of it.
@@ -73,6 +89,7 @@ class Run {
       const Dataset* test, const FitOptions& options)
       : model_{model}, train_{train}, validation_{validation}, test_{test}, options_{options} {
     model.train();
+    parameters_.insert(parameters_.end(), of_loss_.begin(), of_loss_.end());
     drop_last_ = train.size() > options.batch_size && train.size() % options.batch_size == 1 &&
                  needs_two_rows(model, train, options);
     batches_ = train.batches(options.batch_size, {.drop_last = drop_last_}).size();
@@ -162,6 +179,19 @@ class Run {
          progress_.step, own_optimizer_ && !options_.schedule ? options_.learning_rate : rate_);
   }
 
+  // One step may reach no parameter, as when a block is skipped at random; a whole epoch may not.
+  void require_training(const Gradients& gradients) {
+    has_trained_ = has_trained_ || gradients.size() == 0 ||
+                   std::any_of(gradients.begin(), gradients.end(), [&](const auto& entry) {
+                     return gradients.is_used(entry.parameter);
+                   });
+    if (has_trained_ || progress_.step + 1 != batches_) return;
+    fail(
+        "fit: in a whole epoch the loss depended on none of the {} trainable parameters; compute "
+        "it from the outputs with Tensor ops, outside NoRecord and stop_gradient",
+        gradients.size());
+  }
+
   // An epoch that was resumed draws its order again from where it first did.
   Batches shuffled() {
     if (progress_.position == 0) progress_.epoch_start = default_generator();
@@ -220,8 +250,10 @@ class Run {
     require_finite(whole.value);
     if (schedule_) optimizer().set_learning_rate(schedule_(progress_.step));
     rate_ = optimizer().learning_rate();
-    optimizer().step(ranks_.gradient(tape, loss, parameters_, weight / whole.weight,
-                                     {.allow_unused = true}, counts));
+    const Gradients gradients = ranks_.gradient(tape, loss, parameters_, weight / whole.weight,
+                                                {.allow_unused = true}, counts);
+    require_training(gradients);
+    optimizer().step(gradients);
     Profile::charge("(optimizer)", &Profile::Seconds::backward);
     return whole.value;
   }
@@ -250,11 +282,21 @@ class Run {
   }
 
   Checkpoint checkpoint_with(StateDict& progress, StateDict& identity) {
-    return Checkpoint{options_.also_saved}
-        .add("model", model_)
+    for (std::size_t i = 0; i < of_loss_.size(); ++i)
+      loss_state_[std::to_string(i)] = of_loss_[i].parameter.value();
+    Checkpoint parts = options_.also_saved;
+    if (!of_loss_.empty()) parts.add("fit_loss", loss_state_);
+    return parts.add("model", model_)
         .add("optimizer", optimizer())
         .add("fit", progress)
         .add("data", identity);
+  }
+
+  void restore_loss_state() {
+    for (std::size_t i = 0; i < of_loss_.size(); ++i) {
+      const auto stored = loss_state_.find(std::to_string(i));
+      if (stored != loss_state_.end()) of_loss_[i].parameter.assign(stored->second);
+    }
   }
 
   void save_checkpoint() {
@@ -282,6 +324,7 @@ class Run {
     }
     progress_ = RunProgress::unpack(progress, batches_, source);
     checkpoint_with(progress, identity).load(folder_->checkpoint);
+    restore_loss_state();
   }
 
   // Only rank 0 has read the checkpoint, so the ranks need no folder in common.
@@ -298,6 +341,7 @@ class Run {
     StateDict identity = identity_;
     Index saves = folder_ ? 1 : 0;
     ranks_.broadcast(checkpoint_with(progress, identity));
+    restore_loss_state();
     ranks_.broadcast(Checkpoint{}.add("settings", settings).add("saves", saves));
     if (const auto name = first_difference(identity, identity_))
       fail("fit: its {} not the same as rank 0's",
@@ -343,6 +387,9 @@ class Run {
   const SharedBatches outside_a_step_{nullptr};
   const UnlistedParameters unlisted_{model_, refusal_by("fit")};
   Parameters parameters_ = model_.parameters();
+  Parameters of_loss_ = parameters_beside(model_, options_.optimizer);
+  StateDict loss_state_;  // their values, by position, on the way to or from a checkpoint
+  bool has_trained_ = false;
   std::optional<AdamW> own_optimizer_;
   Schedule schedule_ = options_.schedule;
   double rate_ = options_.learning_rate;

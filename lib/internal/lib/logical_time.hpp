@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <tare/array.hpp>
+
+namespace tare {
+
+/// A counter that only rises, by which events of all threads are put in order.
+struct LogicalTime {
+  /// Advances it, and returns the new time, which is never 0.
+  static std::uint64_t tick();
+
+  /// The time as it was when x's buffer was allocated.
+  static std::uint64_t of(const Array& x) { return x.allocated_at_; }
+};
+
+}  // namespace tare
