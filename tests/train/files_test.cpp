@@ -402,4 +402,11 @@ TEST_CASE("a run of 0.1.0 resumes on image files that are now decoded to other p
   for (const char* name : {"data.train_checksum", "data.test_checksum"}) stored.arrays.erase(name);
   write_safetensors(stored, folder / "run/checkpoint.safetensors");
   CHECK(fit(model, data, options).history.back().step == 3);
+
+  // Upright photos may also have another shape than the one that was stored.
+  DataOptions sideways = quiet;
+  sideways.image_size = Size2d{3, 2};
+  const Preparation before = prepare_data(folder / "images", sideways).preparation;
+  CHECK(prepare_data(folder / "images", quiet, before).split.train.inputs().shape() ==
+        Shape{8, 1, 3, 2});
 }

@@ -247,6 +247,13 @@ Shares arrange_shares(const fs::path& folder, const Paths& images, const ReadOpt
   return shares;
 }
 
+const Shape& image_shape(const std::string& path, const Recipe& recipe) {
+  const Shape& shape = recipe.example;
+  if (shape.rank() != 3 || (shape[0] != 1 && shape[0] != 3))
+    fail("{}: the model takes examples of shape {}, not images", path, shape);
+  return shape;
+}
+
 }  // namespace
 
 bool is_image_name(const fs::path& path) {
@@ -263,12 +270,14 @@ TensorDataset load_images(const std::string& folder, const DataOptions& options)
   return {examples.inputs, tensor(at_positions(classes.labels, kept)), 0, examples.legend};
 }
 
-PreparedData prepare_images(const std::string& folder, const DataOptions& options) {
+PreparedData prepare_images(const std::string& folder, const DataOptions& options,
+                            const Recipe* stored) {
   const auto [images, names, listed_test] =
       arrange_shares(folder, images_in(folder, options.read), options.read);
   if (classes_of(folder, images, names).names[0].empty())
     fail("{}: to train on images, put each class in a subfolder of its own", folder);
-  const Shape shape = common_shape(folder, images, options);
+  const Shape shape =
+      stored != nullptr ? image_shape(folder, *stored) : common_shape(folder, images, options);
   const auto [examples, kept] = read_all(folder, images, shape, options.read);
   const Classes classes = classes_of(folder, at_positions(images, kept), at_positions(names, kept));
   const Index own_test =
@@ -290,9 +299,7 @@ PreparedData prepare_images(const std::string& folder, const DataOptions& option
 }
 
 Examples image_examples(const std::string& path, const Recipe& recipe, const ReadOptions& options) {
-  const Shape& shape = recipe.example;
-  if (shape.rank() != 3 || (shape[0] != 1 && shape[0] != 3))
-    fail("{}: the model takes examples of shape {}, not images", path, shape);
+  const Shape& shape = image_shape(path, recipe);
   if (recipe.source == Recipe::Source::arrays && !recipe.has_pixels)
     fail("{}: the model was trained on floating values, whose scale an image file does not have",
          path);

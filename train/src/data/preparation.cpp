@@ -80,7 +80,7 @@ PreparedData prepare_source(const std::string& source, const DataOptions& option
     fail("{}: the run began on other data than these, of another kind", source);
   if (kind == Source::plain) return prepare_plain(source);
   PreparedData data = kind == Source::arrays   ? prepare_arrays(source, options, stored)
-                      : kind == Source::images ? prepare_images(source, options)
+                      : kind == Source::images ? prepare_images(source, options, stored)
                                                : prepare_table(source, options, stored);
   note_repeats(source, data.split, options.read);
   return data;

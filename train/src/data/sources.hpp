@@ -17,7 +17,7 @@ bool is_idx_folder(const std::filesystem::path& folder);
 PreparedData prepare_plain(const std::string& source);
 Examples plain_examples(const std::string& source);
 
-/// With a `stored` recipe, these two decide nothing that it holds.
+/// With a `stored` recipe, the `prepare_` calls decide nothing that it holds.
 PreparedData prepare_table(const std::string& path, const DataOptions& options,
                            const Recipe* stored);
 Examples table_examples(const std::string& path, const Recipe& recipe, const ReadOptions& options);
@@ -27,7 +27,8 @@ PreparedData prepare_arrays(const std::string& path, const DataOptions& options,
 Examples array_examples(const std::string& path, const Recipe& recipe, const ReadOptions& options);
 
 bool is_image_name(const std::filesystem::path& path);
-PreparedData prepare_images(const std::string& folder, const DataOptions& options);
+PreparedData prepare_images(const std::string& folder, const DataOptions& options,
+                            const Recipe* stored);
 Examples image_examples(const std::string& path, const Recipe& recipe, const ReadOptions& options);
 
 /// The shape of one of the inputs.

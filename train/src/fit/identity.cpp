@@ -6,6 +6,7 @@
 #include <cstring>
 #include <typeinfo>
 
+#include "../data/sources.hpp"
 #include "lib/rewind.hpp"
 
 namespace tare {
@@ -56,8 +57,7 @@ void add_checksum(StateDict& identity, const std::string& name, const Dataset* d
 void migrate_identity(StateDict& stored, const Dataset& data) {
   if (stored.contains("train_checksum") || typeid(data) != typeid(TensorDataset)) return;
   const DataLegend legend = data.legend();
-  if (std::error_code error; legend.row_name && std::filesystem::exists(legend.row_name(0), error))
-    stored.erase("fingerprint");
+  if (legend.row_name && is_image_name(legend.row_name(0))) stored.erase("fingerprint");
 }
 
 std::optional<std::string> first_difference(const StateDict& a, const StateDict& b) {
