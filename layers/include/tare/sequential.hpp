@@ -94,8 +94,8 @@ struct ResidualOptions {
 /// itself.
 class Residual : public Layer {
  public:
-  explicit Residual(Sequential main, ResidualOptions options = {})
-      : body{std::move(main)}, shortcut{std::move(options.shortcut)} {}
+  explicit Residual(const Sequential& main, const ResidualOptions& options = {})
+      : body{main}, shortcut{options.shortcut} {}
 
   /// Throws if the two results differ in shape.
   Tensor forward(const Tensor& x) const override;
