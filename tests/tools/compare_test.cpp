@@ -186,10 +186,10 @@ TEST_CASE("compare tells how precision was lost") {
       deviation * rsqrt(plain_mean(square(deviation)) + 1e-5) * wide("gamma") + wide("beta");
   check_cause("layer_norm", wide, {}, "long f32 sums");
 
-  Named rows = ordinary("layer_norm", {}, Shape{2000, 4}, DType::bf16);
+  Named rows = rows_of({2000, 4}, DType::bf16);
+  rows["beta"] = zeros({4});
   rows["dbeta"] = zeros({1, 4}, DType::bf16);
-  for (const Tensor& row : split(rows("dy") - 0.5, 1)) rows["dbeta"] += row;
-  rows["dy"] -= 0.5;
+  for (const Tensor& row : split(rows("dy"), 1)) rows["dbeta"] += row;
   check_cause("layer_norm", rows, {}, "summing dgamma or dbeta in bf16");
 
   Named narrow = ordinary("rms_norm", {}, {}, DType::bf16);
@@ -421,4 +421,169 @@ TEST_CASE("at a corner compare takes the derivative on either side, and nothing 
       CHECK(compare_op(find_op("clamp"), tensors, {"high=1"}).passes == (at_corner <= 1));
     }
   }
+}
+
+TEST_CASE("where the right value is not finite, compare takes that value and no other") {
+  const DType dtype = GENERATE(DType::f32, DType::f16, DType::bf16);
+  const double inf = INFINITY;
+  const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  const auto check = [&](const char* op, const char* name, double x, double right) {
+    const Named in{{"x", tensor({1.0, x}).to(dtype)}, {"dy", ones({2}, dtype)}};
+    const Tensor own = with_outputs(op, in)(name);
+    for (const double got : {inf, -inf, std::nan(""), 0.0}) {
+      const Named tensors = with_rounded(in, name, where(arange(2) == 1, got, own));
+      CAPTURE(op, name, dtype, x, got);
+      CHECK(compare_op(find_op(op), tensors, {}).passes == same(got, right));
+    }
+  };
+  check("log", "y", 0, -inf);
+  check("log", "dx", 0, inf);
+  check("log", "y", -1, std::nan(""));
+  check("exp", "y", 100, inf);  // finite in f64
+  check("exp", "dx", 100, inf);
+  check("exp", "y", 1000, inf);
+  check("log_softmax", "y", -inf, -inf);
+  check("relu", "y", inf, inf);
+
+  // A gradient that is formed from an overflowed y keeps the sign of dy.
+  const Named in{{"x", full({2}, 89, dtype)}, {"dy", tensor({-1e-3, 0.0}).to(dtype)}};
+  check_passes("exp", with_rounded(in, "dx", tensor({-inf, std::nan("")})));
+  CHECK_FALSE(compare_op(find_op("exp"), with_rounded(in, "dx", tensor({inf, 0.0})), {}).passes);
+}
+
+TEST_CASE("on a bf16 sample, a sum that leaves out its last term fails") {
+  const auto seed = GENERATE(range<std::uint64_t>(0, 3));
+  const Index width = GENERATE(1027, 8195);
+  const Tensor is_kept = arange(width) < static_cast<double>(width - 1);
+  const auto total = [&](T x) { return sum(where(is_kept, x, 0), -1, {.keepdim = true}); };
+  const auto average = [&](T x) { return total(x) / static_cast<double>(width); };
+  const auto all_but_last = [](T x) { return slice(x.reshape({-1}), 0, 0, -1); };
+  const auto check = [&](const char* op, const char* name, const auto& kernel, bool tall = false) {
+    const SampleRequest request{.shape = tall ? Shape{width, 3} : Shape{3, width},
+                                .dtype = DType::bf16,
+                                .seed = seed,
+                                .ordinary_only = true};
+    const TestInputs samples = make_samples(find_op(op), request);
+    const Named in = samples.cases[0].tensors;
+    Named wide = in;
+    for (auto& [input, x] : wide) x = is_floating(x.dtype()) ? x.to(DType::f64) : x;
+    const Named tensors = with_rounded(in, name, kernel(wide("x"), wide));
+    CAPTURE(op, name, seed, width);
+    CHECK_FALSE(compare_op(find_op(op), tensors, samples.words).passes);
+  };
+  using In = const Named&;
+  check("softmax", "y", [&](T x, In) { return exp(x) / total(exp(x)); });
+  check("softmax", "dx",
+        [&](T x, In in) { return softmax(x) * (in("dy") - total(softmax(x) * in("dy"))); });
+  check("log_softmax", "y", [&](T x, In) { return x - log(total(exp(x))); });
+  check("log_softmax", "dx", [&](T x, In in) { return in("dy") - softmax(x) * total(in("dy")); });
+  check("logsumexp", "y", [&](T x, In) { return logsumexp(all_but_last(x)); });
+  check("sum", "y", [&](T x, In) { return sum(all_but_last(x)); });
+  check("sum", "y", [&](T x, In) { return 1.03 * sum(x); });
+  check("mean", "y", [&](T x, In) { return mean(all_but_last(x)); });
+  check("variance", "y", [&](T x, In) { return variance(all_but_last(x)); });
+  check("max", "y", [&](T x, In) { return max(all_but_last(x)); });
+  check("min", "y", [&](T x, In) { return min(all_but_last(x)); });
+  check("lp_normalize", "y", [&](T x, In) { return x / sqrt(total(square(x))); });
+  check("weight_norm", "y", [&](T x, In in) { return in("g") * x / sqrt(total(square(x))); });
+  check("matmul", "y", [&](T x, In in) { return matmul(where(is_kept, x, 0), in("other")); });
+  check("rms_norm", "y", [&](T x, In in) { return x * rsqrt(average(square(x))) * in("gamma"); });
+  check("layer_norm", "y", [&](T x, In in) {
+    return centred(x) * rsqrt(average(square(centred(x)))) * in("gamma") + in("beta");
+  });
+  check(
+      "layer_norm", "dbeta", [&](T, In in) { return sum(slice(in("dy"), 0, 0, -1), 0); }, true);
+  for (const auto& [op, loss] :
+       {std::pair{"mse_loss", &mse_loss},
+        {"l1_loss", &l1_loss},
+        {"binary_cross_entropy_with_logits", &binary_cross_entropy_with_logits}}) {
+    check(op, "y", [&, loss = loss](T x, In in) {
+      return loss(all_but_last(x), all_but_last(in("target")), {});
+    });
+  }
+  check("cross_entropy", "y", [&](T x, In in) {
+    return cross_entropy(x, in("labels")) +
+           mean(log(total(exp(x)) / sum(exp(x), -1, {.keepdim = true})));
+  });
+  check(
+      "cross_entropy", "y",
+      [&](T x, In in) { return cross_entropy(slice(x, 0, 0, -1), all_but_last(in("labels"))); },
+      true);
+}
+
+TEST_CASE("the last term of a channel norm's sample counts, in either layout") {
+  const Op& op = find_op(GENERATE("batch_norm", "instance_norm", "group_norm"));
+  const Words words{GENERATE("layout=nchw", "layout=nhwc")};
+  const TestInputs samples = make_samples(
+      op,
+      {.words = words, .shape = Shape{6, 14, 15, 14}, .dtype = DType::bf16, .ordinary_only = true});
+  const Named in = samples.cases[0].tensors;
+  const Tensor is_last =
+      arange(in("x").size()).reshape(in("x").shape()) == static_cast<double>(in("x").size() - 1);
+  Named without = in;
+  without["x"] = where(is_last, 0.5, in("x"));
+  const auto y_of = [&](const Named& inputs) {
+    return with_outputs(op.name.data(), inputs, samples.words)("y");
+  };
+  const Named tensors = with_rounded(in, "y", where(is_last, y_of(in), y_of(without)));
+  CAPTURE(op.name, words);
+  CHECK_FALSE(compare_op(op, tensors, samples.words).passes);
+}
+
+TEST_CASE("compare does not blame precision for a fault in a few rows, or of another form") {
+  const auto check = [](const char* what, const char* op, const Named& tensors) {
+    const Comparison comparison = compare_op(find_op(op), tensors, {});
+    CAPTURE(what, tensors("x").dtype(), comparison.explanation);
+    CHECK_FALSE(comparison.passes);
+    CHECK_FALSE(holds(comparison.explanation, "precision"));
+  };
+  // dx with a part of its variance term left out of each row.
+  const auto lacking = [](const Named& in, T part) {
+    const Tensor x = in("x").to(DType::f64);
+    const Tensor dy = in("dy").to(DType::f64);
+    const Tensor rstd = rsqrt(row_mean(square(centred(x))) + 1e-5);
+    const Tensor xhat = centred(x) * rstd;
+    return rstd * (centred(dy) - (1 - part) * xhat * row_mean(dy * xhat));
+  };
+  const Tensor last_row = (arange(8) == 7).reshape({8, 1}).to(DType::f64);
+  for (const auto& [dtype, offset] : {std::pair{DType::bf16, 0.0}, {DType::f32, 1e4}}) {
+    Named in = rows_of({8, 4096}, dtype);
+    in["dy"] += in("x") / 32;
+    in["x"] += offset;
+    // From too faint to fail, through just past the limit, to plain.
+    for (double part = 0.125; part < 8; part *= 1.15) {
+      const Named tensors = with_rounded(in, "dx", lacking(in, part * last_row));
+      if (part > 4 || !compare_op(find_op("layer_norm"), tensors, {}).passes)
+        check("one row's term", "layer_norm", tensors);
+    }
+  }
+
+  Named far = rows_of({8, 4096}, DType::f32);
+  far["x"] += 1e4;
+  const Tensor y = layer_norm(far("x"));
+  check("one row's mean", "layer_norm", with_rounded(far, "y", y + (last_row / 50).to(y.dtype())));
+  far["y"] = y;
+  check("half a term", "layer_norm", with_rounded(far, "dx", lacking(far, scalar(0.5))));
+
+  for (const Shape& shape : {Shape{2000, 24}, Shape{8, 4096}}) {
+    Named in = rows_of(shape, DType::bf16);
+    in["beta"] = zeros({shape[1]});
+    const Tensor slip =
+        std::sqrt(static_cast<double>(shape[0])) / 8 * (arange(shape[1]) == 5).to(DType::f64);
+    check("one column", "layer_norm",
+          with_rounded(in, "dbeta", sum(in("dy").to(DType::f64), 0) + slip));
+  }
+
+  const Tensor terms = Dice{1}.normal({200'003}, DType::f32) + 1;
+  check("a tail", "sum", {{"x", terms}, {"y", sum(slice(terms, 0, 0, 199'680))}});
+
+  Named narrow = rows_of({8, 4096}, DType::bf16);
+  const Tensor cut = cut_to_bf16(layer_norm(narrow("x").to(DType::f32)));
+  check("beside truncation", "layer_norm",
+        with_rounded(narrow, "y", where(arange(4096) == 9, 5, cut)));
+  const Tensor dx = lacking(narrow, scalar(1.0)).to(DType::bf16);
+  check("in bf16 values", "layer_norm",
+        {{"x", narrow("x").to(DType::f32)},
+         {"dy", narrow("dy").to(DType::f32)},
+         {"dx", dx.to(DType::f32)}});
 }

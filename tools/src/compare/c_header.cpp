@@ -5,7 +5,9 @@
 #include <cctype>
 #include <cmath>
 #include <tare/arithmetic.hpp>
+#include <tare/logic.hpp>
 
+#include "judge.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 #include "tools/compare.hpp"
@@ -48,9 +50,14 @@ std::vector<std::pair<std::string, Tensor>> arrays_of(const Op& op, const TestIn
   std::vector<std::pair<std::string, Tensor>> arrays{sample.tensors.begin(), sample.tensors.end()};
   const Expected expected = expect(op, sample.tensors, settings, dtype, honest_share(dtype));
   for (const auto& [name, value] : expected.values) {
-    arrays.emplace_back(name, value);
-    arrays.emplace_back(name + "_tolerance",
-                        expected.size(name, dtype) * honest_share(dtype) + smallest_of(dtype));
+    // A norm's statistics and parameters are wider than its x.
+    const bool is_wider = is_mean_variance_norm(op) && name != "y" && name != "dx";
+    const Tensor stored = is_wider ? value : value.to(dtype).to(DType::f64);
+    const Tensor overflows = abs(stored) == INFINITY;
+    arrays.emplace_back(name, where(overflows, stored, value));
+    arrays.emplace_back(
+        name + "_tolerance",
+        where(overflows, 0, expected.size(name, dtype) * honest_share(dtype) + smallest_of(dtype)));
   }
   return arrays;
 }
@@ -63,7 +70,8 @@ std::string c_header(const Op& op, const TestInputs& samples, DType dtype) {
   const std::string macro = upper(name);
   std::string text = fmt::format(
       "/* Test cases for {0} in {1}, written by tare sample. Arrays are row-major{3}.\n"
-      "   An output element is right if fabs(got - NAME[i]) <= NAME_tolerance[i]. */\n"
+      "   An output element is right if got == NAME[i], as an infinity must be, or if\n"
+      "   fabs(got - NAME[i]) <= NAME_tolerance[i]. */\n"
       "#ifndef TARE_SAMPLE_{2}_H\n#define TARE_SAMPLE_{2}_H\n\n#include <math.h>\n#include "
       "<stdint.h>\n\n",
       name, dtype, macro, size_of(dtype) == 2 ? ", and 16-bit values are bits" : "");

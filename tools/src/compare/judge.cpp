@@ -6,6 +6,7 @@
 #include <cmath>
 #include <tare/arithmetic.hpp>
 #include <tare/logic.hpp>
+#include <tare/shaping.hpp>
 
 #include "lib/fail.hpp"
 
@@ -39,10 +40,18 @@ bool looks_truncated(const Tensor& got, const Tensor& expected) {
   return telling >= 10 && took_cut * 20 >= telling * 19 && took_other * 20 <= std::ssize(values);
 }
 
+// Whether an honest kernel may give `got`, which is not finite. `peak` is the largest magnitude on
+// the way to the element, and `slack` its tolerance.
+bool is_right_overflow(double got, double wanted, double peak, double slack, double most) {
+  if (std::isnan(wanted)) return std::isnan(got);
+  if (std::isinf(wanted)) return got == wanted;
+  if (std::isnan(got)) return wanted == 0 && peak > most;  // zero times an overflow
+  return (std::signbit(got) == std::signbit(wanted) ? peak : -std::abs(wanted)) + slack > most;
+}
+
 // One output beside what it should be.
 class Errors {
  public:
-  // `peak` is the largest magnitude on the way to each element.
   Errors(const Tensor& got, const Tensor& expected, const Tensor& peak, const Tensor& extra)
       : dtype_{got.dtype()},
         got_{got.to_vector<double>()},
@@ -62,8 +71,10 @@ class Errors {
       const double more = extra_.defined() ? extra_.span<double>()[extra_.size() > 1 ? i : 0] : 0;
       const double unit = sizes[i] * (1 + more / share);
       const double excess = std::max(std::abs(got_[i] - wanted[i]) - smallest[dtype], 0.0);
-      const bool may_overflow = !(peaks[i] + share * unit <= largest[dtype]);
-      if (more >= 0.5 || (may_overflow && !std::isfinite(got_[i]))) continue;
+      if (more >= 0.5 ||
+          (!std::isfinite(got_[i]) &&
+           is_right_overflow(got_[i], wanted[i], peaks[i], share * unit, largest[dtype])))
+        continue;
       const double error = excess == 0 ? 0 : std::isnan(excess / unit) ? INFINITY : excess / unit;
       counted_.push_back({i, excess, more * sizes[i]});
       judged.wrong += error > share ? 1 : 0;
@@ -168,6 +179,15 @@ Tensor root_sum_square(const Tensors& parts) {
   Tensor total = scalar(0.0);
   for (const Tensor& part : parts) total += square(part);
   return sqrt(total);
+}
+
+Tensor plain_sums(const Tensor& terms, const Shape& totals) {
+  std::vector<float> total(totals.elements());
+  const std::vector<Index> place =
+      broadcast_to(arange(totals.elements()).reshape(totals), terms.shape()).to_vector<Index>();
+  const std::vector<float> values = terms.to_vector<float>();
+  for (std::size_t i = 0; i < values.size(); ++i) total[place[i]] += values[i];
+  return tensor(total, totals).to(DType::f64);
 }
 
 Tensor truncated(const Tensor& x, DType dtype) {

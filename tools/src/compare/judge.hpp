@@ -37,6 +37,9 @@ inline double least_normal_of(DType dtype) { return dtype == DType::f16 ? 0x1p-1
 /// The root of the summed squares, with broadcasting.
 Tensor root_sum_square(const Tensors& parts);
 
+/// Sums made one term after another in f32, over the axes on which `totals` is 1, as f64.
+Tensor plain_sums(const Tensor& terms, const Shape& totals);
+
 bool all_pass(const Judged& judged);
 
 bool is_mean_variance_norm(const Op& op);

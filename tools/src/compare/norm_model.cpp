@@ -72,10 +72,9 @@ Index NormModel::set_size() const {
   return view_.elements(2) * (set_axes_.rank() == 3 ? view_[0] : 1);
 }
 
-Index NormModel::longest_sum() const {
+Index NormModel::parameter_terms() const {
   const bool sums_dy = dy_.defined() && (inputs_.contains("gamma") || inputs_.contains("beta"));
-  return std::max(measures_ ? set_size() : 0,
-                  sums_dy ? x_.size() / std::max(gamma_.size(), beta_.size()) : 0);
+  return sums_dy ? x_.size() / std::max(gamma_.size(), beta_.size()) : 0;
 }
 
 std::pair<Tensor, Tensor> NormModel::activate(const Tensor& z) const {
@@ -226,6 +225,20 @@ Tensor NormModel::spread(std::string_view output, const Tensor& for_each_set) co
   return output == "mean" || output == "rstd" ? for_each_set.reshape({-1}) : max(for_each_set);
 }
 
+Tensor NormModel::error_of_dx(const Tensor& shift, const Tensor& scale) const {
+  if (!settings_.is("activation", "none")) return {};
+  const Tensor rstd = rsqrt(variance_ + eps_);
+  const Tensor xhat = deviation_ * rstd;
+  const Tensor g = dy_ * gamma_;
+  const Tensor means = abs(set_mean(g)) + abs(set_mean(g * xhat)) +
+                       sqrt(set_mean(square(g)) / static_cast<double>(set_size()));
+  return restored(rstd * (scale * abs(g) + (shift + 2 * scale) * means * (1 + abs(xhat))));
+}
+
+Tensor NormModel::set_rms(const Tensor& like_x) const {
+  return sqrt(set_mean(square(viewed(like_x))));
+}
+
 // A least-squares fit of gamma * (a * xhat + b) to the difference, in each set.
 std::optional<NormModel::Statistics> NormModel::statistics_behind(
     const Tensor& y, const Tensor& share_for_each_set) const {
@@ -245,13 +258,7 @@ std::optional<NormModel::Statistics> NormModel::statistics_behind(
 double NormModel::error_of_plain_sums() const {
   double worst = 0;
   const auto measure = [&](const Tensor& terms, const Tensor& like, const Tensor& size) {
-    Array totals = Array::full(like.shape(), 0, DType::f32);
-    const std::span<float> total = totals.writable<float>();
-    const std::vector<Index> place =
-        broadcast_to(arange(like.size()).reshape(like.shape()), view_).to_vector<Index>();
-    const std::vector<float> values = terms.to_vector<float>();
-    for (std::size_t i = 0; i < values.size(); ++i) total[place[i]] += values[i];
-    const Tensor error = abs(totals.to(DType::f64) - sum_like(terms, like)) / size;
+    const Tensor error = abs(plain_sums(terms, like.shape()) - sum_like(terms, like)) / size;
     worst = std::max(worst, max(where(error < INFINITY, error, 0)).item());
   };
   if (measures_) {

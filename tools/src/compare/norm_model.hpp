@@ -40,6 +40,13 @@ class NormModel {
   /// A value for each set, as one for each element of that output.
   Tensor spread(std::string_view output, const Tensor& for_each_set) const;
 
+  /// What errors in the statistics do to each element of dx: `shift` in the mean and the other
+  /// sums, and `scale` in rstd. Nothing under an activation, whose derivative they move as well.
+  Tensor error_of_dx(const Tensor& shift, const Tensor& scale) const;
+
+  /// The root mean square in each set, of something with the shape of x.
+  Tensor set_rms(const Tensor& like_x) const;
+
   /// For each set, the errors in the statistics that best account for y.
   struct Statistics {
     Tensor scale;   ///< rstd's, relative.
@@ -53,8 +60,8 @@ class NormModel {
   /// The worst relative error when the sums are made one term after another in f32.
   double error_of_plain_sums() const;
 
-  /// The most terms in one sum.
-  Index longest_sum() const;
+  /// The terms in one sum for dgamma or dbeta; 0 if there are none.
+  Index parameter_terms() const;
 
  private:
   Tensor viewed(const Tensor& like_x) const;

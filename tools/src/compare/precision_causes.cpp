@@ -34,14 +34,62 @@ Cause long_sums(Index terms) {
       "precision is lost to long f32 sums, of up to {} terms: sum in blocks, or in f64", terms)};
 }
 
-std::optional<Cause> long_reduction(const Submission& given, const Expected& expected) {
+// Lost digits show in all the sums that are alike. `errors` has one for each, over its own bound.
+bool few_stand_out(const Tensor& errors) {
+  std::vector<double> values = errors.to_vector<double>();
+  std::erase_if(values, [](double value) { return !(value > 0 && value < INFINITY); });
+  std::sort(values.begin(), values.end());
+  return values.size() >= 4 && values.back() > 12 * values[(values.size() - 1) * 3 / 4];
+}
+
+Tensor relative_errors(const Submission& given, const Expected& expected, const std::string& name) {
+  const Tensor right = expected.values(name);
+  return abs(given.outputs(name).to(DType::f64).reshape(right.shape()) - right) /
+         expected.sizes(name);
+}
+
+std::optional<Cause> long_reduction(const Submission& given, const Expected& expected,
+                                    const Judged& judged) {
   const std::string_view op = given.op->name;
   if ((op != "sum" && op != "mean" && op != "variance") || given.dtype() != DType::f32)
     return std::nullopt;
-  const Index terms = given.inputs("x").size() / std::max<Index>(expected.values("y").size(), 1);
-  const Tensor bound = scalar(std::min(static_cast<double>(terms) * 0x1p-25, 0.4));
-  if (terms < long_sum || !all_pass(given.judge(expected, {{"y", bound}}))) return std::nullopt;
+  const Tensor y = expected.values("y");
+  const Index terms = given.inputs("x").size() / std::max<Index>(y.size(), 1);
+  if (terms < long_sum || judged[0].name != "y") return std::nullopt;
+
+  const auto count = static_cast<double>(terms);
+  const Axes axes = given.settings().sizes("axes");
+  Tensor summed = given.inputs("x").to(DType::f64);
+  Tensor total = sum(summed, axes, {.keepdim = true});
+  if (op == "variance") {
+    const Tensor centre = plain_sums(summed, total.shape()) / count;
+    total = sum(square(summed - total / count), axes, {.keepdim = true});
+    summed = square(summed - centre);
+  }
+  const Tensor lost = abs(plain_sums(summed, total.shape()) - total) / (op == "sum" ? 1 : count);
+  const double bound = 4 * std::max(max(lost.reshape(y.shape()) / expected.sizes("y")).item(),
+                                    0x1p-24 * std::sqrt(count));
+  if (!all_pass(given.judge(expected, {{"y", scalar(std::min(bound, 0.4))}})) ||
+      few_stand_out(relative_errors(given, expected, "y")))
+    return std::nullopt;
   return long_sums(terms);
+}
+
+// Whether truncation is all that is wrong with outputs of that dtype.
+bool is_only_cut(Submission given, const Expected& expected, const Judged& judged, DType dtype) {
+  given.tolerance = honest_share(dtype);
+  return std::any_of(judged.begin(), judged.end(),
+                     [](const JudgedOutput& output) { return output.is_truncated; }) &&
+         all_pass(given.judge(expected));
+}
+
+Submission with_inputs_narrowed(Submission given, bool parameters_too,
+                                const std::function<Tensor(const Tensor&)>& narrow) {
+  for (auto& [name, value] : given.inputs) {
+    if (is_floating(value.dtype()) && (parameters_too || name == "x" || name == "dy"))
+      value = narrow(value).to(value.dtype());
+  }
+  return given;
 }
 
 // Whether rstd is off by about `loss`, and by more than the error of the mean accounts for. Nothing
@@ -67,7 +115,11 @@ std::optional<Cause> sixteen_bit_arithmetic(const Submission& given, const Expec
                                             const Judged& judged) {
   const auto cut = std::find_if(judged.begin(), judged.end(),
                                 [](const JudgedOutput& o) { return o.is_truncated; });
-  if (cut != judged.end()) return truncation(given.outputs(cut->name).dtype(), cut->name);
+  if (cut != judged.end()) {
+    const DType dtype = given.outputs(cut->name).dtype();
+    if (!is_only_cut(given, expected, judged, dtype)) return std::nullopt;
+    return truncation(dtype, cut->name);
+  }
   const auto is_varied = [](const auto& output) {
     const Array values = output.second.value().to(DType::f32);
     const auto* const bits = static_cast<const std::uint32_t*>(values.data());
@@ -86,33 +138,27 @@ std::optional<Cause> sixteen_bit_arithmetic(const Submission& given, const Expec
       value = value.to(dtype);
       has_narrow_output = true;
     }
-    const auto is_cut = [](const Judged& all) {
-      return std::any_of(all.begin(), all.end(),
-                         [](const JudgedOutput& o) { return o.is_truncated; });
-    };
-    const Judged as_narrow = narrow.judge(has_narrow_output ? narrow.expect() : expected);
-    if (is_cut(as_narrow)) return truncation(dtype, "its results");
+    const Expected for_narrow = has_narrow_output ? narrow.expect() : expected;
+    const Judged as_narrow = narrow.judge(for_narrow);
+    if (is_only_cut(narrow, for_narrow, as_narrow, dtype)) return truncation(dtype, "its results");
 
+    bool is_right = all_pass(as_narrow);
     for (const bool parameters_too : {false, true}) {
-      Submission from_cut = narrow;
-      for (auto& [name, value] : from_cut.inputs) {
-        if (is_floating(value.dtype()) && (parameters_too || name == "x" || name == "dy"))
-          value = truncated(value, dtype).to(value.dtype());
-      }
-      if (holds_only(given.inputs("x").defined() ? given.inputs("x") : scalar(0.0), dtype)) break;
-      const Judged again = from_cut.judge(from_cut.expect());
-      if (is_cut(again) || (all_pass(again) && misfit_of(again) < 0.6 * misfit_of(as_narrow)))
+      if (holds_only(given.inputs("x"), dtype)) break;
+      const Submission from_cut = with_inputs_narrowed(
+          narrow, parameters_too, [&](const Tensor& x) { return truncated(x, dtype); });
+      const Expected for_cut = from_cut.expect();
+      const Judged again = from_cut.judge(for_cut);
+      if (is_only_cut(from_cut, for_cut, again, dtype) ||
+          (all_pass(again) && misfit_of(again) < 0.6 * misfit_of(as_narrow)))
         return truncation(dtype, "its inputs");
-    }
 
-    narrow.tolerance = honest_share(dtype);
-    Expected rounded = narrow.expect();
-    for (auto& [name, size] :
-         rounded.sizes) {  // rounding the results is not sensitive to the inputs
-      if (!is_mean_variance_norm(*given.op))
-        size = minimum(size, abs(rounded.values(name)) + mean(abs(rounded.values(name))));
+      const Submission from_rounded = with_inputs_narrowed(
+          narrow, parameters_too, [&](const Tensor& x) { return x.to(dtype); });
+      is_right =
+          is_right || (has_narrow_output && all_pass(from_rounded.judge(from_rounded.expect())));
     }
-    if (has_narrow_output && all_pass(narrow.judge(rounded))) {
+    if (has_narrow_output && is_right) {
       return Cause{
           fmt::format("the results are {0} values, and right to that precision; if that is meant, "
                       "give inputs that {0} holds exactly, and add --dtype {0}",
@@ -124,7 +170,7 @@ std::optional<Cause> sixteen_bit_arithmetic(const Submission& given, const Expec
 
 std::optional<Cause> lost_precision(const Submission& given, const Expected& expected,
                                     const Judged& judged) {
-  if (!is_mean_variance_norm(*given.op)) return long_reduction(given, expected);
+  if (!is_mean_variance_norm(*given.op)) return long_reduction(given, expected, judged);
   const NormModel model{*given.op, widened(given.inputs), given.settings()};
   const Tensor ratio = model.mean_over_spread();
   const double largest_ratio = max(where(ratio < INFINITY, ratio, 0)).item();
@@ -138,20 +184,45 @@ std::optional<Cause> lost_precision(const Submission& given, const Expected& exp
           ? model.statistics_behind(given.outputs("y").to(DType::f64).reshape(right_y.shape()),
                                     2 * given.share() + 4 * stored * ratio)
           : std::nullopt;
-  const auto fits = [&](const Tensor& for_each_set) {
+  const auto is_of_parameter = [](std::string_view name) {
+    return name == "dgamma" || name == "dbeta";
+  };
+  const auto is_widespread = [&](const Tensor& loss) {
+    return std::all_of(judged.begin(), judged.end(), [&](const JudgedOutput& output) {
+      if (output.passes()) return true;
+      const Tensor errors = relative_errors(given, expected, output.name);
+      if (is_of_parameter(output.name)) return !few_stand_out(errors);
+      if (output.name != "y" && output.name != "dx") return true;
+      // A set that has lost every digit may be off by any amount.
+      return !few_stand_out(where(loss < 1, model.set_rms(errors) / (loss + stored), 0));
+    });
+  };
+  // Each set's sums are off by `loss`, and its rstd by `scale` unless y shows by how much.
+  const auto fits = [&](const Tensor& loss, const Tensor& scale) {
     Named extra;
-    for (const auto& [name, value] : given.outputs) extra[name] = model.spread(name, for_each_set);
-    return (!statistics || statistics->explains) && all_pass(given.judge(expected, extra));
+    for (const auto& [name, value] : given.outputs) extra[name] = model.spread(name, loss);
+    if (extra.contains("dx")) {
+      const Tensor error = model.error_of_dx(loss, statistics ? 3 * abs(statistics->scale) : scale);
+      if (error.defined()) {
+        const Tensor share = (error / expected.sizes("dx")).reshape({-1});
+        extra["dx"] = where(share < extra("dx"), share, extra("dx"));
+      }
+    }
+    return (!statistics || statistics->explains) && all_pass(given.judge(expected, extra)) &&
+           is_widespread(loss);
+  };
+  const auto fits_parameters = [&](double loss) {
+    return all_pass(given.judge(expected, {{"dgamma", scalar(loss)}, {"dbeta", scalar(loss)}})) &&
+           is_widespread(scalar(loss));
   };
 
-  const auto terms = static_cast<double>(model.longest_sum());
-  const Tensor in_sixteen_bits = scalar(std::min(stored * std::sqrt(terms), 0.4));
-  if (size_of(given.dtype()) == 2 && terms >= 64 &&
+  const auto rows = static_cast<double>(model.parameter_terms());
+  if (size_of(given.dtype()) == 2 && rows >= 64 &&
       std::all_of(judged.begin(), judged.end(),
                   [&](const JudgedOutput& output) {
                     return output.passes() || holds_only(given.outputs(output.name), given.dtype());
                   }) &&
-      all_pass(given.judge(expected, {{"dgamma", in_sixteen_bits}, {"dbeta", in_sixteen_bits}})))
+      fits_parameters(std::min(stored * std::sqrt(rows), 0.4)))
     return Cause{fmt::format(
         "precision is lost to summing dgamma or dbeta in {}: keep the sums in f32", given.dtype())};
 
@@ -165,33 +236,40 @@ std::optional<Cause> lost_precision(const Submission& given, const Expected& exp
     const std::optional<bool> cancels =
         y_is_right ? false : variance_cancels(given, expected, statistics, summed * square(ratio));
     // A large loss would excuse anything, unless y or rstd shows that the statistics are off.
-    const auto fits_loss = [&](const Tensor& loss) {
-      return (cancels.has_value() || max(loss).item() < 0.1) && fits(loss);
+    const auto fits_loss = [&](const Tensor& loss, const Tensor& scale) {
+      return (cancels.has_value() || max(loss).item() < 0.1) && fits(loss, scale);
     };
     if (cancels.value_or(false)) {
-      is_mean = fits(square_loss);
+      is_mean = fits(square_loss, square_loss);
       advice =
           ": the variance cancels, so subtract the mean before squaring, and never take E[x^2] - "
           "E[x]^2";
-    } else if (fits_loss(linear_loss)) {
+    } else if (fits_loss(linear_loss, square(linear_loss) + 4 * summed * ratio)) {
       is_mean = true;
       advice =
           ": the mean is rounded, so keep it in f64 or as a high and a low part, and subtract it "
           "before scaling";
     } else {
-      is_mean = !cancels.has_value() && fits_loss(square_loss);
+      is_mean = !cancels.has_value() && fits_loss(square_loss, square_loss);
     }
   }
-  const bool is_length =
-      given.dtype() != DType::f64 && model.longest_sum() >= long_sum &&
-      fits(full(ratio.shape(), 8 * std::max(summed * std::sqrt(terms), model.error_of_plain_sums()),
-                DType::f64));
+  const Index set_terms = model.measures_statistics() ? model.set_size() : 0;
+  const Index terms = std::max(set_terms, model.parameter_terms());
+  bool is_length = false;
+  if (given.dtype() != DType::f64 && terms >= long_sum) {
+    const double lost =
+        std::max(summed * std::sqrt(static_cast<double>(terms)), model.error_of_plain_sums());
+    const Tensor loss = full(ratio.shape(), 8 * lost, DType::f64);
+    // A loss below the dtype's own rounding could only tip a fault that is near the limit.
+    is_length = lost > typical_rounding(given.dtype()) &&
+                (set_terms >= long_sum ? fits(loss, loss) : fits_parameters(8 * lost));
+  }
 
   const std::string to_mean =
       fmt::format("precision is lost to a large mean, up to {:.3g} standard deviations from zero{}",
                   largest_ratio, advice);
-  const std::string to_length = long_sums(model.longest_sum()).text;
-  if (is_mean && is_length) return Cause{to_mean + "; and " + to_length};
+  const std::string to_length = long_sums(terms).text;
+  if (is_mean && is_length) return Cause{to_mean + "; or " + to_length};
   if (is_mean || is_length) return Cause{is_mean ? to_mean : to_length};
 
   return std::nullopt;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tare/tare.hpp>
 
+#include "heavy_tails.hpp"
 #include "judge.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -33,6 +34,8 @@ void require_sample_shape(const Op& op, const Shape& shape) {
     fail("{}: a sample of shape {} does not have 1 to {} elements", op.name, shape, most_elements);
 }
 
+bool is_full_size(const SampleRequest& request) { return request.shape || !request.ordinary_only; }
+
 class Sampler {
  public:
   Sampler(const Op& op, const SampleRequest& request, const Settings& settings)
@@ -41,9 +44,9 @@ class Sampler {
   Tensor normal(const Shape& shape) { return generator_.normal(shape, 0, 1, DType::f64); }
 
   // x with all else that a norm takes. Parameters beside a 16-bit x are f32.
-  Named around(const Tensor& x) {
+  Named around(const Tensor& x, bool has_heavy_tails) {
     Named tensors{{"x", x.to(dtype_)}};
-    if (!is_mean_variance_norm(op_)) return with_dy(tensors);
+    if (!is_mean_variance_norm(op_)) return with_dy(tensors, has_heavy_tails);
     const Shape& whole = x.shape();
     const Shape shape =
         settings_.has("axis")
@@ -57,17 +60,18 @@ class Sampler {
       tensors["running_mean"] = normal(shape).to(dtype);
       tensors["running_var"] = generator_.uniform(shape, 0.5, 2, dtype);
     }
-    return with_dy(tensors);
+    return with_dy(tensors, has_heavy_tails);
   }
 
   // dy has a mean, and for a norm follows xhat, or a dropped mean in dx would hardly show.
-  Named with_dy(Named tensors) {
+  Named with_dy(Named tensors, bool has_heavy_tails) {
     Named plain = tensors;
     plain.erase("gamma");
     plain.erase("beta");
     const Tensor y = op_.call(plain, settings_)("y");
     Tensor dy = normal(y.shape()) + 0.5;
     if (is_mean_variance_norm(op_)) dy += tanh(y.to(DType::f64)) / 2;
+    if (has_heavy_tails) dy = with_weighed_tails(dy, tensors("x").shape(), op_, settings_);
     tensors["dy"] = dy.to(y.dtype());
     return tensors;
   }
@@ -100,10 +104,14 @@ TestInputs norm_samples(const Op& op, const SampleRequest& request) {
   require_sample_shape(op, shape);
 
   Sampler sampler{op, request, settings};
-  const auto add = [&](const char* name, const char* purpose, const Tensor& x) {
-    samples.cases.push_back({name, purpose, sampler.around(x), x.shape() != shape});
+  const auto add = [&](const char* name, const char* purpose, const Tensor& x,
+                       bool has_heavy_tails = false) {
+    samples.cases.push_back(
+        {name, purpose, sampler.around(x, has_heavy_tails), x.shape() != shape});
   };
-  add("ordinary", "values near 0.5, with a spread of 2", 0.5 + 2 * sampler.normal(shape));
+  Named ordinary{{"x", 0.5 + 2 * sampler.normal(shape)}};
+  if (is_full_size(request)) weigh_tails(ordinary, op, settings, 2);
+  add("ordinary", "values near 0.5, with a spread of 2", ordinary("x"), is_full_size(request));
   if (request.ordinary_only) return samples;
 
   const double huge = request.dtype == DType::f16 ? 1e4 : op.name == "lrn" ? 1e10 : 1e30;
@@ -140,7 +148,7 @@ TestInputs make_samples(const Op& op, const SampleRequest& request) {
 
   Sample sample = op.samples[0];
   TestInputs samples{with_defaults(op, request.words, sample.settings), {}};
-  if (request.shape || !request.ordinary_only) {
+  if (is_full_size(request)) {
     const Shape shape = request.shape.value_or(usual_shape(op, op.settings(request.words)));
     require_sample_shape(op, shape);
     samples.words = with_defaults(op, request.words, sample_settings(op, shape));
@@ -151,14 +159,16 @@ TestInputs make_samples(const Op& op, const SampleRequest& request) {
   }
   const Settings settings = op.settings(samples.words);
   Sampler sampler{op, request, settings};
-  const auto add = [&](const char* name, const char* purpose, double scale) {
+  const auto add = [&](const char* name, const char* purpose, double scale,
+                       bool has_heavy_tails = false) {
     Named tensors = sample.draw(DType::f64, request.seed + 1);
+    if (has_heavy_tails) weigh_tails(tensors, op, settings);
     for (auto& [input, x] : tensors) {
       if (is_floating(x.dtype())) x = (x * scale).to(request.dtype);
     }
-    samples.cases.push_back({name, purpose, sampler.with_dy(tensors)});
+    samples.cases.push_back({name, purpose, sampler.with_dy(tensors, has_heavy_tails)});
   };
-  add("ordinary", "values near 1 in size", 1);
+  add("ordinary", "values near 1 in size", 1, is_full_size(request));
   if (request.ordinary_only) return samples;
   add("small", "values near 0, where sums with 1 cancel", 1e-3);
   add("large", "values where exp overflows or saturates", 60);
