@@ -64,6 +64,8 @@ TEST_CASE("the last line says when the baseline is not beaten, and class weights
       "\ntraining accuracy 95.00% does not beat the baseline of 95.00% (always 'usual'); "
       "AUC 0.921; precision/recall: 'rare' -/0.00, 'usual' 0.95/1.00\n"));
   CHECK(holds(folder.read("run/report.html"), "does not beat the baseline"));
+  CHECK(tare_in(folder, train.substr(0, train.find("--out")))
+            .out.ends_with(plain.out.substr(plain.out.rfind("\ntraining accuracy"))));
 
   for (const std::string weights : {"--class-weight balanced", "--class-weight rare=19"}) {
     const json last = tare_in(folder, train + weights + " --json").lines().back();

@@ -37,8 +37,15 @@ struct Loaded {
     return options;
   }
 
-  Tensor examples(const std::string& text) {
-    return data.preparation.examples(Folder{}.write("new.csv", text), noting({}).read).inputs();
+  Tensor examples(const std::string& text, const ReadOptions& read = {}) {
+    return data.preparation.examples(Folder{}.write("new.csv", text), noting({.read = read}).read)
+        .inputs();
+  }
+
+  // With those of its keys that model format 2 lacks made unknown.
+  void store_as_first_release() {
+    data.preparation = Preparation{
+        std::regex_replace(data.preparation.to_json(), std::regex{"missing_|row_names"}, "x$&")};
   }
 };
 
@@ -86,7 +93,7 @@ TEST_CASE("one table saved in many ways gives the same examples") {
            {{"\\|(\\d)(\\d{3})([.|])", "|€ $1\u00a0$2$3"}, {"-0.5", "(0.5)"}},
            {{"\n", "\r\n"}, {whole, "\xef\xbb\xbf$1"}},
            {{"\n", "\r"}},
-           {{"\n", "\n\n||||\n"}},
+           {{"\n", "\n\n||\n"}},
            {{"\n", "||\n"}},
            {{whole, "Plants, by kind\nkind||||\n\n$1"}},
            {{"\\|", ";"}, {whole, "sep=;\n$1"}},
@@ -115,7 +122,14 @@ TEST_CASE("one table saved in many ways gives the same examples") {
     const Loaded other{text};
     CHECK(distance(other.data.split.train.inputs(), clean.data.split.train.inputs()) == 0);
     CHECK(values(other.data.split.train.labels()) == values(clean.data.split.train.labels()));
-    CHECK(distance(clean.examples(text), clean.examples(edited({}))) == 0);
+    // What the training table left open must be named.
+    const ReadOptions open{.decimal = holds(text, "3,125")    ? ','
+                                      : holds(text, "3.125;") ? '.'
+                                                              : '\0',
+                           .dates = holds(text, "03/14/")   ? DateOrder::month_first
+                                    : holds(text, "14/03/") ? DateOrder::day_first
+                                                            : DateOrder::automatic};
+    CHECK(distance(clean.examples(text, open), clean.examples(edited({}))) == 0);
   }
 }
 
@@ -378,7 +392,7 @@ TEST_CASE("a constant column is left out, and a value far from the others is poi
                                        {"0.3", "0.30000000000000004"},
                                        {"0.1", "0.10000001"},
                                        {"0", "5.551115123125783e-17"},
-                                       {"7", ""},
+                                       {"0.99999964", "1.0000002"},
                                        {"EUR", "EUR"},
                                        {"2024-01-01", "2024-01-01"}}) {
     CAPTURE(even, odd);
@@ -513,4 +527,143 @@ TEST_CASE("a stored preparation makes the same examples again, and refuses other
   CHECK(distance(again({{"\\|", "\t"}}).split.train.inputs(), first.split.train.inputs()) == 0);
   CHECK(again({{"2400", "2500"}}).preparation.to_json() == first.preparation.to_json());
   CHECK_REFUSED(again({{"14\\|fern", "14|moss"}}), "'moss'", "other data");
+}
+
+TEST_CASE("a separator that fits every row is not given up for blanks") {
+  const auto separator = [](const std::string& header, const std::string& a, const std::string& b) {
+    const Loaded loaded{table_of(header, 8, [&](int i) { return i % 2 == 0 ? a : b; }),
+                        {.label = header.empty() ? "1" : "y", .read = {.header = !header.empty()}}};
+    const std::string steps = loaded.data.preparation.to_json();
+    return steps.substr(steps.find("\"separator\":") + 12, 3);
+  };
+  CHECK(separator("\ty\tdebit\tcredit", "0\tin\t\t50", "1\tout\t9\t") == R"("\t)");
+  CHECK(separator("\ty\tdebit\tcredit", "0\tin\t\t50", "1\tout\t9") == R"("\t)");
+  CHECK(separator("", "in\t\t50", "out\t9\t") == R"("\t)");
+  CHECK(separator("", "good  one\t120\t0.5", "bad  one\t90\t0.25") == R"("\t)");
+  CHECK(separator("", "0.75,  New  York,  120", "0.5,  San  Jose,  90") == R"(",")");
+  CHECK(separator("", "1, Jan  5 2024, 17", "2, Feb  6 2024, 19") == R"(",")");
+}
+
+TEST_CASE("what training left open is not settled by a later table's other rows") {
+  Loaded points{"x,kind\n1.5,a\n900.5,a\n2000.5,b\n3.5,b\n"};
+  Loaded whole{"x;z;kind\n1;1;a\n900;2;a\n2000;3;b\n3;4;b\n"};
+  for (const std::string beside : {"2,5", "2.5"}) {
+    CHECK_REFUSED(points.examples("x;z\n1.250;a\n" + beside + ";a\n"), "row 2", "--decimal");
+    CHECK_REFUSED(whole.examples("x;z\n1.250;1\n7;" + beside), "row 2", "--decimal");
+    CHECK(distance(whole.examples("x;z\n7;" + beside), whole.examples("x,z\n7,2.5")) == 0);
+  }
+  Loaded days{"d,kind\n2024-01-20,a\n2024-03-01,a\n2024-07-04,b\n2024-11-30,b\n"};
+  for (const std::string beside : {"25/01/2024", "01/25/2024"})
+    CHECK_REFUSED(days.examples("d\n03/11/2024\n" + beside), "row 2", "--dates");
+  CHECK(distance(days.examples("d\n03/11/2024\n", {.dates = DateOrder::day_first}),
+                 days.examples("d\n2024-11-03\n")) == 0);
+  CHECK_REFUSED(whole.examples("x,z\n1,50,7\n2,50,7\n3,50,7\n4,50,7\n"), "row 2 has 3 cells");
+}
+
+TEST_CASE("a cell that is written as the training cells were is read so, however small") {
+  Loaded loaded{"x,kind\n500.000,a\n1500.000,b\n500.000,a\n1500.000,b\n",
+                {.label = "kind", .test_share = 0}};
+  CHECK(loaded.examples("x,z\n1.250,1\n").item() == Approx((1.25 - 1000) / 500));
+  CHECK(holds(loaded.notes, "far outside"));
+}
+
+TEST_CASE("a preparation of 0.1.0 keeps its reading of spaces and of missing numbers") {
+  const DataOptions spaced{.label = "kind", .test_share = 0, .read = {.separator = ' '}};
+  Loaded loaded{"kind x z\na 1 2\nb 3 6\na 1 2\nb 3 6\n", spaced};
+  loaded.store_as_first_release();
+  const std::string ragged = "kind x z\na 1\nb 3 6\nb 3 2\n";
+  const PreparedData resumed =
+      prepare_data(Folder{}.write("t.csv", ragged), loaded.noting(spaced), loaded.data.preparation);
+  CHECK(values(resumed.split.train.inputs()) == Values{-1, 0, 1, 1, 1, -1});
+  loaded.data.preparation = Preparation{resumed.preparation.to_json()};
+  CHECK(values(loaded.examples(ragged)) == Values{-1, 0, 1, 1, 1, -1});
+
+  Loaded learnt{"x,kind\n-200.0,a\n0,b\n-200.0,a\n0,b\n", {.label = "kind", .test_share = 0}};
+  learnt.store_as_first_release();
+  CHECK(values(learnt.examples("x\n-200.0\n-200\n", {.missing = {"-200"}})) == Values{-1, 0});
+}
+
+TEST_CASE(
+    "a later table's rows of empty cells are answered, and those that only look like comments") {
+  Loaded loaded{"c,x,kind\nu,1,a\nu,1,a\nv,3,b\nv,3,b\n", {.label = "kind", .test_share = 0}};
+  CHECK(values(loaded.examples("c,x\n,\nv,3\n,\n")) == Values{0, 0, 0, 0, 1, 1, 0, 0, 0});
+  CHECK(loaded.examples("c,x\nv,3\n,\nSource: the shop\n,\n").shape()[0] == 1);
+  CHECK(values(loaded.examples("name,c,x\na,u,1\n# 2,v\n# so, then\nb,u,1\n")) ==
+        Values{1, 0, -1, 0, 1, 0, 1, 0, -1});
+  CHECK(holds(loaded.notes, "get no answer: 1, from row 4"));
+}
+
+TEST_CASE("a count of the rows is left out despite gaps and slips, and in an array") {
+  using std::to_string;
+  for (const auto& number : std::vector<std::function<std::string(int)>>{
+           [](int i) { return i == 17 ? "" : to_string(i + 1); },
+           [](int i) { return to_string(i == 17 ? 4 : i + 1); },
+           [](int i) { return to_string(2 + i * 5 / 4); }}) {
+    const Loaded loaded{table_of("nr,x,kind", 60, [&](int i) {
+      return number(i) + ',' + to_string(i % 3) + (i < 30 ? ",a" : ",b");
+    })};
+    CHECK(loaded.data.preparation.example() == Shape{1});
+  }
+  const Folder folder;
+  Values cells;
+  for (int i = 0; i < 20; ++i)
+    cells.insert(cells.end(), {1.0 * i, 2.0 * (i % 2), i < 10 ? 0.0 : 1.0});
+  write_npy(tensor(cells).value().reshape({20, 3}), folder / "a.npy");
+  const DataSplit split =
+      load_dataset(folder / "a.npy",
+                   {.label = "-1", .test_share = 0, .read = {.note = [](const std::string&) {}}});
+  CHECK(values(sum(abs(split.train.inputs()), {0})) == Values{0, 20});
+}
+
+TEST_CASE("a header is found though most of its columns have no name") {
+  const Loaded loaded{table_of(",,,x,spam", 40,
+                               [](int i) {
+                                 return std::to_string(i) + ",1,2," + std::to_string(i % 7) +
+                                        (i % 9 == 5 ? ",spam" : ",ham");
+                               }),
+                      {.label = "spam", .test_share = 0}};
+  CHECK(loaded.data.split.train.size() == 40);
+  const Loaded titled{"kind,,\nkind,2020,2021\na,1,2\nb,3,4\nb,5,6\n",
+                      {.label = "kind", .test_share = 0}};
+  CHECK(titled.data.preparation.example() == Shape{2});
+}
+
+TEST_CASE("an ignored column's cells stay out of the messages about a malformed table") {
+  const std::string rows =
+      table_of("", 50, [](int i) { return "Secret," + std::to_string(i % 3) + ',' + a_or_b(i); });
+  const DataOptions options{.label = "kind", .ignore = {"name"}};
+  Loaded loaded{"name,x,kind" + rows, options};
+  loaded.data.preparation = Preparation{loaded.data.preparation.to_json()};
+  const auto hides = Catch::Matchers::Predicate<std::string>([](const std::string& message) {
+    return !holds(message, "Secret") &&
+           (holds(message, "header may be missing") || holds(message, "row 52"));
+  });
+  for (const std::string& text : {rows, "name,x,kind" + rows + "Smith, Secret,1\n"}) {
+    CHECK_THROWS_WITH(Loaded(text, options), hides);
+    CHECK_THROWS_WITH(loaded.examples(text), hides);
+  }
+}
+
+TEST_CASE("a column is not made constant by joining its spellings, or by filling its gaps") {
+  const DataOptions options{.label = "kind", .test_share = 0};
+  const Loaded genes{table_of("g,kind", 100, [](int i) { return i < 97 ? "AA,a" : "Aa,b"; }),
+                     options};
+  CHECK(values(sum(genes.data.split.train.inputs(), {0})) == Values{97, 3});
+  Loaded ticks{"tick,kind\n1,a\n,b\n1,a\n,b\n", options};
+  ticks.data.preparation = Preparation{ticks.data.preparation.to_json()};
+  CHECK(values(ticks.examples("tick,z\n1.0,1\n,1\n0,1\n")) == Values{1, 0, 0});
+}
+
+TEST_CASE("a time of day has its cycle, and timestamps may be compact or as in mail") {
+  const DataOptions options{.label = "kind", .test_share = 0};
+  Loaded times{"t,kind\n0:30,a\n23:30,b\n00:30,a\n11:30 pm,b\n", options};
+  times.data.preparation = Preparation{times.data.preparation.to_json()};
+  CHECK(distance(times.examples("t\n6:00 PM\n"),
+                 tensor({6 / 11.5F, -std::numbers::sqrt2_v<float>, 0.F}, {1, 3})) < 1e-6);
+  CHECK_REFUSED(times.examples("t\n2024-01-01\n"), "not a time of day");
+  Loaded stamps{
+      "t;kind\n20230101T050000;a\nSun, 01 Jan 2023 07:00:00 GMT;b\n20230101T0500Z;a\n2023-01-01 "
+      "07:00;b\n",
+      options};
+  CHECK(stamps.examples("t\n2023-01-01 06:30\n").item() == Approx(0.5));
 }

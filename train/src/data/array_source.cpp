@@ -91,7 +91,7 @@ Array scaled(const std::string& name, const Array& x, const Recipe& recipe,
   std::vector<Index> far;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Feature& feature = recipe.features[i % recipe.features.size()];
-    gaps += std::isnan(values[i]) ? 1 : 0;
+    gaps += std::isnan(values[i]) && !feature.is_flag ? 1 : 0;
     inputs[i] = 0;
     if (encode_value(feature, values[i], &inputs[i])) far.push_back(static_cast<Index>(i));
   }
@@ -110,6 +110,31 @@ std::pair<Array, Array> cut_column(const Array& table, Index column) {
   return {concat({slice(table, 1, 0, column), slice(table, 1, column + 1, table.shape()[1])}, 1)
               .value(),
           slice(table, 1, column, column + 1).value()};
+}
+
+// In a sorted file they would leak the label. They stay if nothing else varies.
+void leave_out_counters(const std::string& path, std::span<const double> values, Index rows,
+                        std::vector<Feature>& features, const ReadOptions& options) {
+  const Index width = std::ssize(features);
+  std::vector<Index> counters;
+  bool has_others = false;
+  for (Index column = 0; column < width; ++column) {
+    if (features[column].is_constant) continue;
+    std::vector<double> own(rows);
+    for (Index row = 0; row < rows; ++row) own[row] = values[row * width + column];
+    if (counts_rows(std::move(own))) {
+      counters.push_back(column);
+    } else {
+      has_others = true;
+    }
+  }
+  if (!has_others) return;
+  for (const Index column : counters) {
+    features[column].is_constant = true;
+    note(options, fmt::format("{}: input column {} only numbers the rows, and counts for nothing; "
+                              "divide it by their number to keep it",
+                              path, column));
+  }
 }
 
 struct Found {
@@ -205,6 +230,8 @@ PreparedData prepare_arrays(const std::string& path, const DataOptions& options,
       note(options.read,
            fmt::format("{}: columns that are constant, and count for nothing: {}, from column {}",
                        path, constants.size(), constants[0]));
+    leave_out_counters(path, wide.span<double>(), inputs.shape()[0] - found.own_test,
+                       recipe.features, options.read);
   }
   return {split_rows(scaled(path, inputs, recipe, options.read), labelled, {}), recipe.wrapped()};
 }

@@ -43,7 +43,8 @@ std::vector<Category> categories_among(std::span<const std::string_view> cells) 
 
     const std::size_t commonest = categories.size();
     categories.push_back(spellings[0]);
-    const bool case_matters = spellings.size() > 1 && !is_rare_beside(spellings[1], spellings[0]);
+    const bool case_matters =  // as it must where nothing else tells the cells apart
+        spellings.size() > 1 && (groups.size() == 1 || !is_rare_beside(spellings[1], spellings[0]));
     for (Category& spelling : std::span{spellings}.subspan(1)) {
       if (key.size() == 1 || (case_matters && spelling.count > 1)) {
         spelling.has_twin = true;

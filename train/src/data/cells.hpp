@@ -51,6 +51,9 @@ struct Date {
 std::optional<Date> date_in(std::string_view cell, DateOrder order,
                             int first_year = usual_first_year);
 
+/// Such as 14:05 or 2:05:30 pm, as a fraction of a day.
+std::optional<double> time_of_day_in(std::string_view cell);
+
 /// The first of the hundred years in which these dates lie closest together.
 int first_year_for(std::span<const Date> dates);
 

@@ -17,6 +17,7 @@ DateOrder order_of(int way) { return way == 0 ? DateOrder::day_first : DateOrder
 std::optional<double> read(std::string_view cell, Kind kind, int way,
                            int first_year = usual_first_year) {
   if (kind == Kind::number) return number_in(cell, way == 0 ? '.' : ',');
+  if (kind == Kind::time) return time_of_day_in(cell);
   const std::optional<Date> date = date_in(cell, order_of(way), first_year);
   return date ? std::optional{date->days} : std::nullopt;
 }
@@ -24,12 +25,17 @@ std::optional<double> read(std::string_view cell, Kind kind, int way,
 // Nobody writes month.day.year.
 bool is_dotted(std::string_view date) { return date.find('.') < 3; }
 
-// A thousand times too large or too small is what a misread mark looks like.
-bool is_implausible(const Feature& feature, double value) {
-  return feature.is_far(value) || std::abs(value) < std::max(feature.low, -feature.high) / 10;
+// A decimal mark that is taken for a thousands mark makes a number a thousand times too large.
+bool looks_misread(const Feature& feature, double value, double other) {
+  return std::abs(value) > std::abs(other) && feature.is_far(value) && !feature.is_far(other) &&
+         std::abs(other) >= std::max(feature.low, -feature.high) / 10;
 }
 
 }  // namespace
+
+bool can_read(std::string_view cell, Kind kind) {
+  return read(cell, kind, 0) || read(cell, kind, 1);
+}
 
 std::optional<int> Columns::Tally::way() const {
   return only[0] == only[1] ? (only[0] > 0 ? std::optional{0} : std::nullopt)
@@ -64,13 +70,15 @@ Columns::Survey Columns::survey(Index column) const {
     const std::string_view cell = table_.cell(row, column);
     if (missing_.in_numbers(cell)) continue;
     ++found.present;
-    if (!count(found.numbers, cell, Kind::number)) count(found.dates, cell, Kind::date);
+    if (!count(found.numbers, cell, Kind::number) && !count(found.dates, cell, Kind::date))
+      found.times += time_of_day_in(cell) ? 1 : 0;
   }
   return found;
 }
 
 Kind Columns::kind(Index column) const {
   const Survey& found = surveys_.at(column);
+  if (found.times > 0 && found.times == found.present) return Kind::time;
   for (const auto& [kind, tally] :
        {std::pair{Kind::number, found.numbers}, {Kind::date, found.dates}}) {
     const Index others = found.present - tally.readable;
@@ -80,14 +88,14 @@ Kind Columns::kind(Index column) const {
     std::set<std::string_view> values[2];
     for (Index row = 0; row < table_.rows() && values[0].size() <= 2; ++row) {
       const std::string_view cell = table_.cell(row, column);
-      auto& seen = values[read(cell, kind, 0) || read(cell, kind, 1) ? 1 : 0];
+      auto& seen = values[can_read(cell, kind) ? 1 : 0];
       if (!missing_.in_numbers(cell) && seen.size() <= 20) seen.insert(cell);
     }
     if (values[0].size() <= 2 && values[1].size() > 20) return kind;
     note(options_,
-         fmt::format("{}: column '{}' mixes {} with text such as '{}', and is taken as text",
-                     table_.name, table_.columns[column],
-                     kind == Kind::number ? "numbers" : "dates", abridged(*values[0].begin())));
+         fmt::format("{}: column '{}' mixes {} with text{}, and is taken as text", table_.name,
+                     table_.columns[column], kind == Kind::number ? "numbers" : "dates",
+                     table_.hides_cells ? "" : " such as " + table_.quoted(*values[0].begin())));
   }
   return Kind::text;
 }
@@ -95,18 +103,21 @@ Kind Columns::kind(Index column) const {
 char Columns::decimal() const {
   if (options_.decimal != '\0') return options_.decimal;
   if (const std::optional<int> way = all_numbers_.way()) return *way == 0 ? '.' : ',';
-  return earlier_ != nullptr && earlier_->separator == table_.separator ? earlier_->decimal : '\0';
+  return '\0';
 }
 
 DateOrder Columns::dates() const {
   if (options_.dates != DateOrder::automatic) return options_.dates;
   if (const std::optional<int> way = all_dates_.way())
     return *way == 0 ? DateOrder::day_first : DateOrder::month_first;
-  return earlier_ != nullptr && earlier_->separator == table_.separator ? earlier_->dates
-                                                                        : DateOrder::automatic;
+  return DateOrder::automatic;
 }
 
+// A later table's cells have no say in it, but only the options.
 std::optional<int> Columns::way_of(Index column, Kind kind) const {
+  const bool is_given =
+      kind == Kind::number ? options_.decimal != '\0' : options_.dates != DateOrder::automatic;
+  if (earlier_ != nullptr && !is_given) return std::nullopt;
   const Survey& found = surveys_.at(column);
   if (kind == Kind::number) {
     if (options_.decimal == '\0' && found.numbers.way()) return found.numbers.way();
@@ -120,7 +131,7 @@ std::optional<int> Columns::way_of(Index column, Kind kind) const {
 // Where nothing else tells, 1.560 is in doubt between semicolons, or beside a 920.
 bool Columns::is_lone_point_decimal(Index column) const {
   if (table_.separator == ',' || table_.separator == ';') return table_.separator == ',';
-  if (earlier_ != nullptr) return earlier_->decimal != ',';
+  if (earlier_ != nullptr) return earlier_->decimal != ',' && earlier_->separator != ';';
   for (Index row = 0; row < table_.rows(); ++row) {
     const std::string_view cell = table_.cell(row, column);
     if (!missing_.in_numbers(cell) && cell.find('.') == std::string_view::npos) return false;
@@ -130,7 +141,7 @@ bool Columns::is_lone_point_decimal(Index column) const {
 
 Feature Columns::reading(Index column, Kind kind) const {
   Feature feature{table_.columns[column], kind};
-  if (kind == Kind::text) return feature;
+  if (kind == Kind::text || kind == Kind::time) return feature;
   std::optional<int> way = way_of(column, kind);
   if (kind == Kind::number) {
     if (way || table_.separator != ';') feature.decimal = way.value_or(0) == 0 ? '.' : ',';
@@ -148,25 +159,27 @@ Feature Columns::reading(Index column, Kind kind) const {
   feature.first_year = first_year_for(dates);
   if (std::any_of(dates.begin(), dates.end(), [](const Date& d) { return !d.has_century; }))
     note(options_,
-         fmt::format("{}: column '{}' has years of two digits, taken as {} to {}", table_.name,
-                     feature.name, feature.first_year, feature.first_year + 99));
+         fmt::format("{}: column '{}' has years of two digits, read from the end of each date and "
+                     "taken as {} to {}",
+                     table_.name, feature.name, feature.first_year, feature.first_year + 99));
   return feature;
 }
 
 // Nothing if a flag overrides it. Nor does a decimal mark hold for a table that was saved again
-// with the separator that goes with the other mark.
+// with the separator that goes with the other mark. 0.1.0 stored one way for all the columns.
 std::optional<int> Columns::stored_way(const Feature& feature) const {
   if (earlier_ == nullptr) return std::nullopt;
-  if (feature.kind == Kind::date) {
-    if (options_.dates != DateOrder::automatic || feature.dates == DateOrder::automatic)
+  if (feature.kind != Kind::number) {
+    const DateOrder order = earlier_->is_of_first_release ? earlier_->dates : feature.dates;
+    if (options_.dates != DateOrder::automatic || order == DateOrder::automatic)
       return std::nullopt;
-    return feature.dates == DateOrder::day_first ? 0 : 1;
+    return order == DateOrder::day_first ? 0 : 1;
   }
-  const bool is_saved_otherwise = table_.separator != earlier_->separator &&
-                                  table_.separator == (feature.decimal == '.' ? ';' : ',');
-  if (options_.decimal != '\0' || feature.decimal == '\0' || is_saved_otherwise)
-    return std::nullopt;
-  return feature.decimal == '.' ? 0 : 1;
+  const char mark = earlier_->is_of_first_release ? earlier_->decimal : feature.decimal;
+  const bool is_saved_otherwise =
+      table_.separator != earlier_->separator && table_.separator == (mark == '.' ? ';' : ',');
+  if (options_.decimal != '\0' || mark == '\0' || is_saved_otherwise) return std::nullopt;
+  return mark == '.' ? 0 : 1;
 }
 
 // Whether a later table shows that it is written the other way than the training table.
@@ -186,15 +199,16 @@ std::vector<double> Columns::values(Index column, const Feature& feature) const 
   const std::optional<int> known = stored ? stored : way_of(column, kind);
   const int way = known.value_or(0);
   const bool point_is_decimal = !known && is_number && is_lone_point_decimal(column);
-  const bool is_contradicted = stored && contradicts(column, kind, way);
+  const bool is_contradicted =
+      earlier_ != nullptr && (stored || !known) && contradicts(column, kind, way);
   const bool is_confirmed = surveys_.at(column).of(kind).only[way] > 0;
   const auto is_in_doubt = [&](std::string_view cell, double value, double other) {
+    if (is_contradicted) return true;
     if (!known)
       return is_number ? !point_is_decimal || cell.find(',') != std::string_view::npos
                        : !is_dotted(cell);
-    if (!stored || is_contradicted || is_confirmed) return is_contradicted;
-    return is_number ? is_implausible(feature, value) && !is_implausible(feature, other) &&
-                           !missing_.is_named(value)
+    if (!stored || is_confirmed) return false;
+    return is_number ? looks_misread(feature, value, other) && !missing_.is_named(value)
                      : way == 1 && is_dotted(cell);
   };
 
@@ -208,10 +222,12 @@ std::vector<double> Columns::values(Index column, const Feature& feature) const 
     if (!value && !other) {
       table_.refuse(row, column,
                     fmt::format("is not a {}; correct it, or add --missing for such a word{}",
-                                is_number ? "finite number" : "date",
+                                is_number            ? "finite number"
+                                : kind == Kind::time ? "time of day"
+                                                     : "date",
                                 earlier_ == nullptr ? ", or --text for the column" : ""));
     }
-    if (!value && !stored) {
+    if (!value && known && !stored) {
       table_.refuse(row, column,
                     is_number ? "has another decimal mark than the rest of the column"
                               : "has day and month in another order than the rest of the column");

@@ -6,6 +6,9 @@
 
 namespace tare {
 
+/// Whether it can be read as a number, a date or a time, in any of the ways.
+bool can_read(std::string_view cell, Feature::Kind kind);
+
 class Columns {
  public:
   /// It looks at the `used` columns. `earlier` is the training table's, if this is a later one.
@@ -39,6 +42,7 @@ class Columns {
     Index present = 0;
     Tally numbers;
     Tally dates;
+    Index times = 0;
 
     const Tally& of(Feature::Kind kind) const {
       return kind == Feature::Kind::number ? numbers : dates;

@@ -71,11 +71,11 @@ std::string read_text(const std::filesystem::path& path, const std::string& enco
 
 #ifdef TARE_HAS_CSV
 
-Records::Records(const std::string&, std::string_view text, char separator)
-    : separator_{separator} {
-  std::string without_tabs{separator == blanks ? text : ""};
+Records::Records(const std::string&, std::string_view text, char separator, bool spaces_alone)
+    : separator_{separator}, spaces_alone_{spaces_alone} {
+  std::string without_tabs{separator == blanks && !spaces_alone ? text : ""};
   std::replace(without_tabs.begin(), without_tabs.end(), '\t', blanks);
-  if (separator == blanks) text = without_tabs;
+  if (!without_tabs.empty()) text = without_tabs;
 
   // Room for the most that there can be, so that nothing throws inside libcsv.
   const auto lines = static_cast<std::size_t>(std::count(text.begin(), text.end(), '\n')) + 2;
@@ -97,7 +97,8 @@ Records::Records(const std::string&, std::string_view text, char separator)
 std::size_t Records::add_record(std::string_view text, Quotes quotes) {
   const auto on_cell = [](void* cell, std::size_t size, void* data) {
     Records& records = *static_cast<Records*>(data);
-    if (cell == nullptr && records.separator_ == blanks) return;  // but "" is a cell
+    if (records.separator_ == blanks && (records.spaces_alone_ ? size == 0 : cell == nullptr))
+      return;
     if (cell != nullptr) records.text_ += without_space({static_cast<const char*>(cell), size});
     records.ends_.push_back(static_cast<std::uint32_t>(records.text_.size()));
   };
@@ -135,7 +136,7 @@ std::size_t Records::add_record(std::string_view text, Quotes quotes) {
 
 #else
 
-Records::Records(const std::string& name, std::string_view, char) {
+Records::Records(const std::string& name, std::string_view, char, bool) {
   fail("{}: this build cannot read tables; install libcsv (libcsv-dev) and build tare again", name);
 }
 

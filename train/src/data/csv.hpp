@@ -19,7 +19,9 @@ inline constexpr char blanks = ' ';
 /// Records of any lengths. An empty line is one too, so record i is a spreadsheet's row i + 1.
 class Records {
  public:
-  Records(const std::string& name, std::string_view text, char separator);
+  /// With `spaces_alone`, blanks do not include tabs, and "" between them is no cell.
+  Records(const std::string& name, std::string_view text, char separator,
+          bool spaces_alone = false);
 
   Index size() const { return std::ssize(starts_) - 1; }
   Index length(Index record) const { return starts_[record + 1] - starts_[record]; }
@@ -39,6 +41,7 @@ class Records {
   std::size_t add_record(std::string_view text, Quotes quotes);
 
   char separator_ = ',';
+  bool spaces_alone_ = false;
   std::string text_;
   std::vector<std::uint32_t> ends_{0};    // of each cell in text_
   std::vector<std::uint32_t> starts_{0};  // of each record in ends_

@@ -53,10 +53,19 @@ std::optional<double> time_in(std::string_view text) {
         text.size() > 3 ? parse_integer(trimmed(text.substr(3), ":")) : 0;
     if (!hours || !minutes) return std::nullopt;
     parts[1] -= (text[0] == '+' ? 1.0 : -1.0) * static_cast<double>(*hours * 60 + *minutes);
-  } else if (!text.empty() && text != "z" && text != "utc") {
+  } else if (!text.empty() && text != "z" && text != "utc" && text != "gmt") {
     return std::nullopt;
   }
   return (parts[0] * 3600 + parts[1] * 60 + parts[2]) / 86400;
+}
+
+// With the dashes and colons that 20240309t140500 leaves out.
+std::string punctuated(std::string text) {
+  if (text.find_first_not_of(digits) != 8 || text[8] != 't') return text;
+  const std::size_t time_digits = std::min(text.find_first_not_of(digits, 9), text.size()) - 9;
+  if (time_digits == 6) text.insert(13, ":");
+  if (time_digits == 6 || time_digits == 4) text.insert(11, ":");
+  return text.insert(6, "-").insert(4, "-");
 }
 
 int year_ending_in(int last_digits, int first_year) {
@@ -67,7 +76,7 @@ int year_ending_in(int last_digits, int first_year) {
 
 std::optional<Date> date_in(std::string_view cell, DateOrder order, int first_year) {
   if (cell.size() < 6 || cell.size() > 60) return std::nullopt;
-  const std::string lower = lowered(cell);
+  const std::string lower = punctuated(lowered(cell));
   std::string_view text = lower;
   std::vector<std::string_view> numbers;
   int month = 0;
@@ -107,6 +116,14 @@ std::optional<Date> date_in(std::string_view cell, DateOrder order, int first_ye
   if (!date.ok()) return std::nullopt;
   return Date{static_cast<double>(std::chrono::sys_days{date}.time_since_epoch().count()) + *time,
               year, has_century};
+}
+
+std::optional<double> time_of_day_in(std::string_view cell) {
+  // A score such as 2:1 has no minutes of two digits.
+  const std::size_t colon = cell.find(':');
+  if (colon > 2 || std::min(cell.find_first_not_of(digits, colon + 1), cell.size()) != colon + 3)
+    return std::nullopt;
+  return time_in(lowered(cell));
 }
 
 int first_year_for(std::span<const Date> dates) {

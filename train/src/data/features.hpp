@@ -9,6 +9,12 @@ namespace tare {
 void measure_feature(Feature& feature, const double* values, Index stride,
                      std::span<const Index> rows);
 
+/// Whether they are whole numbers, nine in ten of them there and distinct.
+bool are_identifiers(std::vector<double> values);
+
+/// Whether they also count from about 0 in this order, where a third may have been taken out.
+bool counts_rows(std::vector<double> values);
+
 /// Fills its inputs, which stay 0 for NaN. Returns whether the value is far from those in training.
 bool encode_value(const Feature& feature, double value, float* inputs);
 

@@ -41,7 +41,38 @@ bool looks_like_data(const Records& records, Index record, Index header) {
   return false;
 }
 
-// Whether it is several cells in one: with a wide gap, a quoted name, or two numbers.
+// Whether the record has a wanted name under the same name in the header, and is not the first full
+// record or not the last to have it. A title that is just that name is not followed so.
+bool has_class_named_as_column(const Records& records, Index record, Index header,
+                               const Names& wanted) {
+  for (Index column = 0; column < records.length(header); ++column) {
+    const std::string key = name_key(records.cell(header, column));
+    if (!wanted.contains(key) || name_key(records.cell(record, column)) != key) continue;
+    if (record > header + 1 && records.filled(record - 1) >= records.filled(record)) return true;
+    for (Index other = record + 1; other < records.size(); ++other) {
+      if (records.cell(other, column) == records.cell(record, column)) return true;
+    }
+  }
+  return false;
+}
+
+// Whether it is surely several cells in one: with half a quoted name, or numbers set wide apart.
+bool runs_together(std::string_view cell) {
+  if (cell.find(" \"") != std::string_view::npos && std::count(cell.begin(), cell.end(), '"') == 1)
+    return true;
+  if (date_in(cell, DateOrder::day_first)) return false;
+  for (bool follows_number = false; !cell.empty();) {
+    const std::string_view word = cell.substr(0, cell.find_first_of(" \t"));
+    const bool is_number = parse_number(word).has_value();
+    if (is_number && follows_number) return true;
+    const std::size_t next = std::min(cell.find_first_not_of(" \t", word.size()), cell.size());
+    follows_number = is_number && cell.substr(word.size(), next - word.size()) != " ";
+    cell.remove_prefix(next);
+  }
+  return false;
+}
+
+// Whether it may be several cells in one: with a wide gap, a quoted name, or two numbers.
 bool holds_columns(std::string_view cell) {
   const std::size_t space = cell.find(' ');
   if (cell.find('\t') != std::string_view::npos) return true;
@@ -52,26 +83,39 @@ bool holds_columns(std::string_view cell) {
 }
 
 // Whether the records, as split by another separator, show columns that are lined up by blanks.
-bool is_lined_up(const Records& records, const Header& header, char separator) {
+// Where that separator fits every record, and finds as many names, it takes sure signs.
+bool is_lined_up(const Records& records, const Header& header, char separator, bool misses_names) {
+  const Index length = records.length(header.record);
   Index rows = 0;
+  Index maybe_joined = 0;
   Index joined = 0;
+  bool is_in_doubt = misses_names;
   bool are_equally_full = true;
+  bool are_equally_long = true;
   std::set<Index> ends;
   for (Index record = header.record; record < records_searched(records); ++record) {
     if (records.filled(record) == 0) continue;
     Index end = 0;
+    bool may_hold_several = false;
     bool holds_several = false;
     for (Index column = 0; column < records.length(record); ++column) {
-      holds_several = holds_several || holds_columns(records.cell(record, column));
-      if (!records.cell(record, column).empty()) end = column;
+      const std::string_view cell = records.cell(record, column);
+      may_hold_several = may_hold_several || holds_columns(cell);
+      holds_several = holds_several || runs_together(cell);
+      if (!cell.empty()) end = column;
     }
-    ++rows;
+    // A header's names are not numbers.
+    rows += record == header.record && header.matches > 0 ? 0 : 1;
+    maybe_joined += may_hold_several ? 1 : 0;
     joined += holds_several ? 1 : 0;
+    is_in_doubt = is_in_doubt || end >= length;
     are_equally_full = are_equally_full && records.filled(record) == header.width;
+    are_equally_long = are_equally_long && records.length(record) == length;
     ends.insert(end);
   }
-  const bool has_runs_of_tabs = separator == '\t' && are_equally_full && ends.size() > 1;
-  return 2 * joined > rows || has_runs_of_tabs;
+  const bool has_runs_of_tabs = separator == '\t' && are_equally_full && ends.size() > 1 &&
+                                !are_equally_long && (is_in_doubt || header.matches == 0);
+  return 2 * (is_in_doubt ? maybe_joined : joined) > rows || has_runs_of_tabs;
 }
 
 }  // namespace
@@ -101,7 +145,9 @@ Header find_header(const Records& records, const Names& wanted) {
       return std::pair{h.matches, std::min(h.width, usual)};
     };
     if (here.width == 0 || is_comment || merit(here) <= merit(best)) continue;
-    if (here.matches == best.matches && here.matches > 0 && 2 * best.width >= usual &&
+    if (here.matches == best.matches && here.matches > 0 &&
+        (2 * best.width >= usual ||
+         has_class_named_as_column(records, record, best.record, wanted)) &&
         looks_like_data(records, record, best.record))
       continue;
     best = here;
@@ -115,7 +161,7 @@ char find_separator(const std::string& name, std::string_view text, const Names&
                     const Recipe* earlier) {
   text = text.substr(0, sample_bytes);
   if (earlier != nullptr && earlier->separator != '\0') {
-    const Records records{name, text, earlier->separator};
+    const Records records{name, text, earlier->separator, earlier->splits_at_spaces_alone()};
     const Header header = find_header(records, wanted);
     const Index length = header.record < 0 ? 0 : records.length(header.record);
     if (earlier->columns > 0 ? length == earlier->columns || length == earlier->columns - 1
@@ -139,22 +185,37 @@ char find_separator(const std::string& name, std::string_view text, const Names&
   if (spaced.width < 2 || spaced.matches < header.matches) return best;
   if (header.width < 2 || (spaced.matches > header.matches && spaced.alike > 2 * header.alike))
     return blanks;
-  return spaced.alike >= header.alike && is_lined_up(Records{name, text, best}, header, best)
+  return spaced.alike >= header.alike && is_lined_up(Records{name, text, best}, header, best,
+                                                     spaced.matches > header.matches)
              ? blanks
              : best;
 }
 
-bool rows_start_with_names(const Records& records, Index header, std::size_t fewest_rows) {
+bool rows_start_with_names(const Records& records, Index header, const Recipe* earlier) {
+  // Rows that are one cell too long show their names by their number, but a later table's rows must
+  // each show it alone: the training table had names, or the first column cannot hold that cell.
+  const bool is_known = earlier != nullptr && !earlier->is_of_first_release;
+  const bool needs_words = is_known && !earlier->has_row_names;
+  if (needs_words &&
+      std::none_of(earlier->features.begin(), earlier->features.end(), [&](const Feature& feature) {
+        return feature.kind == Feature::Kind::number &&
+               name_key(feature.name) == name_key(records.cell(header, 0));
+      }))
+    return false;
   std::set<std::string_view> names;
   for (Index record = header + 1; record < std::min(records.size(), header + rows_searched);
        ++record) {
     if (records.length(record) == 0) continue;
+    const std::string_view first = records.cell(record, 0);
+    if (needs_words &&
+        (number_in(first, '.') || number_in(first, ',') || earlier->missing.in_numbers(first)))
+      return false;
     if (records.length(record) != records.length(header) + 1 ||
         records.cell(record, records.length(header)).empty() ||
-        !names.insert(records.cell(record, 0)).second)
+        (!names.insert(first).second && !is_known))
       return false;
   }
-  return names.size() >= fewest_rows && records.length(header) > 1;
+  return names.size() >= (is_known ? 1U : 4U) && records.length(header) > 1;
 }
 
 }  // namespace tare

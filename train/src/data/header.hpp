@@ -30,6 +30,6 @@ char find_separator(const std::string& name, std::string_view text, const Names&
                     const Recipe* earlier);
 
 /// R writes a name before each row, and no cell for those in the header.
-bool rows_start_with_names(const Records& records, Index header, std::size_t fewest_rows);
+bool rows_start_with_names(const Records& records, Index header, const Recipe* earlier);
 
 }  // namespace tare

@@ -16,7 +16,7 @@ namespace {
 using nlohmann::json;
 
 constexpr const char* source_names[] = {"plain", "arrays", "images", "table"};
-constexpr const char* kind_names[] = {"number", "date", "text"};
+constexpr const char* kind_names[] = {"number", "date", "text", "time"};
 constexpr const char* order_names[] = {"automatic", "day_first", "month_first"};
 
 template <class Enum, std::size_t count>
@@ -57,6 +57,7 @@ json json_of(const Feature& feature) {
                 {"categories", feature.categories}});
   if (feature.kind == Feature::Kind::text) return entry;
   entry.update({{"low", feature.low}, {"high", feature.high}, {"constant", feature.is_constant}});
+  if (feature.is_flag) entry["flag"] = true;
   if (feature.kind == Feature::Kind::number) {
     entry["decimal"] = mark_text(feature.decimal);
   } else {
@@ -78,11 +79,12 @@ Feature feature_in(const json& entry) {
   feature.low = entry.value("low", deviations(-4));
   feature.high = entry.value("high", deviations(4));
   feature.is_constant = entry.value("constant", false);
+  feature.is_flag = entry.value("flag", false);
   feature.decimal = entry.value("decimal", "")[0];
   feature.dates = named<DateOrder>(entry.value("dates", order_names[0]), order_names);
   if (entry.contains("first_year"))
     feature.first_year = static_cast<int>(std::min<Index>(count_in(entry["first_year"]), 9999));
-  if (feature.kind == Feature::Kind::date)
+  if (feature.kind == Feature::Kind::date || feature.kind == Feature::Kind::time)
     feature.periods = entry.value("periods", feature.periods);
   for (const double period : feature.periods) {
     if (period < 1) fail("Preparation: a period is {} days", period);
@@ -103,6 +105,8 @@ Recipe recipe_in(const json& all) {
   recipe.encoding = all.value("encoding", recipe.encoding);
   recipe.missing.words = all.value("missing_words", recipe.missing.words);
   recipe.missing.numbers = all.value("missing_numbers", recipe.missing.numbers);
+  recipe.ignores_columns = all.value("ignores_columns", false);
+  recipe.is_of_first_release = all.value("first_release", !all.contains("missing_words"));
   all.at("classes").get_to(recipe.targets.classes);
   all.at("answers_are_numbers").get_to(recipe.targets.are_numbers);
   for (const json& target : all.at("targets"))
@@ -175,6 +179,8 @@ std::string Recipe::to_json() const {
                 {"encoding", encoding},
                 {"missing_words", missing.words},
                 {"missing_numbers", missing.numbers}});
+    if (ignores_columns) all["ignores_columns"] = true;
+    if (is_of_first_release) all["first_release"] = true;
   }
   return all.dump(-1, ' ', false, json::error_handler_t::replace);
 }

@@ -22,7 +22,7 @@ struct Scaling {
 
 /// One column of a table: how its cells are read, and the inputs that they become.
 struct Feature {
-  enum class Kind { number, date, text };
+  enum class Kind { number, date, text, time };
 
   std::string name;
   Kind kind = Kind::number;
@@ -37,8 +37,9 @@ struct Feature {
   double low = 0;  ///< Of the training values.
   double high = 0;
   bool is_constant = false;  ///< Its input is then always 0.
+  bool is_flag = false;      ///< One value or none, for an input of 1 or 0.
 
-  /// Of a date, in days. Each adds a sine and a cosine to the inputs.
+  /// Of a date or a time, in days. Each adds a sine and a cosine to the inputs.
   std::vector<double> periods{};
 
   Index width() const {
@@ -78,6 +79,12 @@ struct Recipe {
   bool has_row_names = false;
   std::string encoding = ReadOptions{}.encoding;
   Missing missing{};
+  bool ignores_columns = false;
+
+  /// 0.1.0 matched words for missing cells by their text alone, did not store whether rows had
+  /// names, and took a space as the separator for runs of spaces, in rows that may end early.
+  bool is_of_first_release = false;
+  bool splits_at_spaces_alone() const { return is_of_first_release && separator == ' '; }
 
   static const Recipe& of(const Preparation& preparation) { return *preparation.recipe_; }
   Preparation wrapped() const { return Preparation{std::make_shared<const Recipe>(*this)}; }

@@ -45,7 +45,9 @@ Table::Table(const std::string& path, const std::vector<std::string>& wanted,
   for (const std::string& column : options.header ? wanted : std::vector<std::string>{})
     keys.insert(name_key(column));
   if (separator == '\0') separator = find_separator(name, text, keys, earlier);
-  records_ = std::make_unique<Records>(name, text, separator);
+  const bool spaces_alone = earlier != nullptr && earlier->splits_at_spaces_alone();
+  is_lined_up_ = separator == blanks && !spaces_alone;
+  records_ = std::make_unique<Records>(name, text, separator, spaces_alone);
   if (records_->ends_inside_quotes)
     fail("{}: row {} opens a quote that is never closed", name, records_->size() + 1);
 
@@ -53,10 +55,8 @@ Table::Table(const std::string& path, const std::vector<std::string>& wanted,
   if (header < 0) fail("{}: there is no table in its first {} rows", name, rows_searched);
   if (records_->length(header) > most_columns)
     fail("{}: it has {} columns; the limit is {}", name, records_->length(header), most_columns);
-  const bool is_marked = separator == blanks && records_->cell(header, 0) == "#";  // as by NumPy
-  has_row_names = options.header && !is_marked &&
-                  rows_start_with_names(*records_, header,
-                                        earlier != nullptr && earlier->has_row_names ? 1 : 4);
+  const bool is_marked = is_lined_up_ && records_->cell(header, 0) == "#";  // as by NumPy
+  has_row_names = options.header && !is_marked && rows_start_with_names(*records_, header, earlier);
   if (has_row_names) columns.emplace_back();
   for (Index i = options.header && is_marked ? 1 : 0; i < records_->length(header); ++i) {
     columns.push_back(options.header ? std::string{records_->cell(header, i)}
@@ -69,6 +69,13 @@ Table::Table(const std::string& path, const std::vector<std::string>& wanted,
   if (columns.size() == 1) separator = '\0';
 }
 
+bool Table::is_comment(Index record) const {
+  const std::string_view start = records_->cell(record, 0);
+  return records_->length(record) != std::ssize(columns) &&
+         (start.starts_with("# ") || start.starts_with("```") ||
+          (start.starts_with('#') && records_->filled(record) == 1 && columns.size() > 1));
+}
+
 void Table::choose_rows(Index header, const ReadOptions& options) {
   const Records& records = *records_;
   const Index width = std::ssize(columns);
@@ -78,23 +85,26 @@ void Table::choose_rows(Index header, const ReadOptions& options) {
   std::vector<Index> short_rows;
   for (Index record = header + 1; record < records.size(); ++record) {
     const Index cells = records.filled(record);
-    const std::string_view start = records.cell(record, 0);
-    const bool is_comment = start.starts_with("# ") || start.starts_with("```") ||
-                            (start.starts_with('#') && cells == 1 && width > 1);
-    if (separator == blanks && start == "#") continue;
+    if (is_lined_up_ && records.cell(record, 0) == "#") continue;
     bool repeats_header = header >= 0 && width > 1;
     for (Index i = 0; i < width && repeats_header; ++i)
       repeats_header = records.cell(record, i) == records.cell(header, i);
     const bool is_empty =
         cells == 0 && !(width == 1 && records.length(record) == 1);  // "" is a cell
-    if (is_empty || (is_comment && records.length(record) != width) || repeats_header) continue;
+    if (is_empty || is_comment(record)) {
+      if (is_empty ? records.length(record) >= width
+                   : records.length(record) < width && !is_lined_up_)
+        passed_over_.push_back(record);
+      continue;
+    }
+    if (repeats_header) continue;
     for (Index i = width; i < records.length(record); ++i) {
       if (records.cell(record, i).empty()) continue;
       fail("{}: row {} has {} cells, but the {} has {}; a cell that holds '{}' needs quotes", name,
            record + 1, records.length(record), options.header ? "header" : "first row", width,
            separator == '\t' ? "a tab" : std::string(1, separator));
     }
-    if (separator == blanks && records.length(record) < width && cells > 1)
+    if (is_lined_up_ && records.length(record) < width && cells > 1)
       fail("{}: row {} has {} of {} cells, and spaces do not tell which are empty; write NA there",
            name, record + 1, records.length(record), width);
     if (records.length(record) < width && cells > 1 && !columns[records.length(record)].empty())
@@ -159,11 +169,23 @@ void Table::drop_footer(const ReadOptions& options, const std::function<bool(Ind
                                     : "is left out as a footer"));
     if (stays) return;
     rows_.pop_back();
+    while (!passed_over_.empty() && passed_over_.back() > rows_.back()) passed_over_.pop_back();
   }
+}
+
+void Table::take_back_rows(const std::function<bool(Index)>& is_example) {
+  const auto kept = std::ssize(rows_);
+  for (const Index record : passed_over_) {
+    rows_.push_back(record);
+    if (records_->filled(record) > 0 && !is_example(rows() - 1)) rows_.pop_back();
+  }
+  passed_over_.clear();
+  std::inplace_merge(rows_.begin(), rows_.begin() + kept, rows_.end());
 }
 
 bool Table::is_remark(Index row) const {
   const Index record = rows_[row];
+  if (is_comment(record)) return true;
   const bool follows_gap = row > 0 && rows_[row - 1] != record - 1;
   return records_->filled(record) == 1 &&
          (follows_gap || (records_->length(record) == 1 &&
@@ -194,6 +216,9 @@ Index Table::at(std::string_view column) const {
 
 std::string Table::column_list() const {
   constexpr std::size_t most_listed = 30;
+  if (hides_names)
+    return fmt::format("{} columns, whose names are not shown since the header may be missing",
+                       columns.size());
   std::vector<std::string> names;
   for (std::size_t i = 0; i < std::min(columns.size(), most_listed); ++i)
     names.push_back("'" + abridged(columns[i]) + "'");
@@ -201,9 +226,13 @@ std::string Table::column_list() const {
                      columns.size() > most_listed ? " and more" : "");
 }
 
+std::string Table::quoted(std::string_view cell) const {
+  return hides_cells ? "the cell" : "'" + abridged(cell) + "'";
+}
+
 void Table::refuse(Index row, Index column, std::string_view rest) const {
-  fail("{}: row {}, column '{}': '{}' {}", name, row_number(row), columns[column],
-       abridged(cell(row, column)), rest);
+  fail("{}: row {}, column '{}': {} {}", name, row_number(row), columns[column],
+       quoted(cell(row, column)), rest);
 }
 
 }  // namespace tare

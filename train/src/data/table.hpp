@@ -21,6 +21,11 @@ class Table {
   std::vector<std::string> columns;  ///< A name may be empty.
   bool has_row_names = false;
 
+  /// Messages must not show an ignored column, whose cells may stand in another if a row is
+  /// malformed, and among the names if the header is missing.
+  bool hides_cells = false;
+  bool hides_names = false;
+
   Index rows() const { return std::ssize(rows_); }
   std::string_view cell(Index row, Index column) const {
     return records_->cell(rows_[row], column);
@@ -32,7 +37,12 @@ class Table {
   /// Leaves out the last rows if they look like totals or notes, unless `is_example` claims them.
   void drop_footer(const ReadOptions& options, const std::function<bool(Index)>& is_example = {});
 
-  /// Whether it is one cell, set apart by an empty line, or as "Source: ..." with no separator.
+  /// Adds the rows of empty cells, and those that start as comments do but that `is_example`
+  /// claims.
+  void take_back_rows(const std::function<bool(Index)>& is_example);
+
+  /// Whether it is a comment, or one cell, set apart by an empty line, or as "Source: ..." with no
+  /// separator.
   bool is_remark(Index row) const;
 
   /// In any letter case. Throws if two columns have that name.
@@ -42,16 +52,22 @@ class Table {
   Index at(std::string_view column) const;
   std::string column_list() const;
 
+  /// For a message: 'CELL', or "the cell" if it is hidden.
+  std::string quoted(std::string_view cell) const;
+
   /// Throws "FILE: row R, column 'C': 'CELL' " and the rest.
   [[noreturn]] void refuse(Index row, Index column, std::string_view rest) const;
 
  private:
   void choose_rows(Index header, const ReadOptions& options);
+  bool is_comment(Index record) const;
   bool last_row_sums_up(bool as_mean) const;
 
   std::unique_ptr<const Records> records_;
+  bool is_lined_up_ = false;
   std::vector<Index> rows_;
-  std::multimap<std::string, Index> places_;                // by the name in one case
+  std::vector<Index> passed_over_;            // records above any footer, which could be rows
+  std::multimap<std::string, Index> places_;  // by the name in one case
   std::map<std::string, Index, std::less<>> exact_places_;  // -1 for a name that comes twice
 };
 

@@ -45,7 +45,7 @@ OddCells encode_numbers(const Table& table, Index column, const Feature& feature
                         float* inputs, Index stride) {
   OddCells odd;
   for (const Index row : rows) {
-    if (std::isnan(values[row])) odd.empty.push_back(row);
+    if (std::isnan(values[row]) && !feature.is_flag) odd.empty.push_back(row);
     if (encode_value(feature, values[row], inputs)) odd.far.push_back(row);
     if (!(std::abs(*inputs) < 1e15))
       table.refuse(row, column, "is too far from the values that the model is trained on");
@@ -61,7 +61,7 @@ void note_odd_cells(const Table& table, Index column, const Feature& feature, co
                        rows.size() > 1 ? "s" : "");
   };
   const auto first = [&](const std::vector<Index>& rows) {
-    return fmt::format("such as '{}' in row {}", abridged(table.cell(rows[0], column)),
+    return fmt::format("such as {} in row {}", table.quoted(table.cell(rows[0], column)),
                        table.row_number(rows[0]));
   };
   if (!odd.empty.empty()) {
@@ -71,6 +71,7 @@ void note_odd_cells(const Table& table, Index column, const Feature& feature, co
                      feature.kind == Feature::Kind::number
                          ? fmt::format("the mean, {:.6g}", feature.scaling.mean)
                      : feature.kind == Feature::Kind::date ? "the mean date"
+                     : feature.kind == Feature::Kind::time ? "the mean time"
                                                            : "none of its values"));
   }
   if (!odd.unknown.empty()) {
@@ -124,15 +125,22 @@ bool can_read_row(const Recipe& recipe, const Table& table, const std::vector<In
     if (feature.kind == Feature::Kind::text) {
       has_known_cell = has_known_cell || CategoryIndex{feature.categories}.find(cell);
     } else if (!recipe.missing.in_numbers(cell)) {
-      const bool is_read =
-          feature.kind == Feature::Kind::number
-              ? number_in(cell, '.') || number_in(cell, ',')
-              : date_in(cell, DateOrder::day_first) || date_in(cell, DateOrder::month_first);
-      if (!is_read) return false;
+      if (!can_read(cell, feature.kind)) return false;
       has_known_cell = true;
     }
   }
   return has_known_cell || !table.is_remark(row);
+}
+
+void note_gaps(const Table& table, const ReadOptions& options) {
+  const Index first = table.row_number(0);
+  const Index gaps = table.row_number(table.rows() - 1) - first + 1 - table.rows();
+  if (gaps == 0) return;
+  Index row = 0;
+  while (table.row_number(row) == first + row) ++row;
+  note(options, fmt::format("{}: empty lines, comments and repeated headers among the examples "
+                            "get no answer: {}, from row {}",
+                            table.name, gaps, first + row));
 }
 
 }  // namespace
@@ -181,18 +189,19 @@ Examples table_examples(const std::string& path, const Recipe& recipe, const Rea
   const auto table = std::make_shared<Table>(path, names, reading, &recipe);
 
   Recipe own = recipe;
-  own.missing = Missing::of(recipe.missing.words);
-  own.missing.add(Missing::of(options.missing));
+  own.missing.add(recipe.is_of_first_release ? Missing{options.missing}
+                                             : Missing::of(options.missing));
+  const auto is_there = [&](const std::string& name) { return table->find(name).has_value(); };
+  table->hides_cells = recipe.ignores_columns;
+  table->hides_names = reading.header && (recipe.ignores_columns || recipe.is_of_first_release) &&
+                       std::none_of(names.begin(), names.end(), is_there);
   renumber_features(own, *table);
   const std::vector<Index> used = columns_for(own, *table);
-  table->drop_footer(options, [&](Index row) { return can_read_row(own, *table, used, row); });
+  const auto is_example = [&](Index row) { return can_read_row(own, *table, used, row); };
+  table->drop_footer(options, is_example);
+  table->take_back_rows(is_example);
   if (table->rows() == 0) fail("{}: there are no rows under the header", path);
-  const Index gaps =
-      table->row_number(table->rows() - 1) - table->row_number(0) + 1 - table->rows();
-  if (gaps > 0)
-    note(options, fmt::format("{}: rows among the examples that are empty, or repeat the header, "
-                              "get no answer: {}",
-                              path, gaps));
+  note_gaps(*table, options);
   std::vector<Index> rows(table->rows());
   std::iota(rows.begin(), rows.end(), 0);
   return encode_rows(table, Columns{*table, used, options, own.missing, &recipe}, own, rows, used,

@@ -14,7 +14,6 @@ namespace tare {
 namespace {
 
 constexpr std::size_t most_categories = 100;
-constexpr std::size_t shortest_count = 10;  // fewer rows can count 1, 2, 3 by chance
 
 std::set<Index> columns_named(const Table& table, const std::vector<std::string>& names) {
   std::set<Index> columns;
@@ -84,18 +83,9 @@ bool is_named_as_id(const std::string& name) {
          (name.ends_with("ID") && std::islower(static_cast<unsigned char>(name.end()[-3])) != 0);
 }
 
-// Whole numbers that count from 0 or 1 in file order, where a tenth of the rows may have been taken
-// out; or, under the name of an id, any that differ from each other.
-bool numbers_the_rows(const Feature& feature, std::vector<double> values) {
-  if (feature.kind != Feature::Kind::number ||
-      std::any_of(values.begin(), values.end(), [](double v) { return v != std::round(v); }))
-    return false;
-  const bool counts = values.size() >= shortest_count && (values[0] == 0 || values[0] == 1) &&
-                      values.back() <= 1.1 * static_cast<double>(values.size()) &&
-                      std::is_sorted(values.begin(), values.end());
-  if (!counts && !is_named_as_id(feature.name)) return false;
-  std::sort(values.begin(), values.end());
-  return std::adjacent_find(values.begin(), values.end()) == values.end();
+bool numbers_the_rows(const Feature& feature, const std::vector<double>& values) {
+  return feature.kind == Feature::Kind::number &&
+         (is_named_as_id(feature.name) ? are_identifiers(values) : counts_rows(values));
 }
 
 std::vector<Feature> choose_features(const Table& table, const Columns& columns,
@@ -144,6 +134,10 @@ PreparedData prepare_table(const std::string& path, const DataOptions& options,
     for (const Feature& feature : stored->features) wanted.push_back(feature.name);
   }
   const auto table = std::make_shared<Table>(path, wanted, options.read, stored);
+  table->hides_cells = !options.ignore.empty();
+  table->hides_names = options.read.header &&
+                       std::any_of(options.ignore.begin(), options.ignore.end(),
+                                   [&](const std::string& name) { return !table->find(name); });
   table->drop_footer(options.read);
   if (options.label.empty())
     fail("{}: name the column to predict with --label; it has {}", path, table->column_list());
@@ -170,6 +164,7 @@ PreparedData prepare_table(const std::string& path, const DataOptions& options,
     recipe.dates = columns.dates();
     recipe.columns = options.read.header ? 0 : std::ssize(table->columns);
     recipe.has_row_names = table->has_row_names;
+    recipe.ignores_columns = !options.ignore.empty();
     recipe.encoding = options.read.encoding;
     std::vector<Index> fitted;
     fitted.reserve(labelled.rows.fitted.size());

@@ -354,12 +354,14 @@ class Run {
 
   // Assesses the final weights, and writes the run's files.
   void conclude(FitResult& result) {
-    if (!folder_ && test_ == nullptr && validation_ == nullptr) return;
+    // A further pass over the training data is made only for a run with a folder or a title.
+    const bool has_held_out = test_ != nullptr || validation_ != nullptr;
+    if (!folder_ && !has_held_out && options_.title == FitOptions{}.title) return;
     if (folder_) save_model();
     const auto [data, split] = test_ != nullptr         ? std::pair{test_, "test"}
                                : validation_ != nullptr ? std::pair{validation_, "validation"}
                                                         : std::pair{&train_, "training"};
-    if (folder_ || ranks_.count > 1 || progress_.best_epoch > 0) {
+    if (folder_ || !has_held_out || ranks_.count > 1 || progress_.best_epoch > 0) {
       Ranks alone;
       FitOptions reading = options_;
       reading.batch_size = divide_up(options_.batch_size, ranks_.count);
