@@ -667,3 +667,17 @@ TEST_CASE("a time of day has its cycle, and timestamps may be compact or as in m
       options};
   CHECK(stamps.examples("t\n2023-01-01 06:30\n").item() == Approx(0.5));
 }
+
+TEST_CASE("a year of two digits may come first, which is asked for and then stored") {
+  const std::string text = "d,kind\n24-01-15,a\n23-12-28,a\n22-06-03,b\n24-02-09,b\n";
+  CHECK_REFUSED(Loaded{text}, "column 'd'", "--dates ymd");
+  Loaded brief{text, {.label = "kind", .read = {.dates = DateOrder::year_first}}};
+  Loaded in_full{std::regex_replace(text, std::regex{"\n2"}, "\n202")};
+  CHECK(distance(brief.data.split.train.inputs(), in_full.data.split.train.inputs()) == 0);
+  brief.data.preparation = Preparation{brief.data.preparation.to_json()};
+  CHECK(distance(brief.examples("d\n25-03-04\n33-01-31\n4 Mar 2025\n"),
+                 in_full.examples("d\n2025-03-04\n2033-01-31\n2025-03-04\n")) == 0);
+  CHECK_REFUSED(brief.examples("d\n03/04/2025\n"), "not a date");
+  CHECK(holds(Loaded{"d,kind\n15-01-20,a\n15-07-21,a\n15-01-23,b\n15-07-24,b\n"}.notes,
+              "from the end"));
+}

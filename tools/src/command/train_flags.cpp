@@ -24,8 +24,10 @@ void add_reading_flags(CLI::App& app, ReadOptions& read) {
   add_named<char>(app, "--decimal", read.decimal, {{"point", '.'}, {"comma", ','}},
                   "The decimal mark");
   add_named<DateOrder>(app, "--dates", read.dates,
-                       {{"dmy", DateOrder::day_first}, {"mdy", DateOrder::month_first}},
-                       "The day or the month first");
+                       {{"dmy", DateOrder::day_first},
+                        {"mdy", DateOrder::month_first},
+                        {"ymd", DateOrder::year_first}},
+                       "The day, the month or the year first");
   app.add_flag_callback(
       "--no-header", [&read] { read.header = false; }, "The columns are named 1, 2 and so on");
   add_list(app, "--missing", read.missing, "A word or number that stands for an empty cell");

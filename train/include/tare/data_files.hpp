@@ -15,7 +15,7 @@ namespace tare {
 enum class Task { automatic, classify, regress };
 
 /// What a table leaves open. Where one of the `automatic` ones is in doubt, reading it throws.
-enum class DateOrder { automatic, day_first, month_first };
+enum class DateOrder { automatic, day_first, month_first, year_first };
 
 /// How a file is spelled. A '\0' is found from the file. New examples are read as the training
 /// table was, unless these say otherwise.

@@ -14,11 +14,13 @@ using Kind = Feature::Kind;
 
 DateOrder order_of(int way) { return way == 0 ? DateOrder::day_first : DateOrder::month_first; }
 
-std::optional<double> read(std::string_view cell, Kind kind, int way,
+// Dates with the year first have just one way.
+std::optional<double> read(std::string_view cell, Kind kind, int way, bool is_year_first,
                            int first_year = usual_first_year) {
   if (kind == Kind::number) return number_in(cell, way == 0 ? '.' : ',');
   if (kind == Kind::time) return time_of_day_in(cell);
-  const std::optional<Date> date = date_in(cell, order_of(way), first_year);
+  const std::optional<Date> date =
+      date_in(cell, is_year_first ? DateOrder::year_first : order_of(way), first_year);
   return date ? std::optional{date->days} : std::nullopt;
 }
 
@@ -34,7 +36,8 @@ bool looks_misread(const Feature& feature, double value, double other) {
 }  // namespace
 
 bool can_read(std::string_view cell, Kind kind) {
-  return read(cell, kind, 0) || read(cell, kind, 1);
+  return read(cell, kind, 0, false) || read(cell, kind, 1, false) ||
+         (kind == Kind::date && read(cell, kind, 0, true));
 }
 
 std::optional<int> Columns::Tally::way() const {
@@ -59,9 +62,10 @@ Columns::Columns(const Table& table, const std::vector<Index>& used, const ReadO
 
 Columns::Survey Columns::survey(Index column) const {
   Survey found;
-  const auto count = [](Tally& tally, std::string_view cell, Kind kind) {
-    const bool first = read(cell, kind, 0).has_value();
-    const bool second = read(cell, kind, 1).has_value();
+  const bool is_year_first = options_.dates == DateOrder::year_first;
+  const auto count = [&](Tally& tally, std::string_view cell, Kind kind) {
+    const bool first = read(cell, kind, 0, is_year_first).has_value();
+    const bool second = read(cell, kind, 1, is_year_first).has_value();
     tally.readable += first || second ? 1 : 0;
     tally.only[first ? 0 : 1] += first != second ? 1 : 0;
     return first || second;
@@ -139,6 +143,24 @@ bool Columns::is_lone_point_decimal(Index column) const {
   return true;
 }
 
+// As in 24-01-15: the days of the month, if taken for years, lie far wider apart than the years do.
+bool Columns::may_have_year_first(Index column) const {
+  std::set<int> firsts;
+  std::set<int> lasts;
+  for (Index row = 0; row < table_.rows(); ++row) {
+    const std::string_view cell = table_.cell(row, column);
+    if (missing_.in_numbers(cell)) continue;
+    const std::optional<Date> first = date_in(cell, DateOrder::year_first);
+    const std::optional<Date> last = date_in(cell, DateOrder::day_first);
+    if (!first || !last || last->has_century || cell[2] != '-') return false;
+    firsts.insert(first->year);
+    lasts.insert(last->year);
+  }
+  if (lasts.empty()) return false;
+  const int span = *lasts.rbegin() - *lasts.begin();
+  return span >= 10 && span > 2 * (*firsts.rbegin() - *firsts.begin());
+}
+
 Feature Columns::reading(Index column, Kind kind) const {
   Feature feature{table_.columns[column], kind};
   if (kind == Kind::text || kind == Kind::time) return feature;
@@ -147,21 +169,27 @@ Feature Columns::reading(Index column, Kind kind) const {
     if (way || table_.separator != ';') feature.decimal = way.value_or(0) == 0 ? '.' : ',';
     return feature;
   }
+  if (options_.dates == DateOrder::automatic && may_have_year_first(column))
+    fail("{}: column '{}' could have the year first or last; add --dates ymd, dmy or mdy",
+         table_.name, feature.name);
+  const bool is_year_first = options_.dates == DateOrder::year_first;
   std::vector<Date> dates;
   for (Index row = 0; row < table_.rows(); ++row) {
     const std::string_view cell = table_.cell(row, column);
     if (missing_.in_numbers(cell)) continue;
-    if (const std::optional<Date> date = date_in(cell, order_of(way.value_or(0))))
+    if (const std::optional<Date> date =
+            date_in(cell, is_year_first ? DateOrder::year_first : order_of(way.value_or(0))))
       dates.push_back(*date);
     if (!way && is_dotted(cell)) way = 0;
   }
-  if (way) feature.dates = order_of(*way);
+  if (way) feature.dates = is_year_first ? DateOrder::year_first : order_of(*way);
   feature.first_year = first_year_for(dates);
   if (std::any_of(dates.begin(), dates.end(), [](const Date& d) { return !d.has_century; }))
     note(options_,
-         fmt::format("{}: column '{}' has years of two digits, read from the end of each date and "
-                     "taken as {} to {}",
-                     table_.name, feature.name, feature.first_year, feature.first_year + 99));
+         fmt::format("{}: column '{}' has years of two digits, read from the {} of each date "
+                     "and taken as {} to {}",
+                     table_.name, feature.name, is_year_first ? "start" : "end", feature.first_year,
+                     feature.first_year + 99));
   return feature;
 }
 
@@ -198,6 +226,9 @@ std::vector<double> Columns::values(Index column, const Feature& feature) const 
   const std::optional<int> stored = stored_way(feature);
   const std::optional<int> known = stored ? stored : way_of(column, kind);
   const int way = known.value_or(0);
+  const bool is_year_first =
+      (options_.dates != DateOrder::automatic ? options_.dates : feature.dates) ==
+      DateOrder::year_first;
   const bool point_is_decimal = !known && is_number && is_lone_point_decimal(column);
   const bool is_contradicted =
       earlier_ != nullptr && (stored || !known) && contradicts(column, kind, way);
@@ -216,9 +247,10 @@ std::vector<double> Columns::values(Index column, const Feature& feature) const 
   for (Index row = 0; row < table_.rows(); ++row) {
     const std::string_view cell = table_.cell(row, column);
     if (missing_.in_numbers(cell)) continue;
-    const std::optional<double> value = read(cell, kind, way, feature.first_year);
+    const std::optional<double> value = read(cell, kind, way, is_year_first, feature.first_year);
     const std::optional<double> other =
-        value && known && !stored ? value : read(cell, kind, 1 - way, feature.first_year);
+        value && known && !stored ? value
+                                  : read(cell, kind, 1 - way, is_year_first, feature.first_year);
     if (!value && !other) {
       table_.refuse(row, column,
                     fmt::format("is not a {}; correct it, or add --missing for such a word{}",

@@ -51,6 +51,7 @@ class Columns {
 
   Survey survey(Index column) const;
   bool is_lone_point_decimal(Index column) const;
+  bool may_have_year_first(Index column) const;
   std::optional<int> way_of(Index column, Feature::Kind kind) const;
   std::optional<int> stored_way(const Feature& feature) const;
   bool contradicts(Index column, Feature::Kind kind, int way) const;

@@ -100,7 +100,8 @@ std::optional<Date> date_in(std::string_view cell, DateOrder order, int first_ye
   take(text, "t");
 
   const auto value = [&](std::size_t i) { return static_cast<int>(*parse_integer(numbers[i])); };
-  const bool is_year_first = numbers[0].size() == 4;
+  const bool is_year_first = numbers[0].size() == 4 || (order == DateOrder::year_first &&
+                                                        (month == 0 || numbers[1].size() < 4));
   const std::size_t year_at = is_year_first ? 0 : numbers.size() - 1;
   if (numbers[year_at].size() == 1) return std::nullopt;
   const bool has_century = numbers[year_at].size() == 4;

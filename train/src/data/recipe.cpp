@@ -17,7 +17,7 @@ using nlohmann::json;
 
 constexpr const char* source_names[] = {"plain", "arrays", "images", "table"};
 constexpr const char* kind_names[] = {"number", "date", "text", "time"};
-constexpr const char* order_names[] = {"automatic", "day_first", "month_first"};
+constexpr const char* order_names[] = {"automatic", "day_first", "month_first", "year_first"};
 
 template <class Enum, std::size_t count>
 Enum named(const json& value, const char* const (&names)[count]) {
