@@ -6,6 +6,9 @@
 
 namespace tare {
 
+/// Whether it can be read as a number, a date or a time, in any of the ways.
+bool can_read(std::string_view cell, Feature::Kind kind);
+
 class Columns {
  public:
   /// It looks at the `used` columns. `earlier` is the training table's, if this is a later one.
@@ -39,6 +42,7 @@ class Columns {
     Index present = 0;
     Tally numbers;
     Tally dates;
+    Index times = 0;
 
     const Tally& of(Feature::Kind kind) const {
       return kind == Feature::Kind::number ? numbers : dates;
@@ -47,6 +51,7 @@ class Columns {
 
   Survey survey(Index column) const;
   bool is_lone_point_decimal(Index column) const;
+  bool may_have_year_first(Index column) const;
   std::optional<int> way_of(Index column, Feature::Kind kind) const;
   std::optional<int> stored_way(const Feature& feature) const;
   bool contradicts(Index column, Feature::Kind kind, int way) const;
