@@ -93,7 +93,7 @@ TEST_CASE("one table saved in many ways gives the same examples") {
            {{"\\|(\\d)(\\d{3})([.|])", "|€ $1\u00a0$2$3"}, {"-0.5", "(0.5)"}},
            {{"\n", "\r\n"}, {whole, "\xef\xbb\xbf$1"}},
            {{"\n", "\r"}},
-           {{"\n", "\n\n||\n"}},
+           {{"\n", "\n\n||||\n"}},
            {{"\n", "||\n"}},
            {{whole, "Plants, by kind\nkind||||\n\n$1"}},
            {{"\\|", ";"}, {whole, "sep=;\n$1"}},
@@ -584,13 +584,15 @@ TEST_CASE("a preparation of 0.1.0 keeps its reading of spaces and of missing num
 }
 
 TEST_CASE(
-    "a later table's rows of empty cells are answered, and those that only look like comments") {
+    "a later table's rows of empty cells are named, and those that only look like comments "
+    "answered") {
   Loaded loaded{"c,x,kind\nu,1,a\nu,1,a\nv,3,b\nv,3,b\n", {.label = "kind", .test_share = 0}};
-  CHECK(values(loaded.examples("c,x\n,\nv,3\n,\n")) == Values{0, 0, 0, 0, 1, 1, 0, 0, 0});
+  CHECK(values(loaded.examples("c,x\nNA,\nv,3\n,\n")) == Values{0, 0, 0, 0, 1, 1});
+  CHECK(holds(loaded.notes, "rows of empty cells get no answer: 1, from row 4"));
   CHECK(loaded.examples("c,x\nv,3\n,\nSource: the shop\n,\n").shape()[0] == 1);
   CHECK(values(loaded.examples("name,c,x\na,u,1\n# 2,v\n# so, then\nb,u,1\n")) ==
         Values{1, 0, -1, 0, 1, 0, 1, 0, -1});
-  CHECK(holds(loaded.notes, "get no answer: 1, from row 4"));
+  CHECK(holds(loaded.notes, "examples get no answer: 1, from row 4"));
 }
 
 TEST_CASE("a count of the rows is left out despite gaps and slips, and in an array") {

@@ -173,12 +173,23 @@ void Table::drop_footer(const ReadOptions& options, const std::function<bool(Ind
   }
 }
 
-void Table::take_back_rows(const std::function<bool(Index)>& is_example) {
+void Table::take_back_rows(const ReadOptions& options,
+                           const std::function<bool(Index)>& is_example) {
   const auto kept = std::ssize(rows_);
+  std::vector<Index> empty;
   for (const Index record : passed_over_) {
+    if (records_->filled(record) == 0) {
+      empty.push_back(record);
+      continue;
+    }
     rows_.push_back(record);
-    if (records_->filled(record) > 0 && !is_example(rows() - 1)) rows_.pop_back();
+    if (!is_example(rows() - 1)) rows_.pop_back();
   }
+  if (!empty.empty())
+    note(options,
+         fmt::format(
+             "{}: rows of empty cells get no answer: {}, from row {}; for one, write NA in a cell",
+             name, empty.size(), empty[0] + 1));
   passed_over_.clear();
   std::inplace_merge(rows_.begin(), rows_.begin() + kept, rows_.end());
 }

@@ -37,9 +37,9 @@ class Table {
   /// Leaves out the last rows if they look like totals or notes, unless `is_example` claims them.
   void drop_footer(const ReadOptions& options, const std::function<bool(Index)>& is_example = {});
 
-  /// Adds the rows of empty cells, and those that start as comments do but that `is_example`
-  /// claims.
-  void take_back_rows(const std::function<bool(Index)>& is_example);
+  /// Adds the rows that start as comments do but that `is_example` claims. Rows of empty cells,
+  /// which spreadsheets leave, stay out with a note.
+  void take_back_rows(const ReadOptions& options, const std::function<bool(Index)>& is_example);
 
   /// Whether it is a comment, or one cell, set apart by an empty line, or as "Source: ..." with no
   /// separator.

@@ -199,7 +199,7 @@ Examples table_examples(const std::string& path, const Recipe& recipe, const Rea
   const std::vector<Index> used = columns_for(own, *table);
   const auto is_example = [&](Index row) { return can_read_row(own, *table, used, row); };
   table->drop_footer(options, is_example);
-  table->take_back_rows(is_example);
+  table->take_back_rows(options, is_example);
   if (table->rows() == 0) fail("{}: there are no rows under the header", path);
   note_gaps(*table, options);
   std::vector<Index> rows(table->rows());
