@@ -1,9 +1,26 @@
 tare_add_library(layers USES autograd kernels lib SOURCES
-  src/attention.cpp src/conv_layers.cpp src/init.cpp src/reparametrized.cpp src/summary.cpp
-  src/layer.cpp src/unlisted.cpp src/walk.cpp
-  src/basic_layers.cpp src/check.cpp src/losses.cpp src/module.cpp src/sequential.cpp src/state.cpp
-  src/norms/batch_norm_tools.cpp src/norms/compositions.cpp src/norms/fused_norm.cpp
-  src/norms/lrn.cpp src/norms/names.cpp src/norms/norm_layers.cpp src/norms/norms.cpp
-  src/norms/synchronized.cpp)
+  src/attention.cpp
+  src/basic_layers.cpp
+  src/check.cpp
+  src/conv_layers.cpp
+  src/init.cpp
+  src/layer.cpp
+  src/losses.cpp
+  src/module.cpp
+  src/norms/batch_norm_tools.cpp
+  src/norms/compositions.cpp
+  src/norms/fused_norm.cpp
+  src/norms/lrn.cpp
+  src/norms/names.cpp
+  src/norms/norm_layers.cpp
+  src/norms/norms.cpp
+  src/norms/synchronized.cpp
+  src/reparametrized.cpp
+  src/sequential.cpp
+  src/state.cpp
+  src/summary.cpp
+  src/unlisted.cpp
+  src/walk.cpp
+)
 tare_unite(tare_layers src src/norms)
 target_link_libraries(tare_layers PRIVATE fmt::fmt)

@@ -11,15 +11,32 @@ tare_add_library(lib USES base SOURCES
   src/formats/file.cpp src/formats/idx.cpp src/formats/npy.cpp src/formats/npz.cpp
   src/formats/replace_file.cpp src/formats/safetensors.cpp
   src/threads/contention.cpp src/threads/cores.cpp src/threads/team.cpp
-  src/maths/cast.cpp src/maths/conv.cpp src/maths/conv_im2col.cpp src/maths/elementwise.cpp
-  src/maths/conv_shallow.cpp src/maths/conv_winograd.cpp
-  src/maths/gemm.cpp src/maths/indexing.cpp src/maths/logic.cpp
-  src/maths/matmul.cpp src/maths/pooling.cpp src/maths/rearrange.cpp
-  src/maths/reduce.cpp src/maths/softmax.cpp src/maths/strided.cpp src/maths/window.cpp)
+  src/cpu/conv_im2col.cpp
+  src/cpu/conv_shallow.cpp
+  src/cpu/conv_winograd.cpp
+  src/cpu/gemm.cpp
+  src/raw/cast.cpp
+  src/raw/conv.cpp
+  src/raw/elementwise.cpp
+  src/raw/indexing.cpp
+  src/raw/logic.cpp
+  src/raw/matmul.cpp
+  src/raw/pooling.cpp
+  src/raw/rearrange.cpp
+  src/raw/reduce.cpp
+  src/raw/softmax.cpp
+  src/raw/strided.cpp
+  src/raw/window.cpp
+)
 tare_unite(tare_lib src/threads)
-tare_add_simd_sources(tare_lib src/simd/elementwise_loops.cpp src/simd/pooling_loops.cpp
-                      src/simd/reduce_loops.cpp src/simd/softmax_loops.cpp
-                      src/simd/product_loops.cpp src/simd/winograd_loops.cpp)
+tare_add_simd_sources(tare_lib
+  src/cpu/elementwise_loops.cpp
+  src/cpu/pooling_loops.cpp
+  src/cpu/product_loops.cpp
+  src/cpu/reduce_loops.cpp
+  src/cpu/softmax_loops.cpp
+  src/cpu/winograd_loops.cpp
+)
 target_link_libraries(tare_lib PRIVATE fmt::fmt ZLIB::ZLIB tare::zip Threads::Threads
   $<BUILD_INTERFACE:xtensor> $<BUILD_INTERFACE:Eigen3::Eigen>
   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
@@ -27,7 +44,7 @@ if(TARE_HAS_OPENMP)
   target_link_libraries(tare_lib PRIVATE OpenMP::OpenMP_CXX)
 endif()
 if(TARE_HAS_ONEDNN)
-  target_sources(tare_lib PRIVATE src/maths/conv_onednn.cpp src/maths/onednn_guard.cpp)
+  target_sources(tare_lib PRIVATE src/cpu/conv_onednn.cpp src/cpu/onednn_guard.cpp)
   target_link_libraries(tare_lib PRIVATE DNNL::dnnl)
   target_compile_definitions(tare_lib PRIVATE TARE_HAS_ONEDNN)
 endif()

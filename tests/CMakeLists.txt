@@ -1,20 +1,48 @@
 find_package(Catch2 REQUIRED)
 
 add_executable(tare_tests
-  support/main.cpp support/testing.cpp
-  lib/array_test.cpp lib/formats_test.cpp lib/generator_test.cpp lib/npy_test.cpp
-  lib/system_test.cpp autograd/conv_sweep_test.cpp autograd/lost_terms_test.cpp
-  autograd/check_test.cpp autograd/ops_test.cpp autograd/tape_test.cpp autograd/window_test.cpp
-  autograd/planted_mistakes_test.cpp autograd/pictures_test.cpp
-  autograd/exchange_test.cpp autograd/model_ops_test.cpp layers/model_layers_test.cpp
-  layers/batch_norm_tools_test.cpp layers/kernels_test.cpp layers/module_test.cpp
-  layers/norm_accuracy_test.cpp layers/norm_property_test.cpp layers/norms_test.cpp
-  layers/random_cases.cpp layers/reference.cpp
-  autograd/whole_range_test.cpp layers/causal_attention_test.cpp layers/extremes_test.cpp
-  optim/optimizers_test.cpp train/dataset_test.cpp train/files_test.cpp train/fit_test.cpp
-  tools/bench_test.cpp tools/run_test.cpp
-  tools/catalogue_test.cpp tools/command_test.cpp tools/compare_test.cpp
-  tools/trace_test.cpp tools/memory_cap_test.cpp release/stored_files_test.cpp)
+  autograd/check_test.cpp
+  autograd/conv_sweep_test.cpp
+  autograd/exchange_test.cpp
+  autograd/lost_terms_test.cpp
+  autograd/model_ops_test.cpp
+  autograd/ops_test.cpp
+  autograd/pictures_test.cpp
+  autograd/planted_mistakes_test.cpp
+  autograd/tape_test.cpp
+  autograd/whole_range_test.cpp
+  autograd/window_test.cpp
+  layers/batch_norm_tools_test.cpp
+  layers/causal_attention_test.cpp
+  layers/extremes_test.cpp
+  layers/kernels_test.cpp
+  layers/model_layers_test.cpp
+  layers/module_test.cpp
+  layers/norm_accuracy_test.cpp
+  layers/norm_property_test.cpp
+  layers/norms_test.cpp
+  layers/random_cases.cpp
+  layers/reference.cpp
+  lib/array_test.cpp
+  lib/formats_test.cpp
+  lib/generator_test.cpp
+  lib/npy_test.cpp
+  lib/system_test.cpp
+  optim/optimizers_test.cpp
+  release/stored_files_test.cpp
+  support/main.cpp
+  support/testing.cpp
+  tools/bench_test.cpp
+  tools/catalogue_test.cpp
+  tools/command_test.cpp
+  tools/compare_test.cpp
+  tools/memory_cap_test.cpp
+  tools/run_test.cpp
+  tools/trace_test.cpp
+  train/dataset_test.cpp
+  train/files_test.cpp
+  train/fit_test.cpp
+)
 if(TARE_HAS_CSV)
   target_sources(tare_tests PRIVATE train/table_test.cpp)
 endif()

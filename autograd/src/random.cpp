@@ -3,6 +3,7 @@
 #include <tare/random.hpp>
 #include <tare/reductions.hpp>
 
+#include "autograd/dropout.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
 #include "trial.hpp"
@@ -35,6 +36,11 @@ Tensor categorical(const Tensor& logits, Generator& generator) {
   if (!raw::all_finite(max(wide, -1).value()))
     fail("categorical: a row of the logits {} has no finite largest value", logits.shape());
   return argmax(wide - log(-log(rand(logits.shape(), DType::f64, generator))), -1);
+}
+
+RandomStream dropout_stream(Generator& generator, Index count) {
+  Trial* const trial = Trial::current();
+  return RandomStream::take(trial != nullptr ? trial->stand_in(generator) : generator, count);
 }
 
 Tensor dropout(const Tensor& x, double p, Generator& generator) {

@@ -9,8 +9,10 @@
 #include <tare/shaping.hpp>
 
 #include "autograd/casting.hpp"
+#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
+#include "lib/reductions.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {

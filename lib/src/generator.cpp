@@ -6,6 +6,7 @@
 
 #include "lib/fail.hpp"
 #include "lib/parallel.hpp"
+#include "lib/random.hpp"
 #include "lib/rewind.hpp"
 #include "lib/storage.hpp"
 
@@ -44,8 +45,7 @@ std::array<std::uint64_t, 2> philox(std::uint64_t seed, std::uint64_t position) 
 
 // In [0, 1), with no more digits than the dtype holds, so that rounding cannot reach 1.
 double unit_interval(std::uint64_t bits, DType dtype) {
-  constexpr int digits_of[] = {53, 24, 11, 8};
-  const int digits = digits_of[static_cast<int>(dtype)];
+  const int digits = info_of(dtype).digits;
   return static_cast<double>(bits >> (64 - digits)) / static_cast<double>(Index{1} << digits);
 }
 
@@ -72,6 +72,17 @@ Array draw(std::string_view op, const Shape& shape, DType dtype, std::uint64_t s
 }
 
 }  // namespace
+
+RandomStream RandomStream::take(Generator& generator, Index count) {
+  Generator& source = is_stood_in_for(generator) ? stand_in : generator;
+  return {source.seed_, source.position_.fetch_add(divide_up(count, 2))};
+}
+
+void RandomStream::fill_uniform(Index first, Index count, float* values) const {
+  for (Index i = first; i < first + count; ++i)
+    *values++ =
+        static_cast<float>(unit_interval(philox(seed, position + i / 2)[i % 2], DType::f32));
+}
 
 Generator& Generator::operator=(const Generator& other) {
   seed_ = other.seed();

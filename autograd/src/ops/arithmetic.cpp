@@ -4,6 +4,7 @@
 
 #include "autograd/casting.hpp"
 #include "autograd/rules.hpp"
+#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
 #include "lib/storage.hpp"

@@ -6,6 +6,7 @@
 
 #include "autograd/rules.hpp"
 #include "autograd/trace.hpp"
+#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
 #include "lib/storage.hpp"

@@ -3,6 +3,7 @@
 #include "autograd/casting.hpp"
 #include "autograd/rules.hpp"
 #include "autograd/trace.hpp"
+#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
 

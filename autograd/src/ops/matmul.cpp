@@ -4,7 +4,9 @@
 #include "autograd/casting.hpp"
 #include "autograd/rules.hpp"
 #include "autograd/trace.hpp"
+#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
+#include "lib/products.hpp"
 #include "lib/raw.hpp"
 
 namespace tare {

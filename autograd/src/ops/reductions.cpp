@@ -8,6 +8,7 @@
 #include "autograd/trace.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
+#include "lib/reductions.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {

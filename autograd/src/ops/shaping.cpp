@@ -7,6 +7,7 @@
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
+#include "lib/reductions.hpp"
 
 namespace tare {
 namespace {

@@ -9,6 +9,7 @@
 #include "autograd/trace.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
+#include "lib/reductions.hpp"
 
 namespace tare {
 namespace {

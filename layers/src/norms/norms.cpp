@@ -10,6 +10,7 @@
 #include "layers/names.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
+#include "lib/reductions.hpp"
 
 namespace tare {
 namespace {

@@ -33,20 +33,37 @@ inline constexpr DType dtype_of = std::same_as<T, double>         ? DType::f64
                                   : std::same_as<T, bool>         ? DType::boolean
                                                                   : DType::i64;
 
+/// What is known of a dtype. The last three are 0 unless it is floating.
+struct DTypeInfo {
+  std::string_view name;
+  std::size_t size;  ///< Bytes in one element.
+  int digits;        ///< Bits of precision, the leading one included.
+  double min_normal;
+  double max;
+};
+
+/// One row for each dtype, in their order.
+inline constexpr DTypeInfo dtype_table[] = {
+    {"f64", 8, 53, 0x1p-1022, 0x1.fffffffffffffp1023},
+    {"f32", 4, 24, 0x1p-126, 0x1.fffffep127},
+    {"f16", 2, 11, 0x1p-14, 65504},
+    {"bf16", 2, 8, 0x1p-126, 0x1.fep127},
+    {"i64", 8, 0, 0, 0},
+    {"u8", 1, 0, 0, 0},
+    {"boolean", 1, 0, 0, 0},
+};
+
+/// Its row of the table, like `torch.finfo`.
+constexpr const DTypeInfo& info_of(DType dtype) { return dtype_table[static_cast<int>(dtype)]; }
+
 /// Whether it is f64, f32, f16 or bf16.
 constexpr bool is_floating(DType dtype) { return dtype <= DType::bf16; }
 
 /// Bytes in one element.
-constexpr std::size_t size_of(DType dtype) {
-  constexpr std::size_t sizes[] = {8, 4, 2, 2, 8, 1, 1};
-  return sizes[static_cast<int>(dtype)];
-}
+constexpr std::size_t size_of(DType dtype) { return info_of(dtype).size; }
 
 /// The enumerator's name, such as "f32".
-constexpr std::string_view name_of(DType dtype) {
-  constexpr std::string_view names[] = {"f64", "f32", "f16", "bf16", "i64", "u8", "boolean"};
-  return names[static_cast<int>(dtype)];
-}
+constexpr std::string_view name_of(DType dtype) { return info_of(dtype).name; }
 
 /// Prints `name_of(dtype)`.
 std::ostream& operator<<(std::ostream& out, DType dtype);

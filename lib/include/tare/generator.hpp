@@ -32,6 +32,8 @@ class Generator {
   std::vector<Index> permutation(Index count);
 
  private:
+  friend struct RandomStream;
+
   std::atomic<std::uint64_t> seed_;
   std::atomic<std::uint64_t> position_;
 };

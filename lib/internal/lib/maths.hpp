@@ -38,8 +38,6 @@ enum class Binary { add, sub, mul, div, pow, minimum, maximum, gate, gelu_gradie
 
 enum class Comparison { equal, not_equal, less, less_equal };
 
-enum class Reduction { sum, mean, max, min };
-
 /// The numbers that some functions take.
 struct Constants {
   double low = 0;

@@ -8,6 +8,7 @@
 
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
+#include "lib/reductions.hpp"
 #include "onnx/operators.hpp"
 
 namespace tare::onnx {

@@ -7,6 +7,7 @@
 #include <tare/tape.hpp>
 
 #include "codecs.hpp"
+#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
 #include "lib/indexing.hpp"

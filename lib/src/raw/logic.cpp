@@ -1,4 +1,5 @@
 // Element-wise ops on masks and integers, which need no SIMD kernel of their own.
+#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/parallel.hpp"
 #include "lib/raw.hpp"

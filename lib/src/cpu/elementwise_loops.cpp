@@ -1,6 +1,6 @@
+#include "elementwise_loops.hpp"
 #include "elementary.hpp"
 #include "lib/lanes.hpp"
-#include "loops.hpp"
 #include "nan.hpp"
 
 namespace tare::simd {

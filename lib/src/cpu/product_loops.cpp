@@ -1,7 +1,7 @@
 // Matrix products on operands that are already in cache, where a library's packing costs more than
 // it saves.
+#include "product_loops.hpp"
 #include "lib/lanes.hpp"
-#include "loops.hpp"
 #include "panel.hpp"
 
 namespace tare::simd {

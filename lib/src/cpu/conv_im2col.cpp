@@ -3,6 +3,7 @@
 #include "gemm.hpp"
 #include "lib/parallel.hpp"
 #include "lib/raw.hpp"
+#include "lib/reductions.hpp"
 
 namespace tare::raw {
 namespace {

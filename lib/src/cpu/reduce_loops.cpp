@@ -1,5 +1,5 @@
+#include "reduce_loops.hpp"
 #include "lib/wide.hpp"
-#include "loops.hpp"
 #include "nan.hpp"
 
 namespace tare::simd {

@@ -1,10 +1,11 @@
 #include <utility>
 
-#include "conv_backends.hpp"
+#include "../cpu/conv_backends.hpp"
 #include "lib/fail.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
 #include "lib/raw.hpp"
+#include "lib/reductions.hpp"
 #include "lib/storage.hpp"
 
 namespace tare::raw {

@@ -1,6 +1,7 @@
-#include "gemm.hpp"
+#include "../cpu/gemm.hpp"
 #include "lib/fail.hpp"
 #include "lib/parallel.hpp"
+#include "lib/products.hpp"
 #include "lib/raw.hpp"
 #include "lib/storage.hpp"
 

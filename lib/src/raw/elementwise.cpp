@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "../simd/loops.hpp"
+#include "../cpu/elementwise_loops.hpp"
+#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"

@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "../simd/loops.hpp"
+#include "../cpu/elementwise_loops.hpp"
 #include "lib/fail.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"

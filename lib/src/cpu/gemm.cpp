@@ -5,11 +5,11 @@
 #define EIGEN_STACK_ALLOCATION_LIMIT 16384
 #include <Eigen/Core>
 
-#include "../simd/loops.hpp"
 #include "lib/fail.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
 #include "onednn_guard.hpp"
+#include "product_loops.hpp"
 #include "transpose.hpp"
 
 #ifdef TARE_HAS_ONEDNN

@@ -1,10 +1,10 @@
-#include "../simd/loops.hpp"
+#include "../cpu/pooling_loops.hpp"
+#include "../cpu/transpose.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
 #include "lib/pool.hpp"
 #include "lib/storage.hpp"
 #include "lib/window.hpp"
-#include "transpose.hpp"
 
 namespace tare::raw {
 namespace {

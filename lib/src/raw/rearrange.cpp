@@ -2,12 +2,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "../cpu/transpose.hpp"
+#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/parallel.hpp"
 #include "lib/raw.hpp"
 #include "lib/storage.hpp"
 #include "strided.hpp"
-#include "transpose.hpp"
 
 namespace tare::raw {
 namespace {
@@ -147,6 +148,12 @@ void write_slice(Array& x, const Slice& slice, const Array& values) {
   for_each_piece(x, slice, [&](Index whole, Index part, std::size_t bytes) {
     std::memcpy(advance(target, whole, x.dtype()), advance(values.data(), part, x.dtype()), bytes);
   });
+}
+
+void add_to(Array& x, const Array& values) { x = binary("add", Binary::add, x, values); }
+
+void add_to_slice(Array& x, const Slice& slice, const Array& values) {
+  write_slice(x, slice, binary("add", Binary::add, read_slice(x, slice), values));
 }
 
 Array take_rows(const Array& x, std::span<const Index> rows) {

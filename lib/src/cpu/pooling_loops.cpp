@@ -1,6 +1,6 @@
+#include "pooling_loops.hpp"
 #include "lib/lanes.hpp"
 #include "lib/window.hpp"
-#include "loops.hpp"
 #include "nan.hpp"
 
 namespace tare::simd {

@@ -1,6 +1,6 @@
+#include "softmax_loops.hpp"
 #include "elementary.hpp"
 #include "lib/wide.hpp"
-#include "loops.hpp"
 
 namespace tare::simd {
 namespace {

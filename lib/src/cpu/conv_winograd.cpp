@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <atomic>
 
-#include "../simd/loops.hpp"
-#include "../simd/winograd_loops.hpp"
 #include "conv_backends.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
 #include "lib/storage.hpp"
+#include "product_loops.hpp"
+#include "winograd_loops.hpp"
 
 namespace tare::raw {
 namespace {

@@ -2,11 +2,12 @@
 #include <cmath>
 #include <utility>
 
-#include "../simd/loops.hpp"
+#include "../cpu/reduce_loops.hpp"
 #include "lib/fail.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
 #include "lib/raw.hpp"
+#include "lib/reductions.hpp"
 #include "lib/storage.hpp"
 
 namespace tare::raw {

@@ -1,7 +1,8 @@
-#include "../simd/loops.hpp"
+#include "../cpu/softmax_loops.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
 #include "lib/raw.hpp"
+#include "lib/reductions.hpp"
 #include "lib/storage.hpp"
 
 namespace tare::raw {

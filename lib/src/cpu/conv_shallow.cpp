@@ -2,12 +2,12 @@
 // copied side by side, and multiplied while they are in cache.
 #include <algorithm>
 
-#include "../simd/loops.hpp"
 #include "conv_backends.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
 #include "lib/raw.hpp"
 #include "lib/storage.hpp"
+#include "product_loops.hpp"
 
 namespace tare::raw {
 namespace {
