@@ -20,6 +20,7 @@ tare_add_library(autograd USES lib SOURCES
   src/ops/indexing.cpp
   src/ops/logic.cpp
   src/ops/matmul.cpp
+  src/ops/padding.cpp
   src/ops/pooling.cpp
   src/ops/reductions.cpp
   src/ops/remap.cpp

@@ -15,22 +15,27 @@ tare_add_library(lib USES base SOURCES
   src/cpu/conv_shallow.cpp
   src/cpu/conv_winograd.cpp
   src/cpu/gemm.cpp
+  src/cpu/loop_nest.cpp
   src/raw/cast.cpp
   src/raw/conv.cpp
   src/raw/elementwise.cpp
   src/raw/indexing.cpp
-  src/raw/logic.cpp
   src/raw/matmul.cpp
   src/raw/pooling.cpp
   src/raw/rearrange.cpp
   src/raw/reduce.cpp
   src/raw/softmax.cpp
-  src/raw/strided.cpp
+  src/raw/update.cpp
   src/raw/window.cpp
 )
 tare_unite(tare_lib src/threads)
 tare_add_simd_sources(tare_lib
-  src/cpu/elementwise_loops.cpp
+  src/cpu/array_loops.cpp
+  src/cpu/binary_loops.cpp
+  src/cpu/copy_loops.cpp
+  src/cpu/random_loops.cpp
+  src/cpu/unary_loops.cpp
+  src/cpu/update_loops.cpp
   src/cpu/pooling_loops.cpp
   src/cpu/product_loops.cpp
   src/cpu/reduce_loops.cpp

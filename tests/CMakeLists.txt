@@ -27,6 +27,7 @@ add_executable(tare_tests
   lib/formats_test.cpp
   lib/generator_test.cpp
   lib/npy_test.cpp
+  lib/rearrange_test.cpp
   lib/system_test.cpp
   optim/optimizers_test.cpp
   release/stored_files_test.cpp

@@ -1,14 +1,25 @@
 #include <tare/arithmetic.hpp>
-#include <tare/logic.hpp>
 #include <tare/random.hpp>
+#include <tare/record.hpp>
 #include <tare/reductions.hpp>
 
 #include "autograd/dropout.hpp"
+#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
 #include "trial.hpp"
 
 namespace tare {
+namespace {
+
+// It scales each element by a constant, so it is its own gradient. The mask is drawn again.
+Tensor record_dropout(const Tensor& x, double p, const RandomStream& stream) {
+  const auto rule = [=](const Backward& b) { return Tensors{record_dropout(b.dy(), p, stream)}; };
+  return record("dropout", raw::dropout(x.value(), p, stream), {x}, rule,
+                {.attributes = {{"p", p}}, .saves = Saves::nothing});
+}
+
+}  // namespace
 
 Tensor rand(const Shape& shape, DType dtype, Generator& generator) {
   return generator.uniform(shape, 0, 1, dtype);
@@ -47,9 +58,7 @@ Tensor dropout(const Tensor& x, double p, Generator& generator) {
   require_floating("dropout", x.value());
   if (!(p >= 0 && p <= 1)) fail("dropout: p {} is not from 0 to 1", p);
   if (p == 0) return x;
-  Generator& source =
-      Trial::current() != nullptr ? Trial::current()->stand_in(generator) : generator;
-  return where(rand(x.shape(), DType::f32, source) < p, 0, p < 1 ? x / (1 - p) : x);
+  return record_dropout(x, p, dropout_stream(generator, x.size()));
 }
 
 }  // namespace tare

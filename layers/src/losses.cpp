@@ -105,7 +105,7 @@ Tensor cross_entropy_definition(const Tensor& logits, const Tensor& labels, int 
 template <class W>
 Array cross_entropy_gradient(const Array& logs, std::span<const Index> labels, Index ignored,
                              W scale) {
-  Array dx = raw::unary("cross_entropy", raw::Unary::exp, logs);
+  Array dx = raw::unary(functions::Exp{}, logs);
   const Index classes = logs.shape()[-1];
   W* row = dx.writable<W>().data();
   for (const Index label : labels) {

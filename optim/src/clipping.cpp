@@ -3,8 +3,8 @@
 #include <tare/arithmetic.hpp>
 #include <tare/clipping.hpp>
 #include <tare/logic.hpp>
-#include <tare/reductions.hpp>
 
+#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
 
@@ -14,10 +14,7 @@ double clip_grad_norm(Gradients& gradients, double limit) {
   if (!(limit >= 0)) fail("clip_grad_norm: the limit must be 0 or more, not {}", limit);
   const auto norm_times = [&](double scale) {
     double squares = 0;
-    for (const auto& entry : gradients) {
-      const Tensor wide = entry.gradient.value().to(DType::f64);
-      squares += sum(square(scale == 1 ? wide : wide * scale)).item();
-    }
+    for (const auto& entry : gradients) squares += raw::sum_of_squares(entry.gradient.value(), scale);
     return std::sqrt(squares);
   };
   double norm = norm_times(1);

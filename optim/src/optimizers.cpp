@@ -5,11 +5,9 @@
 
 #include "autograd/identity.hpp"
 #include "lib/fail.hpp"
-#include "lib/isa.hpp"
-#include "lib/parallel.hpp"
 #include "lib/raw.hpp"
 #include "lib/storage.hpp"
-#include "update_loops.hpp"
+#include "lib/updates.hpp"
 
 namespace tare {
 namespace {
@@ -17,27 +15,6 @@ namespace {
 void require_below_one(std::string_view optimizer, std::string_view setting, double value) {
   if (!(value >= 0 && value < 1))
     fail("{}: {} must be from 0 to below 1, not {}", optimizer, setting, value);
-}
-
-template <class Step>
-void run(void (*loop)(const Step&, const UpdateBuffers&), const Step& step, Array& weight,
-         const Array& gradient, std::vector<Array>& moments) {
-  const DType dtype = weight.dtype();
-  UpdateBuffers whole{dtype, weight.size(), weight.writable_data(), gradient.data(), {}};
-  for (std::size_t i = 0; i < moments.size(); ++i) {
-    if (moments[i].shape() != weight.shape())
-      fail("step: a parameter's shape has changed from {} to {}", moments[i].shape(),
-           weight.shape());
-    whole.moments[i] = moments[i].writable_data();
-  }
-  parallel_for(whole.count, 2, [&](Index begin, Index end) {
-    loop(step,
-         {dtype,
-          end - begin,
-          advance(whole.weight, begin, dtype),
-          advance(whole.gradient, begin, dtype),
-          {advance(whole.moments[0], begin, dtype), advance(whole.moments[1], begin, dtype)}});
-  });
 }
 
 }  // namespace
@@ -151,8 +128,8 @@ SGD::SGD(const Parameters& parameters, const SGDOptions& options)
 }
 
 void SGD::update(Array& weight, const Array& gradient, State& state) const {
-  const SgdStep step{state.learning_rate, options_.momentum, state.weight_decay, options_.nesterov};
-  run(loops<UpdateLoops>().sgd, step, weight, gradient, state.moments);
+  const raw::SgdStep step{state.learning_rate, options_.momentum, state.weight_decay, options_.nesterov};
+  raw::update(step, weight, gradient, state.moments);
 }
 
 Adam::Adam(const Parameters& parameters, const AdamOptions& options, bool decoupled)
@@ -168,14 +145,14 @@ Adam::Adam(const Parameters& parameters, const AdamOptions& options, bool decoup
 
 void Adam::update(Array& weight, const Array& gradient, State& state) const {
   const auto steps = static_cast<double>(state.steps);
-  const AdamStep step{.rate = state.learning_rate / (1 - std::pow(options_.beta1, steps)),
+  const raw::AdamStep step{.rate = state.learning_rate / (1 - std::pow(options_.beta1, steps)),
                       .beta1 = options_.beta1,
                       .beta2 = options_.beta2,
                       .root_correction = 1 / std::sqrt(1 - std::pow(options_.beta2, steps)),
                       .eps = options_.eps,
                       .shrink = decoupled_ ? 1 - state.learning_rate * state.weight_decay : 1,
                       .weight_decay = decoupled_ ? 0 : state.weight_decay};
-  run(loops<UpdateLoops>().adam, step, weight, gradient, state.moments);
+  raw::update(step, weight, gradient, state.moments);
 }
 
 RMSprop::RMSprop(const Parameters& parameters, const RMSpropOptions& options)
@@ -188,9 +165,9 @@ RMSprop::RMSprop(const Parameters& parameters, const RMSpropOptions& options)
 }
 
 void RMSprop::update(Array& weight, const Array& gradient, State& state) const {
-  const RmsStep step{state.learning_rate, options_.alpha, options_.eps, options_.momentum,
+  const raw::RmsStep step{state.learning_rate, options_.alpha, options_.eps, options_.momentum,
                      state.weight_decay};
-  run(loops<UpdateLoops>().rmsprop, step, weight, gradient, state.moments);
+  raw::update(step, weight, gradient, state.moments);
 }
 
 }  // namespace tare

@@ -12,7 +12,7 @@
 namespace tare {
 namespace {
 
-using raw::Binary;
+using functions::Binary;
 
 Tensor record_binary(std::string_view op, Binary function, const Tensor& a, const Tensor& b,
                      Rule&& rule, Saves saves) {

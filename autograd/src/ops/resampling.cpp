@@ -14,15 +14,6 @@ namespace {
 
 constexpr Index longest_side = Index{1} << 24;
 
-raw::AxisMap padding_map(int axis, Index size, Index before, Index after, PadMode mode) {
-  raw::AxisMap map{axis, size};
-  for (Index i = -before; i < size + after; ++i, map.end_position()) {
-    const Index edge = std::clamp<Index>(i, 0, size - 1);
-    map.add(mode == PadMode::reflect ? 2 * edge - i : edge);
-  }
-  return map;
-}
-
 raw::AxisMap resizing_map(int axis, Index from, Index to, const ResizeOptions& options) {
   const auto ratio = [](Index a, Index b) {
     return b > 0 ? static_cast<double>(a) / static_cast<double>(b) : 0;
@@ -45,47 +36,6 @@ raw::AxisMap resizing_map(int axis, Index from, Index to, const ResizeOptions& o
 }
 
 }  // namespace
-
-Tensor pad(const Tensor& x, const std::vector<Index>& amounts, const PadOptions& options) {
-  require_defined("pad", x.value());
-  if (amounts.size() % 2 != 0 || std::ssize(amounts) > 2 * Index{x.rank()}) {
-    fail("pad: needs two amounts for each padded axis, but got {} for shape {}", amounts.size(),
-         x.shape());
-  }
-  // The gradient of a corner is summed along each axis in turn, which 16 bits would round.
-  const bool widens =
-      options.mode != PadMode::constant && amounts.size() > 2 && size_of(x.dtype()) == 2;
-  Tensor y = widens ? x.to(DType::f32) : x;
-  for (std::size_t i = 0; i < amounts.size(); i += 2) {
-    const int axis = x.rank() - 1 - static_cast<int>(i / 2);
-    const Index size = x.shape()[axis];
-    const Index before = amounts[i];
-    const Index after = amounts[i + 1];
-    if (before == 0 && after == 0) continue;
-    const Index most = options.mode == PadMode::reflect                  ? size - 1
-                       : options.mode == PadMode::replicate && size == 0 ? 0
-                                                                         : longest_side;
-    if (std::min(before, after) < 0 || std::max(before, after) > most) {
-      fail("pad: amounts {} and {} are not from 0 to {} for axis {} of shape {}", before, after,
-           most, axis, x.shape());
-    }
-    const auto margin = [&](Index amount) {
-      Shape shape = y.shape();
-      shape[axis] = amount;
-      return full(shape, options.value, x.dtype());
-    };
-    const Tensor padded =
-        options.mode == PadMode::constant
-            ? concat({margin(before), y, margin(after)}, axis)
-            : record_remap("pad", y, {padding_map(axis, size, before, after, options.mode)});
-    y = note_equivalent(padded, "pad", {y},
-                        {{"axis", Index{axis}},
-                         {"amounts", Shape{before, after}},
-                         {"mode", static_cast<Index>(options.mode)},
-                         {"value", options.value}});
-  }
-  return y.to(x.dtype());
-}
 
 Tensor resize(const Tensor& x, Size2d size, const ResizeOptions& options) {
   const bool is_nearest = options.mode == ResizeMode::nearest;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "lib/fail.hpp"
+#include "lib/functions.hpp"
 #include "lib/raw.hpp"
 #include "lib/text.hpp"
 
@@ -15,44 +16,31 @@ namespace {
 struct Notation {
   std::string_view call;  // empty for a plain function
   std::vector<std::string_view> derivatives;
+  std::size_t parameters;
 };
 
+template <class F>
+Notation notation_of_function() {
+  Notation notation{};
+  if constexpr (requires { F::call; }) notation.call = F::call;
+  if constexpr (requires { F::derivative; }) notation.derivatives.push_back(F::derivative);
+  if constexpr (requires { F::by_second; }) notation.derivatives.push_back(F::by_second);
+  notation.parameters = std::is_empty_v<F> ? 0 : sizeof(F) / sizeof(double);
+  return notation;
+}
+
+template <class... F>
+std::map<std::string_view, Notation> notations_of(const std::tuple<F...>& /*functions*/) {
+  return {{F::name, notation_of_function<F>()}...};
+}
+
 const Notation* notation_of(const TracedStep& step) {
-  static const std::map<std::string, Notation> table{
-      {"add", {"A + B", {"1", "1"}}},
-      {"sub", {"A - B", {"1", "-1"}}},
-      {"mul", {"A * B", {"B", "A"}}},
-      {"div", {"A / B", {"1 / B", "-Y / B"}}},
-      {"pow_tensor", {"A^B", {"B * A^(B - 1)", "Y * log(A)"}}},
-      {"pow", {"A^P", {"P * A^(P - 1)"}}},
-      {"square", {"A^2", {"2 * A"}}},
-      {"neg", {"-A", {"-1"}}},
-      {"abs", {"", {"sign(A)"}}},
-      {"sqrt", {"", {"1 / (2 * Y)"}}},
-      {"exp", {"", {"Y"}}},
-      {"expm1", {"", {"exp(A)"}}},
-      {"log", {"", {"1 / A"}}},
-      {"log1p", {"", {"1 / (1 + A)"}}},
-      {"sin", {"", {"cos(A)"}}},
-      {"cos", {"", {"-sin(A)"}}},
-      {"tanh", {"", {"1 - Y^2"}}},
-      {"sigmoid", {"", {"Y * (1 - Y)"}}},
-      {"softplus", {"", {"sigmoid(A)"}}},
-      {"erf", {"", {"2 / sqrt(pi) * exp(-A^2)"}}},
-      {"silu", {"", {"Y + sigmoid(A) * (1 - Y)"}}},
-      {"gelu", {"", {"(1 + erf(A / sqrt(2))) / 2 + A * exp(-A^2 / 2) / sqrt(2 * pi)"}}},
-      {"relu", {"", {"(1 if A > 0 else 0)"}}},
-      {"leaky_relu", {"", {"(1 if A > 0 else P)"}}},
-      {"maximum",
-       {"", {"(1 if A > B, 1/2 if equal, else 0)", "(1 if B > A, 1/2 if equal, else 0)"}}},
-      {"minimum",
-       {"", {"(1 if A < B, 1/2 if equal, else 0)", "(1 if B < A, 1/2 if equal, else 0)"}}},
-  };
+  static const auto table = notations_of(std::tuple_cat(functions::OfOne{}, functions::OfTwo{}));
   const auto found = table.find(step.op);
   // A user's op may share a name with one of these, but then seldom its form.
   const bool fits = found != table.end() &&
                     found->second.derivatives.size() == step.inputs.size() &&
-                    step.attributes.size() == (step.op == "pow" || step.op == "leaky_relu" ? 1 : 0);
+                    step.attributes.size() == found->second.parameters;
   return fits ? &found->second : nullptr;
 }
 

@@ -1,24 +1,42 @@
-// Element-wise maths, with no gradients.
+// Element-wise maths, with no gradients. `op` is the name under which errors are reported.
 #pragma once
 
 #include <string_view>
 #include <tare/array.hpp>
 
-#include "lib/maths.hpp"
+#include "lib/functions.hpp"
+#include "lib/random.hpp"
 
 namespace tare::raw {
 
-Array unary(std::string_view op, Unary function, const Array& x, const Constants& constants = {});
+using functions::Binary, functions::Comparison;
 
-/// Broadcasts as NumPy does.
-Array binary(std::string_view op, Binary function, const Array& a, const Array& b,
-             const Constants& constants = {});
+/// A functor of `functions::OfOne`, whatever its type.
+struct Unary {
+  template <class F>
+  Unary(const F& given) : name{F::name}, position{functions::position_of<F>()}, functor{&given} {}
 
-/// Adds, subtracts or multiplies i64, wrapping around.
-Array integer_arithmetic(std::string_view op, Binary function, const Array& a, const Array& b);
+  std::string_view name;
+  std::size_t position;
+  const void* functor;
+};
+
+Array unary(Unary function, const Array& x);
+
+/// The functor's `gradient`. `at` is x, or y where `gradient_reads_output`.
+Array unary_gradient(Unary function, const Array& dy, const Array& at);
+
+/// Broadcasts as NumPy does. `add`, `sub` and `mul` also take i64, and wrap around.
+Array binary(std::string_view op, Binary function, const Array& a, const Array& b);
 
 /// These two take any dtype, and broadcast.
 Array compare(std::string_view op, Comparison comparison, const Array& a, const Array& b);
 Array where(const Array& condition, const Array& a, const Array& b);
+
+/// 0 where the stream's number is below p, and x / (1 - p) elsewhere.
+Array dropout(const Array& x, double p, const RandomStream& stream);
+
+/// Σ (scale * x)², in f64.
+double sum_of_squares(const Array& x, double scale);
 
 }  // namespace tare::raw

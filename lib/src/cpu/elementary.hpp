@@ -1,5 +1,5 @@
-// Elementary functions that are right over the whole range of a lane's type. xsimd's are not: its
-// exp saturates early at both ends, its log misreads subnormals, and its erf loses digits in f64.
+// Elementary functions on vectors that are right over the whole range of a lane's type. xsimd's are
+// not: its exp saturates early at both ends, and its log misreads subnormals.
 #pragma once
 
 #include <numbers>
@@ -10,15 +10,50 @@ namespace tare::simd {
 inline namespace TARE_THIS_ISA {
 namespace full_range {
 
-using Exact = long double (*)(long double);
-
 #ifdef TARE_FOR_SCALAR
 inline bool any(bool mask) { return mask; }
 #endif
 
-/// For what the C library does better: `function` takes and gives doubles.
+#if defined(TARE_FOR_SCALAR) || defined(TARE_FOR_SSE2)
+inline constexpr bool has_fma = false;
+#else
+inline constexpr bool has_fma = true;
+#endif
+
+template <class V>
+inline constexpr bool is_f32 = sizeof(Lane<V>) == 4;
+
+template <class V>
+inline constexpr int fraction_bits = is_f32<V> ? 23 : 52;
+
+template <class V>
+V by_type(double f32, double f64) {
+  return splat<V>(is_f32<V> ? f32 : f64);
+}
+
+using Bits32 [[gnu::vector_size(sizeof(Vec<float>))]] = std::uint32_t;
+using Bits64 [[gnu::vector_size(sizeof(Vec<double>))]] = std::uint64_t;
+
+inline Bits32 bits_of(Vec<float> v) { return __builtin_bit_cast(Bits32, v); }
+inline Bits64 bits_of(Vec<double> v) { return __builtin_bit_cast(Bits64, v); }
+inline Vec<float> from_bits(Bits32 bits) { return __builtin_bit_cast(Vec<float>, bits); }
+inline Vec<double> from_bits(Bits64 bits) { return __builtin_bit_cast(Vec<double>, bits); }
+
+/// x, negated in the lanes where `sign` has its sign bit.
+template <class V>
+V flip_sign(V x, V sign) {
+  return from_bits(bits_of(x) ^ (bits_of(sign) & bits_of(splat<V>(-0.0))));
+}
+
+/// Adding it to a small number rounds that to an integer, which is left in the low bits.
+template <class V>
+V rounder(double offset = 0) {
+  return by_type<V>(0x1.8p23 + offset, 0x1.8p52 + offset);
+}
+
+/// For what the C library does better: `function` takes two doubles.
 template <class V, class Function>
-V by_lane(Function function, V a, V b) {
+[[gnu::noinline]] V by_lane(Function function, V a, V b) {
   Lane<V> left[lanes<Lane<V>>];
   Lane<V> right[lanes<Lane<V>>];
   store_lanes(left, a);
@@ -28,149 +63,227 @@ V by_lane(Function function, V a, V b) {
   return load(left);
 }
 
-template <class V, class Function>
-auto lanewise(Function function) {
-  return [function](V x) { return by_lane([&](double v, double) { return function(v); }, x, x); };
-}
-
-template <class V>
-[[gnu::noinline, gnu::cold]] V redo_lanes(V flags, V x, V y, Exact exact) {
-  Lane<V> flag[lanes<Lane<V>>];
-  Lane<V> input[lanes<Lane<V>>];
-  Lane<V> output[lanes<Lane<V>>];
-  store_lanes(flag, flags);
-  store_lanes(input, x);
-  store_lanes(output, y);
-  for (Index i = 0; i < lanes<Lane<V>>; ++i) {
-    if (flag[i] != 0) output[i] = static_cast<Lane<V>>(exact(input[i]));
+/// The polynomial with the coefficients `Terms::at(first)` to `Terms::at(count - 1)`, lowest first.
+/// Two are taken at a time, which halves the chain of dependent operations.
+template <class Terms, int count, int first = 0, class V>
+[[gnu::always_inline]] inline V polynomial(V x) {
+  constexpr double low = Terms::at(first);
+  if constexpr (first + 1 == count) {
+    return splat<V>(low);
+  } else {
+    constexpr double high = Terms::at(first + 1);
+    const V pair = fma(splat<V>(high), x, splat<V>(low));
+    if constexpr (first + 2 == count) {
+      return pair;
+    } else {
+      return fma(polynomial<Terms, count, first + 2>(x), x * x, pair);
+    }
   }
-  return load_lanes(output);
 }
 
-/// `y`, but `exact(x)` in the lanes of `rare`.
-template <class Mask, class V>
-V patched(V y, Mask rare, V x, Exact exact) {
-  return any(rare) ? redo_lanes(select(rare, splat<V>(1), splat<V>(0)), x, y, exact) : y;
-}
+/// Taylor's coefficients: signᵏ / (first + step k)!
+template <int first, int step, int sign>
+struct Taylor {
+  static constexpr double at(int k) {
+    long double term = k % 2 == 0 ? 1 : sign;
+    for (int i = 2; i <= first + step * k; ++i) term /= i;
+    return static_cast<double>(term);
+  }
+};
 
+// log(2) in two parts, of which the first is short enough for an exact product with an exponent.
+inline constexpr double ln2_high = 0x1.62e4p-1;
+inline constexpr double ln2_low = 1.4286068203094173e-6;
+
+/// exp(x) as (1 + fraction) * 2ⁿ. The power is in two factors, so that neither leaves the range.
 template <class V>
-V by_type(double f32, double f64) {
-  return splat<V>(sizeof(Lane<V>) == 4 ? f32 : f64);
-}
+struct Exponential {
+  decltype(V{} < V{}) is_zero;
+  V fraction;
+  V first_power;
+  V second_power;
 
-/// Up to this magnitude of x, exp(x) is a normal number.
-template <class V>
-V normal_exponent() {
-  return by_type<V>(87, 708);
-}
+  [[gnu::always_inline]] explicit Exponential(V given) : is_zero{given < by_type<V>(-112, -756)} {
+    const V top = by_type<V>(89, 710);
+    const V x = zero_where(is_zero, select(given > top, top, given));
+    const V biased_rounder = rounder<V>(is_f32<V> ? 2 * 127 : 2 * 1023);
+    const V rounded = fma(x, splat<V>(std::numbers::log2e), biased_rounder);
+    const V n = rounded - biased_rounder;
+    const V r = fma(n, splat<V>(-ln2_low), fma(n, splat<V>(-ln2_high), x));
+    fraction = fma(polynomial<Taylor<2, 1, 1>, is_f32<V> ? 6 : 12>(r), r * r, r);
+    const auto half = bits_of(rounded) >> 1;
+    first_power = from_bits(half << fraction_bits<V>);
+    second_power = from_bits((bits_of(rounded) - half) << fraction_bits<V>);
+  }
+
+  V value() const {
+    return zero_where(is_zero, fma(fraction, first_power, first_power) * second_power);
+  }
+
+  /// factor * exp(x), exact even where exp(x) alone is subnormal. Far left it is 0 for any factor.
+  V times(V factor) const {
+    return zero_where(is_zero, fma(fraction, factor, factor) * first_power * second_power);
+  }
+
+  /// exp(x) - 1, while that is far from overflow.
+  V minus_one() const {
+    const V power = zero_where(is_zero, first_power * second_power);
+    return fma(power, fraction, power - splat<V>(1));
+  }
+};
 
 template <class V>
 [[gnu::always_inline]] inline V exp(V x) {
-  const V size = abs(x);
-  return patched(simd::exp(x), (size > normal_exponent<V>()) && (size < by_type<V>(104, 746)), x,
-                 ::expl);
+  return Exponential<V>{x}.value();
 }
 
 template <class V>
 V expm1(V x) {
-  const V y = patched(simd::expm1(x), x > normal_exponent<V>(), x, ::expm1l);
-  return select(abs(x) < splat<V>(1e-20), x, y);  // which keeps the sign of 0
+  const Exponential<V> e{x};
+  return select(x == splat<V>(0), x, select(x > splat<V>(40), e.value(), e.minus_one()));
 }
 
+struct AtanhTerms {
+  static constexpr double at(int k) { return 2.0 / (2 * k + 3); }
+};
+
+/// With x = (1 + f) * 2ⁿ and s = f / (2 + f), log(1 + f) = 2 atanh(s) = f - s (f - 2s²/3 - ...).
 template <class V>
 [[gnu::always_inline]] inline V log(V x) {
-  return patched(simd::log(x), (x > splat<V>(0)) && (x < by_type<V>(0x1p-126, 0x1p-1022)), x,
-                 ::logl);
+  const V zero = splat<V>(0);
+  const V infinity = splat<V>(__builtin_inf());
+  const V whole = by_type<V>(0x1p23, 0x1p52);
+  const auto is_subnormal = x < by_type<V>(0x1p-126, 0x1p-1022);
+  const auto least = bits_of(splat<V>(std::numbers::sqrt2 / 2));
+  const auto moved = bits_of(select(is_subnormal, x * whole, x)) + (bits_of(splat<V>(1)) - least);
+  const auto exponent = moved >> fraction_bits<V>;
+  const V n = (from_bits(exponent | bits_of(whole)) - whole) -
+              select(is_subnormal, by_type<V>(127 + 23, 1023 + 52), by_type<V>(127, 1023));
+  const V f = from_bits(moved - (exponent << fraction_bits<V>)+least) - splat<V>(1);
+  const V s = f / (splat<V>(2) + f);
+  const V rest = fma(polynomial<AtanhTerms, is_f32<V> ? 4 : 10>(s * s), s * s, zero - f);
+  const V y = fma(n, splat<V>(ln2_high), f + fma(s, rest, n * splat<V>(ln2_low)));
+  const V edge = select(x == zero, zero - infinity, splat<V>(__builtin_nan("")));
+  return select(x > zero, select(x < infinity, y, x), edge);
 }
 
+/// What 1 + x rounds away is added back, over 1 + x.
 template <class V>
-[[gnu::always_inline]] inline V log1p(V x) {
-  return select(abs(x) < splat<V>(1e-20), x, simd::log1p(x));
-}
-
-template <class V>
-[[gnu::always_inline]] inline V erf(V x) {
-  if constexpr (sizeof(Lane<V>) == 8) {
-    return lanewise<V>([](double v) { return __builtin_erf(v); })(x);
-  } else {
-    return simd::erf(clamp(x, splat<V>(-6), splat<V>(6)));
-  }
-}
-
-template <class V>
-[[gnu::always_inline]] inline V softplus(V x) {
-  return positive_part(x) + full_range::log1p(full_range::exp(-abs(x)));
-}
-
-// In the left tails below, one factor is subnormal before the product is. They are computed in
-// long double, from an x that is held finite.
-
-inline long double in_tail(long double x) { return x < -1000 ? -1000 : x; }
-
-template <class V>
-[[gnu::always_inline]] inline V sigmoid(V x) {
-  return patched(simd::sigmoid(x), (x < -normal_exponent<V>()) && (x > by_type<V>(-104, -746)), x,
-                 ::expl);
-}
-
-template <class V>
-[[gnu::always_inline]] inline V silu(V x) {
-  return patched(x * simd::sigmoid(x), x < -normal_exponent<V>(), x,
-                 [](long double v) { return in_tail(v) * ::expl(v); });
-}
-
-template <class V>
-[[gnu::noinline]] V silu_slope(V x) {
+V log1p(V x) {
   const V one = splat<V>(1);
-  const V near = clamp(x, -normal_exponent<V>(), splat<V>(50));
-  const V small = simd::exp(-abs(near));
-  const V above = one / (one + small);  // sigmoid(|x|)
-  const V below = small * above;
-  const auto left = x < splat<V>(0);
-  return patched(select(left, below, above) * fma(near, select(left, above, below), one),
-                 x < -normal_exponent<V>(), x,
-                 [](long double v) { return (1 + in_tail(v)) * ::expl(v); });
+  const V sum = one + x;
+  const V lost = select(abs(x) < one, (x - (sum - one)) / sum, splat<V>(0));
+  return select(x == splat<V>(0), x, full_range::log(sum) + lost);
 }
 
-inline constexpr long double normal_peak =
-    std::numbers::inv_sqrtpi_v<long double> / std::numbers::sqrt2_v<long double>;
-
 template <class V>
-V normal_reach() {
-  return by_type<V>(12, 37);
+V tanh(V x) {
+  const V top = splat<V>(20);
+  const V e = Exponential<V>{splat<V>(2) * select(abs(x) > top, top, abs(x))}.minus_one();
+  return flip_sign(e / (e + splat<V>(2)), x);
 }
 
-/// The normal distribution function, within `normal_reach`. 1 + erf would cancel on the left.
 template <class V>
-V normal_cdf(V x) {
-  const V z = x * splat<V>(-std::numbers::sqrt2 / 2);
-  if constexpr (sizeof(Lane<V>) == 8) {
-    return lanewise<V>([](double v) { return __builtin_erfc(v) / 2; })(z);
+V erf(V x) {
+  if constexpr (is_f32<V>) {
+    return simd::erf(clamp(x, splat<V>(-6), splat<V>(6)));
   } else {
-    return splat<V>(0.5) * erfc(z);
+    return by_lane([](double v, double) { return __builtin_erf(v); }, x, x);
   }
 }
 
-inline long double exact_normal_cdf(long double x) {
-  return ::erfcl(-x / std::numbers::sqrt2_v<long double>) / 2;
+// Chebyshev fits to (ratio / (1 - u) - 1/2) / u, for x up to 15 in f32 and 39 in f64.
+template <bool is_narrow>
+struct TailTerms {
+  static constexpr double at(int k) {
+    constexpr double narrow[] = {-1.0957691360049535,  1.3084647095325181,  -0.7981754062126944,
+                                 0.07513199405822839,  0.17076868755604976, -0.000767679816014283,
+                                 -0.11385849930549172, 0.06421717664197618, -0.01024076222929317};
+    constexpr double wide[] = {
+        -1.0957691216057306,   1.308461756788524,      -0.7980760133784927,  0.07384891913945757,
+        0.17900823767173954,   -0.03007923931941971,   -0.054464309833287816, -0.0005119289374736746,
+        0.017804492855710077,  0.005116867153141329,   0.0013714915116668357, -0.021501992635326816,
+        0.047201669278774026,  -0.10143965696559325,   0.1725853511363008,   -0.22210746205342916,
+        0.21855714095364498,   -0.1592062024871331,    0.08091129330833866,  -0.026516615890058153,
+        0.004918391171180497,  -0.0003774977529840075};
+    return is_narrow ? narrow[k] : wide[k];
+  }
+};
+
+/// Φ(-x) / exp(-x² / 2) for x ≥ 0, as far as that exponential is above 0. u is x / (x + 4).
+template <class V>
+V normal_tail_ratio(V x) {
+  const V rest = splat<V>(4) / (x + splat<V>(4));
+  const V u = x * splat<V>(0.25) * rest;
+  return rest * fma(polynomial<TailTerms<is_f32<V>>, is_f32<V> ? 9 : 22>(u), u, splat<V>(0.5));
 }
 
-template <class V>
-[[gnu::noinline]] V gelu(V x) {
-  const V reach = normal_reach<V>();
-  return patched(x * normal_cdf(clamp(x, -reach, reach)), x < -reach, x,
-                 [](long double v) { return in_tail(v) * exact_normal_cdf(v); });
+/// sin(x + quarters * π/2). The reduction by three parts of π/2 needs fused products.
+template <int quarters, class V>
+V sine(V x) {
+  const auto exact = [](double v, double) {
+    return quarters == 0 ? __builtin_sin(v) : __builtin_cos(v);
+  };
+  if constexpr (!has_fma) return by_lane(exact, x, x);
+  const V rounded = fma(x, splat<V>(2 / std::numbers::pi), rounder<V>());
+  const V n = rounded - rounder<V>();
+  V r = fma(n, by_type<V>(-0x1.921fb6p0, -0x1.921fb54442d18p0), x);
+  r = fma(n, by_type<V>(0x1.777a5cp-25, -0x1.1a62633145c07p-54), r);
+  r = fma(n, by_type<V>(0x1.ee59dap-50, 0x1.f1976b7ed8fbcp-110), r);
+  const V square = r * r;
+  const V minus_square = splat<V>(0) - square;
+  const V odd = r * fma(polynomial<Taylor<3, 2, -1>, is_f32<V> ? 4 : 8>(square), minus_square,
+                        splat<V>(1));
+  const V even =
+      fma(polynomial<Taylor<2, 2, -1>, is_f32<V> ? 5 : 8>(square), minus_square, splat<V>(1));
+  const auto quadrant = bits_of(rounded) + quarters;
+  const auto is_even = (quadrant & 1) - 1;
+  const V y = flip_sign(from_bits((bits_of(odd) & is_even) | (bits_of(even) & ~is_even)),
+                        from_bits(quadrant << (8 * sizeof(Lane<V>) - 2)));
+  const auto is_far = abs(x) > by_type<V>(1e5, 1e9);
+  const V near = quarters == 0 ? select(x == splat<V>(0), x, y) : y;
+  return any(is_far) ? select(is_far, by_lane(exact, x, x), near) : near;
 }
 
+/// To the nearest integer, ties to even.
 template <class V>
-[[gnu::noinline]] V gelu_slope(V x) {
-  const V reach = normal_reach<V>();
-  const V near = clamp(x, -reach, reach);
-  const V slope = fma(near * splat<V>(static_cast<double>(normal_peak)),
-                      simd::exp(splat<V>(-0.5) * near * near), normal_cdf(near));
-  return patched(slope, x < -reach, x, [](long double v) {
-    return exact_normal_cdf(v) + in_tail(v) * normal_peak * ::expl(-v * v / 2);
-  });
+V round(V x) {
+  const V whole = by_type<V>(0x1p23, 0x1p52);
+  return select(abs(x) < whole, flip_sign((abs(x) + whole) - whole, x), x);
+}
+
+/// xᵖ in f32 is exp(p log x) in f64. That has no digits to spare in f64, so there the C library
+/// works; it also decides the cases that come out as NaN.
+template <class V>
+[[gnu::noinline, gnu::flatten]] V pow(V x, const double (&exponents)[lanes<Lane<V>>]) {
+  using W = Lane<V>;
+  W values[lanes<W>];
+  store_lanes(values, x);
+  double results[lanes<W>];
+  for (Index i = 0; i < lanes<W>; ++i) results[i] = values[i];
+  if constexpr (is_f32<V> && has_fma) {
+    using D = Vec<double>;
+    for (Index i = 0; i < lanes<W>; i += lanes<double>) {
+      const D base = load_lanes(results + i);
+      const D p = load_lanes(exponents + i);
+      const D size = full_range::exp(p * full_range::log(abs(base)));
+      const D if_negative = select(base < D(0.0), D(__builtin_nan("")), size);
+      const D half = p * D(0.5);
+      store_lanes(results + i,
+                  select(full_range::round(half) == half, size,
+                         select(full_range::round(p) == p, flip_sign(size, base), if_negative)));
+    }
+    W narrow[lanes<W>];
+    for (Index i = 0; i < lanes<W>; ++i) narrow[i] = static_cast<W>(results[i]);
+    const V y = load_lanes(narrow);
+    if (!any(!(y == y))) return y;
+  }
+  for (Index i = 0; i < lanes<W>; ++i) {
+    if (!is_f32<V> || !has_fma || __builtin_isnan(results[i]))
+      results[i] = __builtin_pow(values[i], exponents[i]);
+    values[i] = static_cast<W>(results[i]);
+  }
+  return load_lanes(values);
 }
 
 }  // namespace full_range

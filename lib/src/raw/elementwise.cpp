@@ -1,7 +1,11 @@
-#include <algorithm>
+#include "lib/elementwise.hpp"
+
+#include <atomic>
+#include <numeric>
+#include <vector>
 
 #include "../cpu/elementwise_loops.hpp"
-#include "lib/elementwise.hpp"
+#include "../cpu/random_loops.hpp"
 #include "lib/fail.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
@@ -11,123 +15,131 @@
 namespace tare::raw {
 namespace {
 
-// The size of an axis counted from the end; a missing one is 1.
-Index size_from_end(const Shape& shape, int axis) {
-  return axis <= shape.rank() ? shape[-axis] : 1;
-}
-
-// Neighbouring axes of a broadcast that both sides walk as one.
-struct Walk {
-  Index size = 1;
-  Index a_stride = 0;
-  Index b_stride = 0;
-};
-
-// Innermost first. Three cover the same shape, a scalar, a row, a column and a channel.
-struct Walks {
-  std::array<Walk, Shape::max_rank> walk{};
-  int count = 0;
-};
-
-Walks merge_axes(const Shape& a, const Shape& b, const Shape& result) {
-  Walks walks;
-  Index a_stride = 1;
-  Index b_stride = 1;
-  for (int axis = 1; axis <= result.rank(); ++axis) {
-    if (result[-axis] == 1) continue;
-    const Walk next{result[-axis], size_from_end(a, axis) == 1 ? 0 : a_stride,
-                    size_from_end(b, axis) == 1 ? 0 : b_stride};
-    a_stride *= size_from_end(a, axis);
-    b_stride *= size_from_end(b, axis);
-    Walk* const last = walks.count > 0 ? &walks.walk[walks.count - 1] : nullptr;
-    if (last != nullptr && (last->a_stride == 0) == (next.a_stride == 0) &&
-        (last->b_stride == 0) == (next.b_stride == 0)) {
-      last->size *= next.size;
-    } else {
-      walks.walk[walks.count++] = next;
-    }
-  }
-  return walks;
-}
-
-Array side_by_side(Binary function, const Array& a, const Array& b, const Constants& constants) {
-  const DType dtype = a.dtype();
-  Array y = Array::uninitialized(a.shape(), dtype);
+// An array like x, of which `fill(begin, count, elements)` writes each range.
+template <class Fill>
+Array filled_like(const Array& x, Index cost, const Fill& fill) {
+  Array y = Array::uninitialized(x.shape(), x.dtype());
   void* const target = y.writable_data();
-  parallel_for(y.size(), 1, [&](Index begin, Index end) {
-    loops<ElementwiseLoops>().binary(
-        function, dtype, constants, {advance(a.data(), begin, dtype), 0, 1},
-        {advance(b.data(), begin, dtype), 0, 1}, advance(target, begin, dtype), 1, end - begin);
+  parallel_for(x.size(), cost, [&](Index begin, Index end) {
+    fill(begin, end - begin, advance(target, begin, x.dtype()));
   });
   return y;
+}
+
+const void* elements_from(const Array& x, Index begin) {
+  return advance(x.data(), begin, x.dtype());
+}
+
+template <class Kernel, class... Inputs>
+Array broadcast(const Shape& shape, DType dtype, const Kernel& kernel, const Inputs&... inputs) {
+  Array y = Array::uninitialized(shape, dtype);
+  const auto view = [&](const Array& x) {
+    return View{x.data(), size_of(x.dtype()), dense_strides(x.shape(), shape.rank())};
+  };
+  LoopNest{shape, {view(y), view(inputs)...}}.run(kernel);
+  return y;
+}
+
+Shape check_pair(std::string_view op, const Array& a, const Array& b) {
+  require_defined(op, a, "the first input");
+  require_defined(op, b, "the second input");
+  require_same_dtype(op, a, b);
+  return broadcast_shapes(op, a.shape(), b.shape());
 }
 
 }  // namespace
 
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
   Shape result = a.rank() >= b.rank() ? a : b;
-  for (int axis = 1; axis <= result.rank(); ++axis) {
-    const Index left = size_from_end(a, axis);
-    const Index right = size_from_end(b, axis);
-    if (left != right && left != 1 && right != 1) {
+  for (int axis = 1; axis <= std::min(a.rank(), b.rank()); ++axis) {
+    if (a[-axis] != b[-axis] && a[-axis] != 1 && b[-axis] != 1)
       fail("{}: shapes {} and {} do not broadcast", op, a, b);
-    }
-    result[-axis] = left == 1 ? right : left;
+    result[-axis] = a[-axis] == 1 ? b[-axis] : a[-axis];
   }
   return result;
 }
 
-Array unary(std::string_view op, Unary function, const Array& x, const Constants& constants) {
-  require_floating(op, x);
-  const DType dtype = x.dtype();
-  const auto loop = loops<ElementwiseLoops>().unary;
-  Array y = Array::uninitialized(x.shape(), dtype);
-  void* const target = y.writable_data();
-  parallel_for(x.size(), 1, [&](Index begin, Index end) {
-    loop(function, dtype, constants, advance(x.data(), begin, dtype), advance(target, begin, dtype),
-         end - begin);
+Array unary(Unary function, const Array& x) {
+  require_floating(function.name, x);
+  const auto loop = loops<UnaryLoops>().of[function.position].value;
+  return filled_like(x, 1, [&](Index begin, Index count, void* y) {
+    loop(function.functor, x.dtype(), elements_from(x, begin), y, count);
   });
-  return y;
 }
 
-Array binary(std::string_view op, Binary function, const Array& a, const Array& b,
-             const Constants& constants) {
-  if (a.dtype() == DType::i64 && function <= Binary::mul)
-    return integer_arithmetic(op, function, a, b);
+Array unary_gradient(Unary function, const Array& dy, const Array& at) {
+  const auto loop = loops<UnaryLoops>().of[function.position].gradient;
+  return filled_like(at, 1, [&](Index begin, Index count, void* dx) {
+    loop(function.functor, at.dtype(), elements_from(dy, begin), elements_from(at, begin), dx,
+         count);
+  });
+}
+
+Array binary(std::string_view op, Binary function, const Array& a, const Array& b) {
+  const BinaryLoops& loop = loops<BinaryLoops>();
+  const DType dtype = a.dtype();
+  if (dtype == DType::i64 && function <= Binary::mul) {
+    const auto kernel = [&](const Block& block) { loop.integer(function, block); };
+    return broadcast(check_pair(op, a, b), dtype, kernel, a, b);
+  }
   require_floating(op, a, "the first input");
   require_floating(op, b, "the second input");
   require_same_dtype(op, a, b);
-  if (a.shape() == b.shape()) return side_by_side(function, a, b, constants);
-  const Shape shape = broadcast_shapes(op, a.shape(), b.shape());
-  const Walks walks = merge_axes(a.shape(), b.shape(), shape);
-  if (walks.count > 3)
-    return binary(op, function, broadcast_to(a, shape), broadcast_to(b, shape), constants);
+  if (a.shape() == b.shape()) {
+    return filled_like(a, 1, [&](Index begin, Index count, void* y) {
+      loop.dense(function, dtype, elements_from(a, begin), elements_from(b, begin), y, count);
+    });
+  }
+  const auto kernel = [&](const Block& block) { loop.floating(function, dtype, block); };
+  return broadcast(broadcast_shapes(op, a.shape(), b.shape()), dtype, kernel, a, b);
+}
 
-  const DType dtype = a.dtype();
-  const auto loop = loops<ElementwiseLoops>().binary;
-  Array y = Array::uninitialized(shape, dtype);
-  void* const target = y.writable_data();
-  const Walk& along = walks.walk[0];
-  const Walk& down = walks.walk[1];
-  const Walk& outer = walks.walk[2];
-  parallel_for(y.size(), 1, [&](Index next, Index end) {
-    while (next < end) {
-      const Index i = next % along.size;
-      const Index row = next / along.size % down.size;
-      const Index plane = next / along.size / down.size;
-      // Whole rows where possible; a share may start or end in the middle of one.
-      const Index length = std::min(along.size - i, end - next);
-      const Index rows = length < along.size ? 1 : std::min(down.size - row, (end - next) / length);
-      const auto operand = [&](const Array& x, Index Walk::*stride) {
-        const Index offset = plane * outer.*stride + row * down.*stride + i * along.*stride;
-        return Operand{advance(x.data(), offset, dtype), down.*stride, along.*stride};
-      };
-      loop(function, dtype, constants, operand(a, &Walk::a_stride), operand(b, &Walk::b_stride),
-           advance(target, next, dtype), rows, length);
-      next += rows * length;
+Array compare(std::string_view op, Comparison comparison, const Array& a, const Array& b) {
+  const Shape shape = check_pair(op, a, b);
+  const DType dtype = size_of(a.dtype()) == 2 ? DType::f32 : a.dtype();
+  const auto kernel = [&](const Block& block) {
+    loops<BinaryLoops>().compare(comparison, dtype, block);
+  };
+  return broadcast(shape, DType::boolean, kernel, a.to(dtype), b.to(dtype));
+}
+
+Array where(const Array& condition, const Array& a, const Array& b) {
+  if (!condition.defined() || condition.dtype() != DType::boolean)
+    fail("where: the condition is {}, not boolean", describe(condition));
+  const Shape shape = broadcast_shapes("where", condition.shape(), check_pair("where", a, b));
+  const auto kernel = [&](const Block& block) {
+    loops<BinaryLoops>().where(size_of(a.dtype()), block);
+  };
+  return broadcast(shape, a.dtype(), kernel, condition, a, b);
+}
+
+Array dropout(const Array& x, double p, const RandomStream& stream) {
+  return filled_like(x, 4, [&](Index begin, Index count, void* y) {
+    loops<RandomLoops>().dropout(stream, begin, count, p, x.dtype(), elements_from(x, begin), y);
+  });
+}
+
+bool all_finite(const Array& x) {
+  if (!is_floating(x.dtype())) return true;
+  std::atomic<bool> are_finite = true;
+  parallel_for(x.size(), 1, [&](Index begin, Index end) {
+    if (!loops<ArrayLoops>().all_finite(x.dtype(), elements_from(x, begin), end - begin))
+      are_finite = false;
+  });
+  return are_finite;
+}
+
+double sum_of_squares(const Array& x, double scale) {
+  std::vector<double> sums(divide_up(x.size(), elements_per_thread));
+  parallel_for(std::ssize(sums), elements_per_thread, [&](Index first, Index last) {
+    for (Index part = first; part < last; ++part) {
+      const Index begin = part * elements_per_thread;
+      sums[part] = loops<ArrayLoops>().sum_of_squares(
+          x.dtype(), elements_from(x, begin), std::min(elements_per_thread, x.size() - begin),
+          scale);
     }
   });
-  return y;
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
 }  // namespace tare::raw

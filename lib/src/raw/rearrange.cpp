@@ -2,101 +2,77 @@
 #include <algorithm>
 #include <cstring>
 
-#include "../cpu/transpose.hpp"
-#include "lib/elementwise.hpp"
+#include "../cpu/copy_loops.hpp"
 #include "lib/fail.hpp"
+#include "lib/isa.hpp"
+#include "lib/padding.hpp"
 #include "lib/parallel.hpp"
 #include "lib/raw.hpp"
 #include "lib/storage.hpp"
-#include "strided.hpp"
 
 namespace tare::raw {
 namespace {
 
-// Copies a view of four axes, in square tiles so that a transpose stays in cache.
-template <class T>
-void copy_tiles(const T* x, T* y, const Shape& sizes, const Shape& strides) {
-  const Index rows = sizes[2];
-  const Index length = sizes[3];
-  const Index step = strides[3];
-  constexpr Index tile = 16;
-  const Index bands = divide_up(rows, tile);
-  const Index width = step <= 1 ? length : tile;
-  parallel_for(
-      sizes[0] * sizes[1] * bands, std::min(rows, tile) * length, [&](Index begin, Index end) {
-        for (Index band = begin; band < end; ++band) {
-          const Index plane = band / bands;
-          const T* const corner = x + plane / sizes[1] * strides[0] + plane % sizes[1] * strides[1];
-          const Index first_row = band % bands * tile;
-          if (strides[2] == 1 && step > 1) {
-            transpose(corner + first_row, step, y + (plane * rows + first_row) * length, length,
-                      length, std::min(tile, rows - first_row));
-            continue;
-          }
-          for (Index first = 0; first < length; first += width) {
-            const Index count = std::min(width, length - first);
-            for (Index row = first_row; row < std::min(first_row + tile, rows); ++row) {
-              const T* const from = corner + row * strides[2] + first * step;
-              T* const to = y + (plane * rows + row) * length + first;
-              if (step == 0) {
-                std::fill_n(to, count, *from);
-              } else if (step == 1) {
-                std::copy_n(from, count, to);
-              } else {
-                for (Index i = 0; i < count; ++i) to[i] = from[i * step];
-              }
-            }
-          }
-        }
-      });
+View whole(const Array& x) {
+  return {x.data(), size_of(x.dtype()), dense_strides(x.shape(), x.rank())};
 }
 
-Array copy_view(const Array& x, const Shape& shape, const Shape& strides) {
-  if (shape.elements() == 0) return Array::uninitialized(shape, x.dtype());
-  // Axes that can be walked as one are merged, which leaves few in the usual cases.
-  Shape sizes;
-  Shape steps;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (shape[axis] == 1) continue;
-    if (sizes.rank() > 0 && steps[-1] == strides[axis] * shape[axis]) {
-      sizes[-1] *= shape[axis];
-      steps[-1] = strides[axis];
-    } else {
-      sizes.push_back(shape[axis]);
-      steps.push_back(strides[axis]);
-    }
-  }
-  if (sizes.rank() == 0 || steps == Shape{1}) return x.reshape(shape);
-  if (sizes.rank() > 4) return copy_strided(x, sizes, steps).reshape(shape);
+View whole_writable(Array& x) {
+  x.writable_data();
+  return whole(x);
+}
 
-  Shape four_sizes{1, 1, 1, 1};
-  Shape four_steps{0, 0, 0, 0};
-  for (int axis = 1; axis <= sizes.rank(); ++axis) {
-    four_sizes[-axis] = sizes[-axis];
-    four_steps[-axis] = steps[-axis];
-  }
+View sliced(View view, const Slice& slice) {
+  if (slice.count == 0) return view;
+  view.data = static_cast<const std::byte*>(view.data) +
+              slice.begin * view.strides[slice.axis] * static_cast<Index>(view.element_size);
+  view.strides[slice.axis] *= slice.step;
+  return view;
+}
+
+void copy(const Shape& shape, const View& to, const View& from) {
+  LoopNest nest{shape, {to, from}};
+  nest.tile_transposition();
+  const auto loop = loops<CopyLoops>().copy;
+  nest.run([&](const Block& block) { loop(to.element_size, block); });
+}
+
+void add(const Shape& shape, DType dtype, const View& to, const View& from) {
+  const auto loop = loops<CopyLoops>().add;
+  LoopNest{shape, {to, from}}.run([&](const Block& block) { loop(dtype, block); });
+}
+
+// A view of x as a dense array, which shares x's buffer if the order is the same.
+Array dense_copy(const Array& x, const Shape& shape, const View& view) {
+  bool is_same = shape.elements() == x.size();
+  const Shape dense = dense_strides(shape, shape.rank());
+  for (int axis = 0; axis < shape.rank(); ++axis)
+    is_same = is_same && (shape[axis] == 1 || view.strides[axis] == dense[axis]);
+  if (is_same) return x.reshape(shape);
   Array result = Array::uninitialized(shape, x.dtype());
-  with_bits(x.dtype(), [&]<class T>(T) {
-    copy_tiles(static_cast<const T*>(x.data()), static_cast<T*>(result.writable_data()), four_sizes,
-               four_steps);
-  });
+  copy(shape, whole(result), view);
   return result;
 }
 
-// Calls `copy(offset in the whole, offset in the slice, bytes)` for each contiguous piece.
-template <class Copy>
-void for_each_piece(const Array& whole, const Slice& slice, const Copy& copy) {
-  const Index inner = whole.shape().elements(slice.axis + 1);
-  const Index pieces = slice.step == 1 ? 1 : slice.count;
-  const Index length = slice.step == 1 ? slice.count * inner : inner;
-  if (length == 0) return;
-  parallel_for(whole.shape().elements(0, slice.axis) * pieces, length, [&](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
-      const Index position =
-          i / pieces * whole.shape()[slice.axis] + slice.begin + i % pieces * slice.step;
-      copy(position * inner, i * length, static_cast<std::size_t>(length) * size_of(whole.dtype()));
-    }
-  });
+// Calls `body(shape, view of the padded array, view of x, whether it is a margin)` for each box
+// that lies before, on or after x along every axis from `axis` on. x's own box is the first.
+template <class Body>
+void for_each_box(const Padding& padding, int axis, Shape shape, const View& padded, const View& x,
+                  bool is_margin, const Body& body) {
+  if (axis == shape.rank()) return body(shape, padded, x, is_margin);
+  const Index size = shape[axis];
+  const auto box = [&](Index begin, Index count, Index source, Index step, bool is_outside) {
+    if (count == 0) return;
+    shape[axis] = count;
+    for_each_box(padding, axis + 1, shape, sliced(padded, {axis, begin, count, 1}),
+                 sliced(x, {axis, source, count, step}), is_margin || is_outside, body);
+  };
+  const Index before = padding.before[axis];
+  const bool reflects = padding.margin == Margin::reflect;
+  const Index last = std::max<Index>(size - 1, 0);
+  box(before, size, 0, 1, false);
+  box(0, before, reflects ? before : 0, reflects ? -1 : 0, true);
+  box(before + size, padding.after[axis], reflects ? last - 1 : last, reflects ? -1 : 0, true);
 }
 
 }  // namespace
@@ -107,11 +83,8 @@ Array broadcast_to(const Array& x, const Shape& shape) {
   if (broadcast_shapes("broadcast_to", x.shape(), shape) != shape) {
     fail("broadcast_to: shape {} does not broadcast to {}", x.shape(), shape);
   }
-  Shape strides;
-  for (int axis = x.rank() - shape.rank(); axis < x.rank(); ++axis) {
-    strides.push_back(axis < 0 || x.shape()[axis] == 1 ? 0 : x.shape().elements(axis + 1));
-  }
-  return copy_view(x, shape, strides);
+  return dense_copy(x, shape,
+                    {x.data(), size_of(x.dtype()), dense_strides(x.shape(), shape.rank())});
 }
 
 Array permute(const Array& x, const Axes& order) {
@@ -128,32 +101,57 @@ Array permute(const Array& x, const Axes& order) {
   if (order.rank() != x.rank() || seen + 1 != 1U << x.rank()) {
     fail("permute: {} does not name each axis of shape {} once", order, x.shape());
   }
-  return copy_view(x, shape, strides);
+  return dense_copy(x, shape, {x.data(), size_of(x.dtype()), strides});
 }
 
 Array read_slice(const Array& x, const Slice& slice) {
   Shape shape = x.shape();
   shape[slice.axis] = slice.count;
-  if (shape == x.shape()) return x;
-  Array result = Array::uninitialized(shape, x.dtype());
-  void* const target = result.writable_data();
-  for_each_piece(x, slice, [&](Index whole, Index part, std::size_t bytes) {
-    std::memcpy(advance(target, part, x.dtype()), advance(x.data(), whole, x.dtype()), bytes);
-  });
-  return result;
+  return dense_copy(x, shape, sliced(whole(x), slice));
 }
 
 void write_slice(Array& x, const Slice& slice, const Array& values) {
-  void* const target = x.writable_data();
-  for_each_piece(x, slice, [&](Index whole, Index part, std::size_t bytes) {
-    std::memcpy(advance(target, whole, x.dtype()), advance(values.data(), part, x.dtype()), bytes);
-  });
+  copy(values.shape(), sliced(whole_writable(x), slice), whole(values));
 }
 
-void add_to(Array& x, const Array& values) { x = binary("add", Binary::add, x, values); }
+void add_to(Array& x, const Array& values) {
+  add(values.shape(), x.dtype(), whole_writable(x), whole(values));
+}
 
 void add_to_slice(Array& x, const Slice& slice, const Array& values) {
-  write_slice(x, slice, binary("add", Binary::add, read_slice(x, slice), values));
+  add(values.shape(), x.dtype(), sliced(whole_writable(x), slice), whole(values));
+}
+
+Array pad(const Array& x, const Padding& padding, double value) {
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis)
+    shape[axis] += padding.before[axis] + padding.after[axis];
+  require_valid("pad", shape);
+  Array result = Array::uninitialized(shape, x.dtype());
+  const bool is_constant = padding.margin == Margin::constant;
+  const Array constant = Array::full({}, is_constant ? value : 0, x.dtype());
+  const View filler{constant.data(), size_of(x.dtype()), dense_strides({}, x.rank())};
+  for_each_box(padding, 0, x.shape(), whole(result), whole(x), false,
+               [&](const Shape& box, const View& to, const View& from, bool is_margin) {
+                 copy(box, to, is_margin && is_constant ? filler : from);
+               });
+  return result;
+}
+
+Array unpad(const Array& padded, const Padding& padding) {
+  const bool sums = padding.margin != Margin::constant;
+  const DType dtype = padded.dtype();
+  if (sums && dtype != work_dtype(dtype)) return unpad(padded.to(DType::f32), padding).to(dtype);
+  Shape shape = padded.shape();
+  for (int axis = 0; axis < shape.rank(); ++axis)
+    shape[axis] -= padding.before[axis] + padding.after[axis];
+  Array result = Array::uninitialized(shape, dtype);
+  for_each_box(padding, 0, shape, whole(padded), whole(result), false,
+               [&](const Shape& box, const View& from, const View& to, bool is_margin) {
+                 if (!is_margin) copy(box, to, from);
+                 if (is_margin && sums) add(box, dtype, to, from);
+               });
+  return result;
 }
 
 Array take_rows(const Array& x, std::span<const Index> rows) {

@@ -100,19 +100,4 @@ Array place_of(Reduction extreme, const Array& rows) {
   return result;
 }
 
-bool all_finite(const Array& x) {
-  // Summed in f64, finite f32 values cannot overflow; f64 ones get a closer look if they do.
-  std::atomic<bool> sums_are_finite = true;
-  parallel_for(x.size(), 1, [&](Index begin, Index end) {
-    double sum = 0;
-    loops<ReduceLoops>().rows(Reduction::sum, x.dtype(), advance(x.data(), begin, x.dtype()), 1,
-                              end - begin, &sum);
-    if (!std::isfinite(sum)) sums_are_finite = false;
-  });
-  if (sums_are_finite) return true;
-  if (x.dtype() != DType::f64) return false;
-  const auto values = x.span<double>();
-  return std::all_of(values.begin(), values.end(), [](double v) { return std::isfinite(v); });
-}
-
 }  // namespace tare::raw

@@ -145,6 +145,9 @@ Forms tensor_forms() {
       {"concat", along_axis("Concat")},
       {"cos", plain("Cos")},
       {"div", plain("Div", 2)},
+      {"dropout", pointwise([](T t, X x) {
+         return t.node("Dropout", {x[0], t.number(t.get<double>("p")), t.constant(scalar(true))});
+       })},
       {"equal", plain("Equal", 2)},
       {"erf", plain("Erf")},
       {"exp", plain("Exp")},

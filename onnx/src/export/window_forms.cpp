@@ -48,21 +48,17 @@ void transposed_form(Translation& t) {
 }
 
 void pad_form(Translation& t) {
-  constexpr const char* modes[] = {"constant", "reflect", "edge"};  // as PadMode
   const Axes order = t.present_order();
-  const Index rank = t.input(0).shape.rank();
-  const Index axis =
-      order.rank() == 0
-          ? t.get<Index>("axis")
-          : std::find(order.begin(), order.end(), t.get<Index>("axis")) - order.begin();
-  const Integers amounts = pair_of(t, "amounts");
-  Integers pads(2 * static_cast<std::size_t>(rank));
-  pads[axis] = amounts[0];
-  pads[rank + axis] = amounts[1];
-  const Index mode = t.get<Index>("mode");
+  Integers pads;
+  for (const char* side : {"before", "after"}) {
+    const Shape& amounts = t.get<Shape>(side);
+    for (int axis = 0; axis < amounts.rank(); ++axis)
+      pads.push_back(amounts[order.rank() == 0 ? axis : static_cast<int>(order[axis])]);
+  }
+  const auto& mode = t.get<std::string>("mode");
   Names names{t.in(0, order), t.integers(pads)};
-  if (mode == 0) names.push_back(t.number(t.get<double>("value")));
-  t.give(t.node("Pad", names, {{"mode", modes[mode]}}), order);
+  if (mode == "constant") names.push_back(t.number(t.get<double>("value")));
+  t.give(t.node("Pad", names, {{"mode", mode == "replicate" ? "edge" : mode}}), order);
 }
 
 void resize_form(Translation& t) {

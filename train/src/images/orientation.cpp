@@ -1,6 +1,5 @@
 // Turning an image upright.
 #include "codecs.hpp"
-#include "lib/indexing.hpp"
 #include "lib/raw.hpp"
 
 namespace tare {
@@ -41,12 +40,7 @@ std::size_t orientation_in_xmp(std::string_view xmp) {
 }
 
 Array mirrored(const Array& x, int axis) {
-  raw::AxisMap map{axis, x.shape()[axis]};
-  for (Index i = x.shape()[axis] - 1; i >= 0; --i) {
-    map.add(i, 1);
-    map.end_position();
-  }
-  return raw::remap(x, map);
+  return raw::read_slice(x, {axis, x.shape()[axis] - 1, x.shape()[axis], -1});
 }
 
 }  // namespace

@@ -1,18 +1,11 @@
-// Each optimizer's update as one SIMD pass. The buffers are all f32 or all f64.
+// The optimizers' updates, each as one pass.
 #pragma once
 
-#include <tare/dtype.hpp>
-#include <tare/shape.hpp>
+#include <span>
+#include <tare/array.hpp>
+#include <variant>
 
-namespace tare {
-
-struct UpdateBuffers {
-  DType dtype;
-  Index count;
-  void* weight;
-  const void* gradient;
-  void* moments[2];
-};
+namespace tare::raw {
 
 struct SgdStep {
   double rate;
@@ -39,10 +32,8 @@ struct RmsStep {
   double weight_decay;
 };
 
-struct UpdateLoops {
-  void (*sgd)(const SgdStep&, const UpdateBuffers&);
-  void (*adam)(const AdamStep&, const UpdateBuffers&);
-  void (*rmsprop)(const RmsStep&, const UpdateBuffers&);
-};
+/// Changes the weight and its moments, in place unless they are shared. All are f32, or all f64.
+void update(const std::variant<SgdStep, AdamStep, RmsStep>& step, Array& weight,
+            const Array& gradient, std::span<Array> moments);
 
-}  // namespace tare
+}  // namespace tare::raw

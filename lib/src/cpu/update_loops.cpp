@@ -7,6 +7,8 @@
 namespace tare::simd {
 namespace {
 
+using raw::AdamStep, raw::RmsStep, raw::SgdStep, raw::UpdateBuffers;
+
 // One vector of a moment. What has decayed below the normal numbers becomes 0: a dead unit's
 // moments would otherwise stay subnormal for good, which some CPUs are very slow at.
 template <class W, class Extent>
@@ -77,8 +79,8 @@ void update_each(const UpdateBuffers buffers, const Rule rule) {
 }  // namespace tare::simd
 
 template <>
-const tare::UpdateLoops&
-tare::compiled_loops<tare::UpdateLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr UpdateLoops table{simd::sgd, simd::adam, simd::rmsprop};
+const tare::raw::UpdateLoops&
+tare::compiled_loops<tare::raw::UpdateLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
+  static constexpr raw::UpdateLoops table{simd::sgd, simd::adam, simd::rmsprop};
   return table;
 }
