@@ -14,7 +14,8 @@ double clip_grad_norm(Gradients& gradients, double limit) {
   if (!(limit >= 0)) fail("clip_grad_norm: the limit must be 0 or more, not {}", limit);
   const auto norm_times = [&](double scale) {
     double squares = 0;
-    for (const auto& entry : gradients) squares += raw::sum_of_squares(entry.gradient.value(), scale);
+    for (const auto& entry : gradients)
+      squares += raw::sum_of_squares(entry.gradient.value(), scale);
     return std::sqrt(squares);
   };
   double norm = norm_times(1);

@@ -128,7 +128,8 @@ SGD::SGD(const Parameters& parameters, const SGDOptions& options)
 }
 
 void SGD::update(Array& weight, const Array& gradient, State& state) const {
-  const raw::SgdStep step{state.learning_rate, options_.momentum, state.weight_decay, options_.nesterov};
+  const raw::SgdStep step{state.learning_rate, options_.momentum, state.weight_decay,
+                          options_.nesterov};
   raw::update(step, weight, gradient, state.moments);
 }
 
@@ -146,12 +147,12 @@ Adam::Adam(const Parameters& parameters, const AdamOptions& options, bool decoup
 void Adam::update(Array& weight, const Array& gradient, State& state) const {
   const auto steps = static_cast<double>(state.steps);
   const raw::AdamStep step{.rate = state.learning_rate / (1 - std::pow(options_.beta1, steps)),
-                      .beta1 = options_.beta1,
-                      .beta2 = options_.beta2,
-                      .root_correction = 1 / std::sqrt(1 - std::pow(options_.beta2, steps)),
-                      .eps = options_.eps,
-                      .shrink = decoupled_ ? 1 - state.learning_rate * state.weight_decay : 1,
-                      .weight_decay = decoupled_ ? 0 : state.weight_decay};
+                           .beta1 = options_.beta1,
+                           .beta2 = options_.beta2,
+                           .root_correction = 1 / std::sqrt(1 - std::pow(options_.beta2, steps)),
+                           .eps = options_.eps,
+                           .shrink = decoupled_ ? 1 - state.learning_rate * state.weight_decay : 1,
+                           .weight_decay = decoupled_ ? 0 : state.weight_decay};
   raw::update(step, weight, gradient, state.moments);
 }
 
@@ -166,7 +167,7 @@ RMSprop::RMSprop(const Parameters& parameters, const RMSpropOptions& options)
 
 void RMSprop::update(Array& weight, const Array& gradient, State& state) const {
   const raw::RmsStep step{state.learning_rate, options_.alpha, options_.eps, options_.momentum,
-                     state.weight_decay};
+                          state.weight_decay};
   raw::update(step, weight, gradient, state.moments);
 }
 

@@ -143,7 +143,8 @@ TEST_CASE("padding repeats the right elements, and its gradient counts the repea
     const PadMode mode = dice.pick({PadMode::constant, PadMode::reflect, PadMode::replicate});
     std::vector<Index> amounts(2 * std::min<Index>(shape.rank(), dice.between(1, 3)));
     for (int i = 0; i < std::ssize(amounts); ++i)
-      amounts[i] = dice.between(0, mode == PadMode::reflect ? std::min<Index>(shape[-1 - i / 2] - 1, 9) : 1);
+      amounts[i] =
+          dice.between(0, mode == PadMode::reflect ? std::min<Index>(shape[-1 - i / 2] - 1, 9) : 1);
     Tape tape;
     const Tensor x = tape.watch(numbered(shape, dice.pick({DType::f32, DType::f64, DType::f16})));
     const Tensor y = pad(x, amounts, {mode, -1});
@@ -151,7 +152,7 @@ TEST_CASE("padding repeats the right elements, and its gradient counts the repea
     const Values given = values(x);
     Values uses(given.size());
     CHECK((values(y) == tabulated(y.shape(), [&](Shape at) {
-             for (int axis = -1; -2 * Index{axis} <= std::ssize(amounts); --axis) {
+             for (int axis = -1; - 2 * Index{axis} <= std::ssize(amounts); --axis) {
                const Index place = at[axis] - amounts[-2 * axis - 2];
                const Index edge = std::clamp<Index>(place, 0, shape[axis] - 1);
                if (place != edge && mode == PadMode::constant) return -1.0;
@@ -184,7 +185,8 @@ TEST_CASE("dropout drops where the generator's uniform numbers are below p", "[s
   }
 }
 
-TEST_CASE("pow, sin and cos agree with libm at their special values and near their zeros", "[simd]") {
+TEST_CASE("pow, sin and cos agree with libm at their special values and near their zeros",
+          "[simd]") {
   const auto agree = [](const Tensor& y, const Values& expected, double tolerance) {
     const Values got = values(y);
     const Values rounded = values(tensor(expected).to(y.dtype()));
@@ -197,8 +199,10 @@ TEST_CASE("pow, sin and cos agree with libm at their special values and near the
   };
   for (const DType dtype : {DType::f32, DType::f64}) {
     const double tolerance = std::ldexp(6.0, -info_of(dtype).digits);
-    const Tensor bases = tensor(Values{0, -0.0, 1, -1, 2.5, -2.5, 1e-30, -3e9, INFINITY, -INFINITY, NAN}).to(dtype);
-    for (const double p : Values{0, 1, 2, 3, 4, 5, -1, -2, -3, 0.5, -0.5, 1.5, 1e30, INFINITY, NAN}) {
+    const Tensor bases =
+        tensor(Values{0, -0.0, 1, -1, 2.5, -2.5, 1e-30, -3e9, INFINITY, -INFINITY, NAN}).to(dtype);
+    for (const double p :
+         Values{0, 1, 2, 3, 4, 5, -1, -2, -3, 0.5, -0.5, 1.5, 1e30, INFINITY, NAN}) {
       CAPTURE(dtype, p);
       Values powers = values(bases);
       for (double& power : powers) power = std::pow(power, p);

@@ -21,44 +21,49 @@ namespace {
 
 using T = const Tensor&;
 
-const std::map<std::string, Tensor (*)(T), std::less<>> of_one{
-    {"abs", abs},
-    {"cos", cos},
-    {"erf", erf},
-    {"exp", exp},
-    {"expm1", expm1},
-    {"floor", floor},
-    {"gelu", gelu},
-    {"ln", log},
-    {"log", log},
-    {"log1p", log1p},
-    {"relu", relu},
-    {"sigmoid", sigmoid},
-    {"silu", silu},
-    {"sin", sin},
-    {"softplus", softplus},
-    {"sqrt", sqrt},
-    {"square", square},
-    {"tanh", tanh},
-    {"stop_gradient", stop_gradient},
-    {"leaky_relu", [](T x) { return leaky_relu(x); }},
-    {"sum", [](T x) { return sum(x); }},
-    {"mean", [](T x) { return mean(x); }},
-    {"max", [](T x) { return max(x); }},
-    {"min", [](T x) { return min(x); }},
-    {"softmax", [](T x) { return softmax(x); }},
-    {"log_softmax", [](T x) { return log_softmax(x); }},
-    {"layer_norm", [](T x) { return layer_norm(x); }},
-};
-
 // A plain number as the exponent makes the simpler op.
 Tensor power(T base, T exponent) {
   return exponent.rank() == 0 && Identity::of(exponent) == 0 ? pow(base, exponent.item())
                                                              : pow(base, exponent);
 }
 
-const std::map<std::string, Tensor (*)(T, T), std::less<>> of_two{
-    {"max", maximum}, {"min", minimum}, {"pow", power}};
+// By name, and then by the number of arguments.
+using Functions =
+    std::map<std::string, std::map<std::size_t, std::function<Tensor(const Tensors&)>>,
+             std::less<>>;
+
+// The ops of the catalogue that need no indices, image or setting, and a few other spellings.
+Functions make_functions() {
+  Functions all;
+  for (const Op& op : catalogue()) {
+    if (std::ranges::any_of(op.inputs,
+                            [](const InputSpec& in) { return in.role == Role::constant; }) ||
+        std::ranges::any_of(op.attributes, [](const AttributeSpec& a) {
+          return !a.fallback || a.name == "layout";
+        }))
+      continue;
+    const auto is_required = [](const InputSpec& input) { return input.role == Role::required; };
+    const auto count = std::ranges::count_if(op.inputs, is_required);
+    all[std::string{op.name}][count] = [&op](const Tensors& arguments) {
+      Named inputs;
+      for (std::size_t i = 0; i < arguments.size(); ++i)
+        inputs.emplace(op.inputs[i].name, arguments[i]);
+      return op.call(inputs, op.settings({}))("y");
+    };
+  }
+  all["ln"] = all["log"];
+  all["max"][2] = all["maximum"][2];
+  all["min"][2] = all["minimum"][2];
+  all["pow"][2] = [](const Tensors& x) { return power(x[0], x[1]); };
+  all["floor"][1] = [](const Tensors& x) { return floor(x[0]); };
+  all["stop_gradient"][1] = [](const Tensors& x) { return stop_gradient(x[0]); };
+  return all;
+}
+
+const Functions& known_functions() {
+  static const Functions all = make_functions();
+  return all;
+}
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool starts_name(char c) {
@@ -169,18 +174,16 @@ class Parser {
   }
 
   Tensor call(std::size_t start, const std::string& name) {
-    if (!of_one.contains(name) && !of_two.contains(name)) {
-      std::vector<std::string> names{"pow"};
-      for (const auto& entry : of_one) names.push_back(entry.first);
-      std::sort(names.begin(), names.end());
+    const auto found = known_functions().find(name);
+    if (found == known_functions().end()) {
+      std::vector<std::string> names;
+      for (const auto& entry : known_functions()) names.push_back(entry.first);
       refuse(start,
              fmt::format("there is no function '{}'; there are {}", name, fmt::join(names, ", ")));
     }
     const Tensors x = in_parentheses(true);
-    if (x.size() == 1 && of_one.contains(name))
-      return applying(start, [&] { return of_one.at(name)(x[0]); });
-    if (x.size() == 2 && of_two.contains(name))
-      return applying(start, [&] { return of_two.at(name)(x[0], x[1]); });
+    if (found->second.contains(x.size()))
+      return applying(start, [&] { return found->second.at(x.size())(x); });
     refuse(start,
            fmt::format("{} does not take {} argument{}", name, x.size(), x.size() == 1 ? "" : "s"));
   }
@@ -197,8 +200,9 @@ class Parser {
     if (variables_.contains(name)) return variables_(name);
     if (name == "pi" || name == "e")
       return scalar(name == "pi" ? std::numbers::pi : std::numbers::e);
-    refuse(start, of_one.contains(name) ? fmt::format("{0} is a function; write {0}(x)", name)
-                                        : fmt::format("{0} has no value; give one as {0}=1", name));
+    refuse(start, known_functions().contains(name)
+                      ? fmt::format("{0} is a function; write {0}(x)", name)
+                      : fmt::format("{0} has no value; give one as {0}=1", name));
   }
 
   std::string_view text_;

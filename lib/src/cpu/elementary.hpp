@@ -14,6 +14,11 @@ namespace full_range {
 inline bool any(bool mask) { return mask; }
 #endif
 
+template <class Mask>
+bool is_set_anywhere(Mask mask) {
+  return __builtin_expect(any(mask), 0) != 0;
+}
+
 #if defined(TARE_FOR_SCALAR) || defined(TARE_FOR_SSE2)
 inline constexpr bool has_fma = false;
 #else
@@ -95,52 +100,47 @@ struct Taylor {
 inline constexpr double ln2_high = 0x1.62e4p-1;
 inline constexpr double ln2_low = 1.4286068203094173e-6;
 
-/// exp(x) as (1 + fraction) * 2ⁿ. The power is in two factors, so that neither leaves the range.
+/// exp(x) as (1 + fraction) * 2ⁿ.
 template <class V>
 struct Exponential {
-  decltype(V{} < V{}) is_zero;
+  V rounded;  // n + bias, in the low bits
   V fraction;
-  V first_power;
-  V second_power;
 
-  [[gnu::always_inline]] explicit Exponential(V given) : is_zero{given < by_type<V>(-112, -756)} {
-    const V top = by_type<V>(89, 710);
-    const V x = zero_where(is_zero, select(given > top, top, given));
-    const V biased_rounder = rounder<V>(is_f32<V> ? 2 * 127 : 2 * 1023);
-    const V rounded = fma(x, splat<V>(std::numbers::log2e), biased_rounder);
-    const V n = rounded - biased_rounder;
+  [[gnu::always_inline]] explicit Exponential(V x, double bias = is_f32<V> ? 127 : 1023)
+      : rounded{fma(x, splat<V>(std::numbers::log2e), rounder<V>(bias))} {
+    const V n = rounded - rounder<V>(bias);
     const V r = fma(n, splat<V>(-ln2_low), fma(n, splat<V>(-ln2_high), x));
-    fraction = fma(polynomial<Taylor<2, 1, 1>, is_f32<V> ? 6 : 12>(r), r * r, r);
-    const auto half = bits_of(rounded) >> 1;
-    first_power = from_bits(half << fraction_bits<V>);
-    second_power = from_bits((bits_of(rounded) - half) << fraction_bits<V>);
+    fraction = fma(polynomial < Taylor<2, 1, 1>, is_f32<V> ? 6 : 12 > (r), r * r, r);
   }
 
-  V value() const {
-    return zero_where(is_zero, fma(fraction, first_power, first_power) * second_power);
-  }
-
-  /// factor * exp(x), exact even where exp(x) alone is subnormal. Far left it is 0 for any factor.
-  V times(V factor) const {
-    return zero_where(is_zero, fma(fraction, factor, factor) * first_power * second_power);
-  }
-
-  /// exp(x) - 1, while that is far from overflow.
-  V minus_one() const {
-    const V power = zero_where(is_zero, first_power * second_power);
-    return fma(power, fraction, power - splat<V>(1));
-  }
+  // These three hold while exp(x) is a normal number.
+  V power() const { return from_bits(bits_of(rounded) << fraction_bits<V>); }
+  V value() const { return fma(fraction, power(), power()); }
+  V minus_one() const { return fma(fraction, power(), power() - splat<V>(1)); }
 };
+
+/// factor * exp(x), exact even where exp(x) alone is subnormal. Far left it is 0 for any factor.
+template <class V>
+[[gnu::always_inline]] inline V times_exp(V factor, V x) {
+  const V top = by_type<V>(89, 710);
+  const auto is_zero = x < by_type<V>(-112, -756);
+  const Exponential<V> e{zero_where(is_zero, select(x > top, top, x)), is_f32<V> ? 254.0 : 2046.0};
+  const auto half = bits_of(e.rounded) >> 1;  // 2ⁿ in two factors, which each stay in range
+  return zero_where(is_zero, fma(e.fraction, factor, factor) * from_bits(half << fraction_bits<V>) *
+                                 from_bits((bits_of(e.rounded) - half) << fraction_bits<V>));
+}
 
 template <class V>
 [[gnu::always_inline]] inline V exp(V x) {
-  return Exponential<V>{x}.value();
+  return is_set_anywhere(abs(x) > by_type<V>(86, 707)) ? times_exp(splat<V>(1), x)
+                                                       : Exponential<V>{x}.value();
 }
 
 template <class V>
 V expm1(V x) {
-  const Exponential<V> e{x};
-  return select(x == splat<V>(0), x, select(x > splat<V>(40), e.value(), e.minus_one()));
+  const V reach = splat<V>(40);
+  const V near = select(x == splat<V>(0), x, Exponential<V>{clamp(x, -reach, reach)}.minus_one());
+  return any(x > reach) ? select(x > reach, full_range::exp(x), near) : near;
 }
 
 struct AtanhTerms {
@@ -161,7 +161,7 @@ template <class V>
               select(is_subnormal, by_type<V>(127 + 23, 1023 + 52), by_type<V>(127, 1023));
   const V f = from_bits(moved - (exponent << fraction_bits<V>)+least) - splat<V>(1);
   const V s = f / (splat<V>(2) + f);
-  const V rest = fma(polynomial<AtanhTerms, is_f32<V> ? 4 : 10>(s * s), s * s, zero - f);
+  const V rest = fma(polynomial < AtanhTerms, is_f32<V> ? 4 : 10 > (s * s), s * s, zero - f);
   const V y = fma(n, splat<V>(ln2_high), f + fma(s, rest, n * splat<V>(ln2_low)));
   const V edge = select(x == zero, zero - infinity, splat<V>(__builtin_nan("")));
   return select(x > zero, select(x < infinity, y, x), edge);
@@ -196,16 +196,16 @@ V erf(V x) {
 template <bool is_narrow>
 struct TailTerms {
   static constexpr double at(int k) {
-    constexpr double narrow[] = {-1.0957691360049535,  1.3084647095325181,  -0.7981754062126944,
-                                 0.07513199405822839,  0.17076868755604976, -0.000767679816014283,
-                                 -0.11385849930549172, 0.06421717664197618, -0.01024076222929317};
+    constexpr double narrow[] = {-1.0957691030909937, 1.3084588252618286,  -0.7980075451065874,
+                                 0.07333956462233793, 0.18005762948153514, -0.026693665948804582,
+                                 -0.0740112781483725, 0.032469385652854794};
     constexpr double wide[] = {
-        -1.0957691216057306,   1.308461756788524,      -0.7980760133784927,  0.07384891913945757,
-        0.17900823767173954,   -0.03007923931941971,   -0.054464309833287816, -0.0005119289374736746,
-        0.017804492855710077,  0.005116867153141329,   0.0013714915116668357, -0.021501992635326816,
-        0.047201669278774026,  -0.10143965696559325,   0.1725853511363008,   -0.22210746205342916,
-        0.21855714095364498,   -0.1592062024871331,    0.08091129330833866,  -0.026516615890058153,
-        0.004918391171180497,  -0.0003774977529840075};
+        -1.0957691216057306,  1.308461756788524,     -0.7980760133784927,   0.07384891913945757,
+        0.17900823767173954,  -0.03007923931941971,  -0.054464309833287816, -0.0005119289374736746,
+        0.017804492855710077, 0.005116867153141329,  0.0013714915116668357, -0.021501992635326816,
+        0.047201669278774026, -0.10143965696559325,  0.1725853511363008,    -0.22210746205342916,
+        0.21855714095364498,  -0.1592062024871331,   0.08091129330833866,   -0.026516615890058153,
+        0.004918391171180497, -0.0003774977529840075};
     return is_narrow ? narrow[k] : wide[k];
   }
 };
@@ -213,9 +213,9 @@ struct TailTerms {
 /// Φ(-x) / exp(-x² / 2) for x ≥ 0, as far as that exponential is above 0. u is x / (x + 4).
 template <class V>
 V normal_tail_ratio(V x) {
-  const V rest = splat<V>(4) / (x + splat<V>(4));
-  const V u = x * splat<V>(0.25) * rest;
-  return rest * fma(polynomial<TailTerms<is_f32<V>>, is_f32<V> ? 9 : 22>(u), u, splat<V>(0.5));
+  const V u = x / (x + splat<V>(4));
+  return (splat<V>(1) - u) *
+         fma(polynomial < TailTerms<is_f32<V>>, is_f32<V> ? 8 : 22 > (u), u, splat<V>(0.5));
 }
 
 /// sin(x + quarters * π/2). The reduction by three parts of π/2 needs fused products.
@@ -232,10 +232,10 @@ V sine(V x) {
   r = fma(n, by_type<V>(0x1.ee59dap-50, 0x1.f1976b7ed8fbcp-110), r);
   const V square = r * r;
   const V minus_square = splat<V>(0) - square;
-  const V odd = r * fma(polynomial<Taylor<3, 2, -1>, is_f32<V> ? 4 : 8>(square), minus_square,
+  const V odd = r * fma(polynomial < Taylor<3, 2, -1>, is_f32<V> ? 4 : 8 > (square), minus_square,
                         splat<V>(1));
   const V even =
-      fma(polynomial<Taylor<2, 2, -1>, is_f32<V> ? 5 : 8>(square), minus_square, splat<V>(1));
+      fma(polynomial < Taylor<2, 2, -1>, is_f32<V> ? 5 : 8 > (square), minus_square, splat<V>(1));
   const auto quadrant = bits_of(rounded) + quarters;
   const auto is_even = (quadrant & 1) - 1;
   const V y = flip_sign(from_bits((bits_of(odd) & is_even) | (bits_of(even) & ~is_even)),

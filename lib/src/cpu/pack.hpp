@@ -50,9 +50,16 @@ struct Pack {
   friend Pack erf(Pack x) { return of(full_range::erf(x.v)); }
   friend Pack normal_tail_ratio(Pack x) { return of(full_range::normal_tail_ratio(x.v)); }
 
+  /// exp(x) for |x| up to 86, in fewer steps.
+  friend Pack near_exp(Pack x) { return of(full_range::Exponential<V>{x.v}.value()); }
+
   /// factor * exp(x), with no underflow between the two.
-  friend Pack times_exp(Pack factor, Pack x) {
-    return of(full_range::Exponential<V>{x.v}.times(factor.v));
+  friend Pack times_exp(Pack factor, Pack x) { return of(full_range::times_exp(factor.v, x.v)); }
+
+  /// `choose(mask, rare(), usual)`, where the mask is seldom set in any lane.
+  template <class Rare>
+  friend Pack unless(Mask mask, const Rare& rare, Pack usual) {
+    return full_range::is_set_anywhere(mask) ? choose(mask, rare(), usual) : usual;
   }
 
   friend Pack pow(Pack x, double exponent) {

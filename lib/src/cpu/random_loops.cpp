@@ -110,7 +110,8 @@ void fill(const Philox& philox, Index first, Index count, T* values, const Write
     using Integers [[gnu::vector_size(sizeof(Words))]] = std::int32_t;
     using Floats [[gnu::vector_size(sizeof(Words))]] = float;
     const Halves top = reinterpret_cast<Halves>((words[1] & low_half) | words[3] << 32) >> 8;
-    const Floats result = __builtin_convertvector(reinterpret_cast<Integers>(top), Floats) * 0x1p-24F;
+    const Floats result =
+        __builtin_convertvector(reinterpret_cast<Integers>(top), Floats) * 0x1p-24F;
     __builtin_memcpy(to, &result, sizeof(result));
   });
 }

@@ -7,9 +7,15 @@
 namespace tare::raw {
 namespace {
 
-void update_range(const SgdStep& step, const UpdateBuffers& buffers) { loops<UpdateLoops>().sgd(step, buffers); }
-void update_range(const AdamStep& step, const UpdateBuffers& buffers) { loops<UpdateLoops>().adam(step, buffers); }
-void update_range(const RmsStep& step, const UpdateBuffers& buffers) { loops<UpdateLoops>().rmsprop(step, buffers); }
+void update_range(const SgdStep& step, const UpdateBuffers& buffers) {
+  loops<UpdateLoops>().sgd(step, buffers);
+}
+void update_range(const AdamStep& step, const UpdateBuffers& buffers) {
+  loops<UpdateLoops>().adam(step, buffers);
+}
+void update_range(const RmsStep& step, const UpdateBuffers& buffers) {
+  loops<UpdateLoops>().rmsprop(step, buffers);
+}
 
 }  // namespace
 
@@ -24,11 +30,12 @@ void update(const std::variant<SgdStep, AdamStep, RmsStep>& step, Array& weight,
     whole.moments[i] = moments[i].writable_data();
   }
   parallel_for(whole.count, 2, [&](Index begin, Index end) {
-    const UpdateBuffers range{dtype,
-          end - begin,
-          advance(whole.weight, begin, dtype),
-          advance(whole.gradient, begin, dtype),
-          {advance(whole.moments[0], begin, dtype), advance(whole.moments[1], begin, dtype)}};
+    const UpdateBuffers range{
+        dtype,
+        end - begin,
+        advance(whole.weight, begin, dtype),
+        advance(whole.gradient, begin, dtype),
+        {advance(whole.moments[0], begin, dtype), advance(whole.moments[1], begin, dtype)}};
     std::visit([&](const auto& kind) { update_range(kind, range); }, step);
   });
 }

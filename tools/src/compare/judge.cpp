@@ -15,9 +15,6 @@ namespace {
 
 // In the order of DType.
 constexpr double shares[] = {1e-11, 2e-5, 2e-3, 1.6e-2};
-constexpr double smallest[] = {0x1p-1074, 0x1p-149, 0x1p-24, 0x1p-133};
-constexpr double largest[] = {1.79e308, 3.4e38, 65504, 3.38e38};
-constexpr int fraction_bits[] = {52, 23, 10, 7};
 
 constexpr double rms_margin = 2;      // times an honest kernel's error
 constexpr double most_missing = 0.7;  // of a term
@@ -70,10 +67,10 @@ class Errors {
     for (Index i = 0; i < judged.count; ++i) {
       const double more = extra_.defined() ? extra_.span<double>()[extra_.size() > 1 ? i : 0] : 0;
       const double unit = sizes[i] * (1 + more / share);
-      const double excess = std::max(std::abs(got_[i] - wanted[i]) - smallest[dtype], 0.0);
+      const double excess = std::max(std::abs(got_[i] - wanted[i]) - smallest_of(dtype_), 0.0);
       if (more >= 0.5 ||
           (!std::isfinite(got_[i]) &&
-           is_right_overflow(got_[i], wanted[i], peaks[i], share * unit, largest[dtype])))
+           is_right_overflow(got_[i], wanted[i], peaks[i], share * unit, info_of(dtype_).max)))
         continue;
       const double error = excess == 0 ? 0 : std::isnan(excess / unit) ? INFINITY : excess / unit;
       counted_.push_back({i, excess, more * sizes[i]});
@@ -121,8 +118,7 @@ class Errors {
     double along = 0;
     double square = 0;
     for (const auto& [i, excess, allowance] : counted_) {
-      const double honest =
-          rounding * magnitudes[i] + allowance + smallest[static_cast<int>(dtype_)];
+      const double honest = rounding * magnitudes[i] + allowance + smallest_of(dtype_);
       along += (nearest[i] - got_[i]) / honest * (terms[i] / honest);
       square += std::pow(terms[i] / honest, 2);
     }
@@ -168,12 +164,12 @@ void judge_whole(JudgedOutput& judged, const Errors& errors, const Expected& exp
 }  // namespace
 
 double honest_share(DType dtype) { return shares[static_cast<int>(dtype)]; }
-double smallest_of(DType dtype) { return smallest[static_cast<int>(dtype)]; }
+double smallest_of(DType dtype) {
+  return std::ldexp(info_of(dtype).min_normal, 1 - info_of(dtype).digits);
+}
 
 // Half a spacing over sqrt(3), averaged over a binade.
-double typical_rounding(DType dtype) {
-  return std::ldexp(0.425, -1 - fraction_bits[static_cast<int>(dtype)]);
-}
+double typical_rounding(DType dtype) { return std::ldexp(0.425, -info_of(dtype).digits); }
 
 Tensor root_sum_square(const Tensors& parts) {
   Tensor total = scalar(0.0);
@@ -194,9 +190,8 @@ Tensor truncated(const Tensor& x, DType dtype) {
   std::vector<double> values = x.to_vector<double>();
   for (double& value : values) {
     if (!std::isnormal(value)) continue;
-    const double spacing =
-        std::max(std::ldexp(1.0, std::ilogb(value) - fraction_bits[static_cast<int>(dtype)]),
-                 smallest_of(dtype));
+    const double spacing = std::max(std::ldexp(1.0, std::ilogb(value) + 1 - info_of(dtype).digits),
+                                    smallest_of(dtype));
     value = std::trunc(value / spacing) * spacing;
   }
   return tensor(values, x.shape());
@@ -254,7 +249,7 @@ Judged Submission::judge(const Expected& expected, const Named& extra) const {
     }
     Errors errors{got, wanted, peak, extra(name)};
     const bool is_truncated = looks_truncated(got, wanted);
-    const double half_spacing = std::ldexp(1.0, -1 - fraction_bits[static_cast<int>(got.dtype())]);
+    const double half_spacing = std::ldexp(1.0, -info_of(got.dtype()).digits);
     JudgedOutput judged =
         is_truncated && !tolerance
             ? errors.of_elements(abs(wanted), half_spacing)

@@ -16,7 +16,6 @@ namespace {
 
 constexpr double large_mean = 8;  // in standard deviations
 constexpr Index long_sum = 2048;
-constexpr double unit_roundoff[] = {0x1p-53, 0x1p-24, 0x1p-11, 0x1p-8};  // in the order of DType
 
 bool holds_only(const Tensor& x, DType dtype) {
   return sum((x.to(dtype).to(x.dtype()) != x) & (x == x)).item() == 0;
@@ -174,7 +173,7 @@ std::optional<Cause> lost_precision(const Submission& given, const Expected& exp
   const NormModel model{*given.op, widened(given.inputs), given.settings()};
   const Tensor ratio = model.mean_over_spread();
   const double largest_ratio = max(where(ratio < INFINITY, ratio, 0)).item();
-  const double stored = unit_roundoff[static_cast<int>(given.dtype())];
+  const double stored = std::ldexp(1.0, -info_of(given.dtype()).digits);
   const double summed = std::min(stored, 0x1p-24);
   const bool y_is_right = judged[0].name == "y" && judged[0].passes();
 

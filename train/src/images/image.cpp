@@ -123,8 +123,7 @@ Tensor resize_image(const Tensor& image, Size2d size) {
   Array x = image.value().to(work_dtype(image.dtype()));
   x = raw::remap(x, triangle_filter(1, x.shape()[1], size.height));
   x = raw::remap(x, triangle_filter(2, x.shape()[2], size.width));
-  return (image.dtype() == DType::u8 ? raw::unary(functions::Round{}, x) : x)
-      .to(image.dtype());
+  return (image.dtype() == DType::u8 ? raw::unary(functions::Round{}, x) : x).to(image.dtype());
 }
 
 }  // namespace tare
