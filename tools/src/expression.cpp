@@ -32,16 +32,28 @@ using Functions =
     std::map<std::string, std::map<std::size_t, std::function<Tensor(const Tensors&)>>,
              std::less<>>;
 
-// The ops of the catalogue that need no indices, image or setting, and a few other spellings.
+// It takes no indices and no image, and one of its samples does without each attribute that has no
+// default.
+bool needs_only_numbers(const Op& op) {
+  for (const auto& [name, role] : op.inputs) {
+    if (role == Role::constant) return false;
+  }
+  for (const AttributeSpec& attribute : op.attributes) {
+    const auto sets_it = [&](const Sample& sample) {
+      return op.settings(sample.settings).has(attribute.name);
+    };
+    if (attribute.name == "layout" ||
+        (!attribute.fallback && std::ranges::all_of(op.samples, sets_it)))
+      return false;
+  }
+  return true;
+}
+
+// The catalogue's ops, and a few other spellings.
 Functions make_functions() {
   Functions all;
   for (const Op& op : catalogue()) {
-    if (std::ranges::any_of(op.inputs,
-                            [](const InputSpec& in) { return in.role == Role::constant; }) ||
-        std::ranges::any_of(op.attributes, [](const AttributeSpec& a) {
-          return !a.fallback || a.name == "layout";
-        }))
-      continue;
+    if (!needs_only_numbers(op)) continue;
     const auto is_required = [](const InputSpec& input) { return input.role == Role::required; };
     const auto count = std::ranges::count_if(op.inputs, is_required);
     all[std::string{op.name}][count] = [&op](const Tensors& arguments) {

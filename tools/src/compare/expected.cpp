@@ -109,7 +109,7 @@ void size_other(Expected& expected, const Op& op, const Named& inputs, const Set
     expected.sizes[name] = finite_or(size + either_side, value);
     if (!is_narrow) continue;
 
-    Tensors parts{1.5 * maximum(abs(value), least_normal_of(dtype))};
+    Tensors parts{1.5 * maximum(abs(value), info_of(dtype).min_normal)};
     double least_size = 0;
     if (kernel.stored.contains(name)) {
       parts.push_back(kernel.stored(name));

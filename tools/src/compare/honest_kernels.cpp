@@ -20,7 +20,7 @@ struct Case {
   // A subnormal value is rounded as coarsely as the least normal one.
   Tensor as_stored(const Tensor& value) const {
     return where(value == 0, 0,
-                 maximum(abs(value), size_of(dtype) == 2 ? least_normal_of(dtype) : 0));
+                 maximum(abs(value), size_of(dtype) == 2 ? info_of(dtype).min_normal : 0));
   }
 
   Tensor on_zeros(const char* output) const {

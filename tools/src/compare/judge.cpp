@@ -57,7 +57,6 @@ class Errors {
         extra_{extra} {}
 
   JudgedOutput of_elements(const Tensor& size, double share) {
-    const auto dtype = static_cast<int>(dtype_);
     const std::span<const double> wanted = expected_.span<double>();
     const std::span<const double> peaks = peak_.span<double>();
     const std::span<const double> sizes = size.span<double>();

@@ -31,9 +31,6 @@ struct Submission {
 /// The root mean square of the relative error that one rounding to `dtype` makes.
 double typical_rounding(DType dtype);
 
-/// Of a 16-bit dtype.
-inline double least_normal_of(DType dtype) { return dtype == DType::f16 ? 0x1p-14 : 0x1p-126; }
-
 /// The root of the summed squares, with broadcasting.
 Tensor root_sum_square(const Tensors& parts);
 
