@@ -11,8 +11,10 @@ tare_add_library(lib USES base SOURCES
   src/formats/file.cpp src/formats/idx.cpp src/formats/npy.cpp src/formats/npz.cpp
   src/formats/replace_file.cpp src/formats/safetensors.cpp
   src/threads/contention.cpp src/threads/cores.cpp src/threads/team.cpp
+  src/cpu/conv_depthwise_pixels.cpp
+  src/cpu/conv_depthwise_planes.cpp
   src/cpu/conv_im2col.cpp
-  src/cpu/conv_shallow.cpp
+  src/cpu/conv_patches.cpp
   src/cpu/conv_winograd.cpp
   src/cpu/gemm.cpp
   src/cpu/loop_nest.cpp
@@ -41,6 +43,8 @@ tare_add_simd_sources(tare_lib
   src/cpu/reduce_loops.cpp
   src/cpu/softmax_loops.cpp
   src/cpu/winograd_loops.cpp
+  src/cpu/depthwise_loops.cpp
+  src/cpu/patch_loops.cpp
 )
 target_link_libraries(tare_lib PRIVATE fmt::fmt ZLIB::ZLIB tare::zip Threads::Threads
   $<BUILD_INTERFACE:xtensor> $<BUILD_INTERFACE:Eigen3::Eigen>

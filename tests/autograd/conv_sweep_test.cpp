@@ -12,14 +12,25 @@ void check_against_f64(Dice& dice, Shape input, const Shape& weight, const Conv2
           options.dilation.width, options.groups, dtype, num_threads());
   const Tensor x = dice.normal(input, dtype);
   const Tensor w = dice.normal(weight, dtype);
+  const bool has_bias = dice.flip();
+  const Tensor bias = dice.normal({weight[0]}, dtype);
+  const Tensor transposed_bias = dice.normal({weight[1] * options.groups}, dtype);
   Tensor dy;
   const auto passes = [&](DType as) {
     Tape tape;
-    const Tensors inputs{tape.watch(x.to(as)), tape.watch(w.to(as))};
-    const Tensor y = conv2d(inputs[0], inputs[1], {}, options);
+    Tensors inputs{tape.watch(x.to(as)), tape.watch(w.to(as))};
+    if (has_bias) inputs.push_back(tape.watch(bias.to(as)));
+    const Tensor y = conv2d(inputs[0], inputs[1], has_bias ? inputs[2] : Tensor{}, options);
     if (!dy.defined()) dy = dice.normal(y.shape(), dtype);
     Tensors all = tape.gradient(y, inputs, dy.to(as));
     all.push_back(y);
+    // With these extra rows and columns, the padding never takes all of a transposed result.
+    const Size2d extra{options.stride.height - 1, options.stride.width - 1};
+    if (has_bias) {
+      all.push_back(conv_transpose2d(dy.to(as), w.to(as), transposed_bias.to(as),
+                                     {options.layout, options.stride, options.padding, extra,
+                                      options.dilation, options.groups}));
+    }
     return all;
   };
   const Tensors got = passes(dtype);
@@ -61,6 +72,93 @@ void sweep_convolutions(std::uint64_t seed, int count) {
 
 TEST_CASE("convolutions of random shapes agree with f64 in all three passes", "[onednn]") {
   sweep_convolutions(1, 300);
+}
+
+TEST_CASE("depthwise convolutions agree with f64, under any window", "[simd]") {
+  Dice dice{3};
+  for (int trial = 0; trial < 120; ++trial) {
+    const Index channels = dice.pick<Index>({2, 7, 16, 19, 24, 43, 72, 261});
+    const bool is_long = trial % 20 == 0 && channels < 50;
+    const Size2d kernel = dice.pick<Size2d>({3, 3, 5, 7, 2, 1, {1, 4}, {3, 1}, {1, 31}});
+    const Size2d dilation = dice.pick<Size2d>({1, 1, 1, 2, {1, 3}});
+    check_against_f64(
+        dice,
+        {is_long ? 1 : dice.between(1, 4), channels,
+         (kernel.height - 1) * dilation.height + (is_long ? 1 : dice.between(1, 18)),
+         (kernel.width - 1) * dilation.width + (is_long ? 4200 : dice.between(1, 36))},
+        {channels * dice.pick<Index>({1, 1, 1, 3}), 1, kernel.height, kernel.width},
+        {dice.pick({Layout::nchw, Layout::nhwc}),
+         dice.pick<Size2d>({1, 1, 2, 2, 3, {1, 2}}),
+         {is_long ? 0 : dice.between(0, 3), dice.between(0, 4)},
+         dilation,
+         channels});
+  }
+}
+
+TEST_CASE("1 x 1 convolutions agree with f64 at any number of channels and pixels", "[simd]") {
+  Dice dice{4};
+  for (int trial = 0; trial < 60; ++trial) {
+    const Index groups = dice.pick<Index>({1, 1, 1, 2});
+    const auto channels = [&] { return dice.pick<Index>({1, 5, 8, 13, 24, 40, 67, 300}); };
+    const Index in = channels();
+    check_against_f64(dice,
+                      {dice.between(1, 3), in * groups, dice.between(4, 40), dice.between(7, 33)},
+                      {channels() * groups, in, 1, 1},
+                      {.layout = dice.pick({Layout::nchw, Layout::nhwc}), .groups = groups});
+  }
+}
+
+TEST_CASE("convolutions whose patches fill several blocks agree with f64", "[simd]") {
+  Dice dice{5};
+  for (int trial = 0; trial < 40; ++trial) {
+    const bool is_sequence = trial % 3 == 0;
+    const Index in = dice.pick<Index>({1, 3, 4, 12, 35, 70});
+    const Index kernel = dice.pick<Index>({2, 3, 4, 5});
+    const Index stride = dice.between(1, 3);
+    check_against_f64(dice,
+                      {dice.between(1, 2), in, is_sequence ? 1 : dice.between(20, 40),
+                       is_sequence ? dice.between(1100, 2500) : dice.between(20, 50)},
+                      {dice.pick<Index>({3, 12, 24, 50}), in, is_sequence ? 1 : kernel, kernel},
+                      {dice.pick({Layout::nchw, Layout::nchw, Layout::nhwc}),
+                       stride,
+                       {is_sequence ? 0 : dice.between(0, 2), dice.between(0, 9)},
+                       dice.between(1, 2)});
+  }
+}
+
+TEST_CASE("Winograd's form agrees with f64 at any number of channels", "[simd]") {
+  Dice dice{6};
+  const auto channels = [&] { return dice.pick<Index>({24, 27, 33, 40, 48, 70, 130}); };
+  for (int trial = 0; trial < 24; ++trial) {
+    const Index in = channels();
+    const Index side = dice.pick<Index>({7, 14, 31});
+    check_against_f64(dice,
+                      {side == 7 ? 9 : dice.between(1, 3), in, side + dice.between(0, 1), side},
+                      {channels(), in, 3, 3},
+                      {.layout = dice.pick({Layout::nchw, Layout::nhwc}),
+                       .padding = {dice.between(0, 2), dice.between(0, 2)}});
+  }
+  for (int trial = 0; trial < 24; ++trial) {
+    const Index in = channels() + 16;
+    const Index dilation = dice.pick<Index>({1, 1, 2, 3, 8, 13});
+    check_against_f64(dice, {dice.between(1, 3), in, dice.between(1, 2), dice.between(240, 500)},
+                      {channels() + 16, in, 1, 3},
+                      {.layout = dice.pick({Layout::nchw, Layout::nhwc}),
+                       .padding = {0, dice.between(0, 2 * dilation)},
+                       .dilation = {1, dilation}});
+  }
+}
+
+TEST_CASE("an infinite input reaches only the depthwise weights that see it", "[simd]") {
+  const Layout layout = GENERATE(Layout::nchw, Layout::nhwc);
+  // Only the last column of taps sees the last column of x.
+  const Tensor x = where(arange(7) == 6, double{INFINITY}, ones({1, 16, 5, 7}));
+  Tape tape;
+  const Tensor weight = tape.watch(ones({16, 1, 3, 3}));
+  const Tensor y =
+      conv2d(change_layout(x, Layout::nchw, layout), weight, {}, {.layout = layout, .groups = 16});
+  const Values dw = values(tape.gradient(y, weight, ones(y.shape())));
+  for (std::size_t i = 0; i < dw.size(); ++i) CHECK(dw[i] == (i % 3 == 2 ? INFINITY : 15));
 }
 
 TEST_CASE("a strided 1 x 1 convolution of few channels agrees with f64", "[onednn]") {

@@ -1,11 +1,10 @@
 // A convolution and its two gradients are each other's gradients, so all three are ops.
-#include <tare/arithmetic.hpp>
 #include <tare/linear_ops.hpp>
+#include <tare/reductions.hpp>
 #include <tare/shaping.hpp>
 
 #include "autograd/casting.hpp"
 #include "autograd/rules.hpp"
-#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
 #include "lib/storage.hpp"
@@ -25,36 +24,45 @@ RecordOptions options_of(const Convolution& conv) {
           .saves = Saves::inputs};
 }
 
-Tensor input_gradient(const Convolution& conv, const Tensor& dy, const Tensor& weight);
+Tensor input_gradient(const Convolution& conv, const Tensor& dy, const Tensor& weight,
+                      const Tensor& bias = {});
 Tensor weight_gradient(const Convolution& conv, const Tensor& x, const Tensor& dy);
-Tensor convolve(const Convolution& conv, const Tensor& x, const Tensor& weight);
 
-Tensor record_output(const Convolution& conv, Array y, const Tensor& x, const Tensor& weight) {
-  const auto rule = [conv](const Backward& b) {
-    return wanted(
+Tensors inputs_with_bias(const Tensor& images, const Tensor& weight, const Tensor& bias) {
+  return bias.defined() ? Tensors{images, weight, bias} : Tensors{images, weight};
+}
+
+Tensor bias_gradient(const Convolution& conv, const Backward& b) {
+  if (!b.needs(2)) return {};
+  return sum(b.dy(), conv.layout == Layout::nchw ? Axes{0, 2, 3} : Axes{0, 1, 2});
+}
+
+Tensor convolve(const Convolution& conv, const Tensor& x, const Tensor& weight,
+                const Tensor& bias = {}) {
+  const auto rule = [conv, has_bias = bias.defined()](const Backward& b) {
+    Tensors gradients = wanted(
         b, [&] { return input_gradient(conv, b.dy(), b.input(1)); },
         [&] { return weight_gradient(conv, b.input(0), b.dy()); });
+    if (has_bias) gradients.push_back(bias_gradient(conv, b));
+    return gradients;
   };
-  return record("conv2d", std::move(y), {x, weight}, rule, options_of(conv));
+  return record("conv2d", raw::conv2d(conv, x.value(), weight.value(), bias.value()),
+                inputs_with_bias(x, weight, bias), rule, options_of(conv));
 }
 
-Tensor record_input_gradient(const Convolution& conv, Array dx, const Tensor& dy,
-                             const Tensor& weight) {
-  const auto rule = [conv](const Backward& b) {
-    return wanted(
+// The bias is for a transposed convolution.
+Tensor input_gradient(const Convolution& conv, const Tensor& dy, const Tensor& weight,
+                      const Tensor& bias) {
+  const auto rule = [conv, has_bias = bias.defined()](const Backward& b) {
+    Tensors gradients = wanted(
         b, [&] { return convolve(conv, b.dy(), b.input(1)); },
         [&] { return weight_gradient(conv, b.dy(), b.input(0)); });
+    if (has_bias) gradients.push_back(bias_gradient(conv, b));
+    return gradients;
   };
-  return record("conv2d_backward_input", std::move(dx), {dy, weight}, rule, options_of(conv));
-}
-
-Tensor convolve(const Convolution& conv, const Tensor& x, const Tensor& weight) {
-  return record_output(conv, raw::conv2d(conv, x.value(), weight.value()), x, weight);
-}
-
-Tensor input_gradient(const Convolution& conv, const Tensor& dy, const Tensor& weight) {
-  return record_input_gradient(conv, raw::conv2d_input_gradient(conv, dy.value(), weight.value()),
-                               dy, weight);
+  return record("conv2d_backward_input",
+                raw::conv2d_input_gradient(conv, dy.value(), weight.value(), bias.value()),
+                inputs_with_bias(dy, weight, bias), rule, options_of(conv));
 }
 
 Tensor weight_gradient(const Convolution& conv, const Tensor& x, const Tensor& dy) {
@@ -75,28 +83,11 @@ void check_inputs(std::string_view op, const Tensor& x, const Tensor& weight, in
     fail("{}: input {} and weight {} must have {} axes", op, x.shape(), weight.shape(), rank);
 }
 
-// The product plus the bias. In 16 bits the bias is added before the product is rounded.
-Tensor with_bias(std::string_view op, decltype(&raw::conv2d) multiply,
-                 decltype(&record_output) record_product, const Convolution& conv, const Tensor& x,
-                 const Tensor& weight, const Tensor& bias, Index channels) {
+void check_conv_bias(std::string_view op, const Tensor& x, const Tensor& bias, Index channels) {
   if (bias.defined() && (bias.shape() != Shape{channels} || bias.dtype() != x.dtype())) {
     fail("{}: the bias is {}, but must be {} [{}]", op, describe(bias.value()), x.dtype(),
          channels);
   }
-  Convolution unrounded = conv;
-  unrounded.keeps_f32 = bias.defined() && size_of(x.dtype()) == 2;
-  const Array product = multiply(unrounded, x.value(), weight.value());
-  Tensor y = record_product(conv, product.to(x.dtype()), x, weight);
-  if (!bias.defined()) return y;
-  const Tensor offsets = conv.layout == Layout::nchw ? bias.reshape({channels, 1, 1}) : bias;
-  if (!unrounded.keeps_f32) return y + offsets;
-
-  const auto rule = [](const Backward& b) {
-    return wanted(
-        b, [&] { return b.dy(); }, [&] { return sum_to(b.dy(), b.input_shape(1)); });
-  };
-  const Array sum = raw::binary(op, raw::Binary::add, product, offsets.value().to(DType::f32));
-  return record("add", sum.to(x.dtype()), {y, offsets}, rule, {.saves = Saves::nothing});
 }
 
 Tensor convolution(std::string_view op, const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -106,7 +97,8 @@ Tensor convolution(std::string_view op, const Tensor& x, const Tensor& weight, c
       op, x.shape(), weight.shape(), options.layout,
       {.stride = options.stride, .padding = options.padding, .dilation = options.dilation},
       options.groups);
-  return with_bias(op, raw::conv2d, record_output, conv, x, weight, bias, conv.filters);
+  check_conv_bias(op, x, bias, conv.filters);
+  return convolve(conv, x, weight, bias);
 }
 
 // It is the input gradient of the convolution that would take its result back to x.
@@ -141,8 +133,8 @@ Tensor transposed(std::string_view op, const Tensor& x, const Tensor& weight, co
   require_valid(op, shape);
   const Convolution conv =
       raw::plan_convolution(op, shape, w, options.layout, window, options.groups);
-  return with_bias(op, raw::conv2d_input_gradient, record_input_gradient, conv, x, weight, bias,
-                   conv.channels);
+  check_conv_bias(op, x, bias, conv.channels);
+  return input_gradient(conv, x, weight, bias);
 }
 
 // Runs a 2-D op on sequences, as images of height 1.

@@ -42,7 +42,6 @@ Sliding slide(std::string_view op, const Shape& x, Layout layout, const Window& 
 struct Convolution : Sliding {
   Index filters = 0;
   Index groups = 1;
-  bool keeps_f32 = false;  ///< The result of 16-bit operands is left in f32.
 
   Shape weight_shape() const {
     return {filters, channels / groups, window.kernel.height, window.kernel.width};
@@ -55,8 +54,11 @@ struct Convolution : Sliding {
 Convolution plan_convolution(std::string_view op, const Shape& x, const Shape& weight,
                              Layout layout, Window window, Index groups);
 
-Array conv2d(const Convolution& conv, const Array& x, const Array& weight);
-Array conv2d_input_gradient(const Convolution& conv, const Array& dy, const Array& weight);
+/// `bias` is undefined, or has a value for each channel of the result, added before that is
+/// rounded.
+Array conv2d(const Convolution& conv, const Array& x, const Array& weight, const Array& bias);
+Array conv2d_input_gradient(const Convolution& conv, const Array& dy, const Array& weight,
+                            const Array& bias);
 Array conv2d_weight_gradient(const Convolution& conv, const Array& x, const Array& dy);
 
 struct Pooled {

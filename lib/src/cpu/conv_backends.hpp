@@ -1,6 +1,5 @@
+// The ways to compute a convolution. `raw/conv.cpp` chooses among them.
 #pragma once
-
-#include <functional>
 
 #include "lib/window.hpp"
 
@@ -13,38 +12,50 @@ enum class ConvPass {
   weight_gradient,  ///< the weight's gradient from x and dy
 };
 
-inline Shape result_shape(const Convolution& conv, ConvPass pass) {
-  if (pass == ConvPass::output) return conv.output_shape();
-  return pass == ConvPass::input_gradient ? conv.input_shape() : conv.weight_shape();
-}
+/// None is empty. `bias` is null, or has a value for each channel of the y or dx that is made.
+struct ConvOperands {
+  const float* first;
+  const float* second;
+  const float* bias;
+  float* result;
+};
 
-inline DType result_dtype(const Convolution& conv, DType operands) {
-  return conv.keeps_f32 ? DType::f32 : operands;
-}
+/// For any convolution in NCHW. W is float or double.
+template <class W>
+void convolve_by_im2col(const Convolution& conv, ConvPass pass, const W* first, const W* second,
+                        W* result);
 
-/// For f32 and f64.
-Array convolve_by_im2col(const Convolution& conv, ConvPass pass, const Array& first,
-                         const Array& second);
+bool suits_depthwise_pixels(const Convolution& conv, ConvPass pass);
+void convolve_depthwise_pixels(const Convolution& conv, ConvPass pass,
+                               const ConvOperands& operands);
 
-/// For f32 with channels last, where they suit.
-bool suits_winograd(const Convolution& conv);
-Array convolve_by_winograd(const Convolution& conv, ConvPass pass, const Array& first,
-                           const Array& second);
+bool suits_depthwise_planes(const Convolution& conv);
+void convolve_depthwise_planes(const Convolution& conv, ConvPass pass,
+                               const ConvOperands& operands);
 
-bool suits_shallow(const Convolution& conv, ConvPass pass);
-Array convolve_by_shallow_product(const Convolution& conv, ConvPass pass, const Array& first,
-                                  const Array& second);
+/// This one depends on the values too, and so may read the operands.
+bool suits_winograd(const Convolution& conv, ConvPass pass, const ConvOperands& operands);
+void convolve_by_winograd(const Convolution& conv, ConvPass pass, const ConvOperands& operands);
 
-/// The sum of the f32 arrays that `body(begin, end, array)` fills, one for each thread's share of
-/// [0, count). `cost` is as for `parallel_for`.
-Array sum_of_shares(const Shape& shape, Index count, Index cost,
-                    const std::function<void(Index, Index, float*)>& body);
+bool suits_patches(const Convolution& conv, ConvPass pass);
+void convolve_by_patches(const Convolution& conv, ConvPass pass, const ConvOperands& operands);
+
+/// Each dtype is f32 or bf16. Only `ConvPass::output` takes a bias.
+struct OnednnOperands {
+  DType dtype;
+  const void* first;
+  const void* second;
+  const float* bias;
+  DType result_dtype;
+  void* result;
+};
 
 bool suits_onednn(const Convolution& conv, ConvPass pass);
+/// Whether it beats the patches and the depthwise loops, where those suit too.
+bool onednn_is_faster(const Convolution& conv, ConvPass pass);
 bool onednn_has_bf16_instructions();
 
-/// For f32, and for bf16 on a CPU with instructions for it. The result may be f32 either way.
-Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first,
-                         const Array& second);
+/// False if oneDNN may not be called now, or has no such kernel in bf16.
+bool convolve_by_onednn(const Convolution& conv, ConvPass pass, const OnednnOperands& operands);
 
 }  // namespace tare::raw

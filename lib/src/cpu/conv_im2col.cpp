@@ -1,9 +1,7 @@
 // Convolution as a matrix product: each column of `patches` holds what one output pixel sees.
 #include "conv_backends.hpp"
+#include "conv_blocks.hpp"
 #include "gemm.hpp"
-#include "lib/parallel.hpp"
-#include "lib/raw.hpp"
-#include "lib/reductions.hpp"
 
 namespace tare::raw {
 namespace {
@@ -30,61 +28,49 @@ void for_each_link(const Convolution& conv, const Link& link) {
   }
 }
 
+}  // namespace
+
 template <class W>
-Array convolve_nchw(const Convolution& conv, ConvPass pass, const W* first, const W* second) {
+void convolve_by_im2col(const Convolution& conv, ConvPass pass, const W* first, const W* second,
+                        W* result) {
   const Index filters = conv.filters / conv.groups;
   const Index taps = conv.weight_shape().elements(1);
-  const Index pixels = conv.output.height * conv.output.width;
+  const Index pixels = area(conv.output);
   const Index group_input = conv.input_shape().elements(1) / conv.groups;
-  const Index items = conv.batch * conv.groups;
 
-  // Each share of the batch sums a weight gradient of its own; they are added at the end.
-  const Index shares = std::min<Index>(items, num_threads());
-  const bool for_weight = pass == ConvPass::weight_gradient;
-  Array result = Array::full(
-      for_weight ? Shape{shares, conv.filters * taps} : result_shape(conv, pass), 0, dtype_of<W>);
-  W* const out = result.writable<W>().data();
-
-  parallel_for(shares, items / shares * filters * taps * pixels / 8, [&](Index begin, Index end) {
-    Array buffer = Array::full({taps, pixels}, 0, dtype_of<W>);
-    W* const patches = buffer.writable<W>().data();
-    for (Index item = items * begin / shares; item < items * end / shares; ++item) {
+  // An item is a group of a sample.
+  const auto convolve_items = [&](Index begin, Index end, W* out) {
+    const ConvBuffer<W> buffer{taps * pixels};
+    buffer.clear();
+    W* const patches = buffer.data();
+    if (pass == ConvPass::weight_gradient) std::fill_n(out, conv.filters * taps, W{0});
+    for (Index item = begin; item < end; ++item) {
       const Index x_at = item * group_input;
       const Index y_at = item * filters * pixels;
       const Index weight_at = item % conv.groups * filters * taps;
       if (pass == ConvPass::input_gradient) {
         gemm<W>(taps, pixels, filters, {second + weight_at, true}, {first + y_at}, patches);
+        std::fill_n(out + x_at, group_input, W{0});
         for_each_link(conv, [&](Index in, Index patch) { out[x_at + in] += patches[patch]; });
         continue;
       }
       for_each_link(conv, [&](Index in, Index patch) { patches[patch] = first[x_at + in]; });
-      if (for_weight) {
-        gemm<W>(filters, taps, pixels, {second + y_at}, {patches, true},
-                out + begin * conv.filters * taps + weight_at, true);
+      if (pass == ConvPass::weight_gradient) {
+        gemm<W>(filters, taps, pixels, {second + y_at}, {patches, true}, out + weight_at, true);
       } else {
         gemm<W>(filters, pixels, taps, {second + weight_at}, {patches}, out + y_at);
       }
     }
-  });
-  return for_weight ? reduce("conv2d", Reduction::sum, result, {0}).reshape(conv.weight_shape())
-                    : result;
+  };
+  const Index items = conv.batch * conv.groups;
+  const Index cost = divide_up(filters * taps * pixels, 8);
+  if (pass == ConvPass::weight_gradient)
+    return sum_over_ranges(items, cost, result, conv.filters * taps, convolve_items);
+  parallel_for(items, cost, [&](Index begin, Index end) { convolve_items(begin, end, result); });
 }
 
-}  // namespace
-
-Array convolve_by_im2col(const Convolution& conv, ConvPass pass, const Array& first,
-                         const Array& second) {
-  const bool for_weight = pass == ConvPass::weight_gradient;
-  const Axes to_nchw = layout_order(4, conv.layout, Layout::nchw);
-  const Array a = permute(first, to_nchw);
-  const Array b = for_weight ? permute(second, to_nchw) : second;
-  Convolution plain = conv;
-  plain.layout = Layout::nchw;
-  const Array result =
-      first.dtype() == DType::f64
-          ? convolve_nchw(plain, pass, a.span<double>().data(), b.span<double>().data())
-          : convolve_nchw(plain, pass, a.span<float>().data(), b.span<float>().data());
-  return for_weight ? result : permute(result, layout_order(4, Layout::nchw, conv.layout));
-}
+template void convolve_by_im2col(const Convolution&, ConvPass, const float*, const float*, float*);
+template void convolve_by_im2col(const Convolution&, ConvPass, const double*, const double*,
+                                 double*);
 
 }  // namespace tare::raw

@@ -25,27 +25,35 @@ struct Port {
   dnnl::reorder reorder;  // empty where the formats agree
 };
 
-struct Plan {
+// What a primitive is made for.
+struct PlanKey {
   Convolution conv;
   ConvPass pass;
   DType dtype;
+  DType result_dtype;
+  bool has_bias;
   int threads;
+
+  bool operator==(const PlanKey&) const = default;
+};
+
+struct Plan {
+  PlanKey key;
   dnnl::primitive primitive;
   std::array<Port, 3> ports;  // two inputs, then the result
+  memory bias{};
 };
 
 // Primitives may not move between threads, so each thread has its own.
 class Planner {
  public:
-  Plan& plan_for(const Convolution& conv, ConvPass pass, DType dtype, int threads) {
-    const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const Plan& plan) {
-      return plan.conv == conv && plan.pass == pass && plan.dtype == dtype &&
-             plan.threads == threads;
-    });
+  Plan& plan_for(const PlanKey& key) {
+    const auto found = std::find_if(plans_.begin(), plans_.end(),
+                                    [&](const Plan& plan) { return plan.key == key; });
     if (found != plans_.end()) {
       plans_.splice(plans_.begin(), plans_, found);
     } else {
-      plans_.push_front(make(conv, pass, dtype, threads));
+      plans_.push_front(make(key));
       if (plans_.size() > most_plans) plans_.pop_back();
     }
     return plans_.front();
@@ -67,13 +75,15 @@ class Planner {
     return result;
   }
 
-  Plan make(const Convolution& conv, ConvPass pass, DType dtype, int threads) const {
+  Plan make(const PlanKey& key) const {
+    const Convolution& conv = key.conv;
+    const ConvPass pass = key.pass;
     const Window& window = conv.window;
     const auto pair = [](Size2d size, Index less = 0) {
       return memory::dims{size.height - less, size.width - less};
     };
     const auto describe = [&](const memory::dims& dims, Tag tag, bool is_result) {
-      const bool is_bf16 = (is_result ? result_dtype(conv, dtype) : dtype) == DType::bf16;
+      const bool is_bf16 = (is_result ? key.result_dtype : key.dtype) == DType::bf16;
       return memory::desc{dims, is_bf16 ? memory::data_type::bf16 : memory::data_type::f32, tag};
     };
     const memory::dims x{conv.batch, conv.channels, conv.input.height, conv.input.width};
@@ -89,34 +99,34 @@ class Planner {
         describe(w, conv.groups > 1 ? Tag::goihw : Tag::oihw, pass == ConvPass::weight_gradient);
     // Its fast kernels read NHWC as it is; NCHW is better reordered into a format of its choice.
     const Tag wanted = image == Tag::nhwc ? image : Tag::any;
-    const auto complete = [&](ConvPass of, const auto& maker, auto... kind) {
-      return maker(kind..., dnnl::algorithm::convolution_direct,
+    const auto complete = [&](ConvPass of, const auto& maker, const auto&... bias) {
+      return maker(dnnl::algorithm::convolution_direct,
                    describe(x, wanted, of == ConvPass::input_gradient),
-                   describe(w, Tag::any, of == ConvPass::weight_gradient),
+                   describe(w, Tag::any, of == ConvPass::weight_gradient), bias...,
                    describe(y, wanted, of == ConvPass::output), pair(window.stride),
                    pair(window.dilation, 1), pair(window.padding), pair(window.padding));
     };
 
-    const auto forward =
-        complete(ConvPass::output, descriptor_maker<dnnl::convolution_forward>(engine_),
-                 dnnl::prop_kind::forward_training);
+    const memory::desc bias = key.has_bias
+                                  ? memory::desc{{conv.filters}, memory::data_type::f32, Tag::x}
+                                  : memory::desc{};
+    const auto for_training = [&](const auto&... arguments) {
+      return descriptor_maker<dnnl::convolution_forward>(engine_)(dnnl::prop_kind::forward_training,
+                                                                  arguments...);
+    };
+    const auto forward = complete(ConvPass::output, for_training, bias);
     if (pass == ConvPass::output) {
-      return {conv,
-              pass,
-              dtype,
-              threads,
+      return {key,
               dnnl::convolution_forward{forward},
               {port(DNNL_ARG_SRC, plain_x, forward.src_desc(), false),
                port(DNNL_ARG_WEIGHTS, plain_w, forward.weights_desc(), false),
-               port(DNNL_ARG_DST, plain_y, forward.dst_desc(), true)}};
+               port(DNNL_ARG_DST, plain_y, forward.dst_desc(), true)},
+              key.has_bias ? memory{bias, engine_, DNNL_MEMORY_NONE} : memory{}};
     }
     if (pass == ConvPass::input_gradient) {
       const auto data =
           complete(pass, descriptor_maker<dnnl::convolution_backward_data>(engine_, forward));
-      return {conv,
-              pass,
-              dtype,
-              threads,
+      return {key,
               dnnl::convolution_backward_data{data},
               {port(DNNL_ARG_DIFF_DST, plain_y, data.diff_dst_desc(), false),
                port(DNNL_ARG_WEIGHTS, plain_w, data.weights_desc(), false),
@@ -124,10 +134,7 @@ class Planner {
     }
     const auto weights =
         complete(pass, descriptor_maker<dnnl::convolution_backward_weights>(engine_, forward));
-    return {conv,
-            pass,
-            dtype,
-            threads,
+    return {key,
             dnnl::convolution_backward_weights{weights},
             {port(DNNL_ARG_SRC, plain_x, weights.src_desc(), false),
              port(DNNL_ARG_DIFF_DST, plain_y, weights.diff_dst_desc(), false),
@@ -139,7 +146,8 @@ class Planner {
   std::list<Plan> plans_;  // the latest used first
 };
 
-void execute(Plan& plan, dnnl::stream& stream, const std::array<const void*, 3>& arrays) {
+void execute(Plan& plan, dnnl::stream& stream, const OnednnOperands& operands) {
+  const std::array<const void*, 3> arrays{operands.first, operands.second, operands.result};
   std::array<std::shared_ptr<void>, 3> copies;
   std::unordered_map<int, memory> arguments;
   for (std::size_t i = 0; i < 3; ++i) {
@@ -150,6 +158,10 @@ void execute(Plan& plan, dnnl::stream& stream, const std::array<const void*, 3>&
     port.chosen.set_data_handle(port.reorder ? copies[i].get() : data);
     if (port.reorder && i < 2) port.reorder.execute(stream, port.plain, port.chosen);
     arguments.emplace(port.argument, port.chosen);
+  }
+  if (plan.key.has_bias) {
+    plan.bias.set_data_handle(const_cast<float*>(operands.bias));
+    arguments.emplace(DNNL_ARG_BIAS, plan.bias);
   }
   plan.primitive.execute(stream, arguments);
   Port& result = plan.ports[2];
@@ -173,31 +185,47 @@ bool suits_onednn(const Convolution& conv, ConvPass pass) {
          fewest_products;
 }
 
+bool onednn_is_faster(const Convolution& conv, ConvPass pass) {
+  const Window& window = conv.window;
+  const bool for_weight = pass == ConvPass::weight_gradient;
+  const Index pixels = conv.output.height * conv.output.width;
+  if (conv.layout == Layout::nhwc) {
+    // It copies nothing here, but is slow on images of few pixels, and from few channels to many.
+    if (conv.groups == 1) return conv.channels <= 4 ? conv.filters < 32 : pixels >= 16;
+    // Its depthwise kernels are for small windows.
+    const Index side = std::max(window.kernel.height, window.kernel.width);
+    return window.dilation == Size2d{1} &&
+           (for_weight ? side <= 3 && pixels >= 9 : side <= 7 || pass == ConvPass::input_gradient);
+  }
+  // In NCHW its reorders cost less than patches do that overlap, or that are copied in short runs.
+  if (conv.channels / conv.groups <= 4 || (conv.groups > 1 && pass != ConvPass::output))
+    return false;
+  if (pixels < (for_weight ? 32 : 64) || (window != Window{} && conv.output.width < 4)) return true;
+  const bool overlaps = window.kernel.height > window.stride.height ||
+                        (window.kernel.width > window.stride.width && conv.output.width < 64);
+  return overlaps && (!for_weight || conv.filters < 16);
+}
+
 bool onednn_has_bf16_instructions() {
   // An instruction set's code has the bits of all those that it includes.
   constexpr auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
 }
 
-Array convolve_by_onednn(const Convolution& conv, ConvPass pass, const Array& first,
-                         const Array& second) {
-  Array result = Array::uninitialized(result_shape(conv, pass), result_dtype(conv, first.dtype()));
-  if (!may_call_onednn()) {
-    result = {};
-    return convolve_by_im2col(conv, pass, first.to(DType::f32), second.to(DType::f32));
-  }
+bool convolve_by_onednn(const Convolution& conv, ConvPass pass, const OnednnOperands& operands) {
+  if (!may_call_onednn()) return false;
   try {
     const Team team;
     auto& planner = per_thread<Planner>();
-    execute(planner.plan_for(conv, pass, first.dtype(), team.size()), planner.stream(),
-            {first.data(), second.data(), result.writable_data()});
+    execute(planner.plan_for({conv, pass, operands.dtype, operands.result_dtype,
+                              operands.bias != nullptr, team.size()}),
+            planner.stream(), operands);
   } catch (const dnnl::error& error) {
-    if (error.status == dnnl_unimplemented && first.dtype() == DType::bf16)
-      return convolve_by_onednn(conv, pass, first.to(DType::f32), second.to(DType::f32));
+    if (error.status == dnnl_unimplemented && operands.dtype == DType::bf16) return false;
     fail("conv2d: oneDNN {} (input {}, weight {}, layout {})", error.what(), conv.input_shape(),
          conv.weight_shape(), conv.layout);
   }
-  return result;
+  return true;
 }
 
 }  // namespace tare::raw

@@ -1,12 +1,11 @@
 #include "winograd_loops.hpp"
 
 #include "lib/lanes.hpp"
-#include "panel.hpp"
 
 namespace tare::simd {
 namespace {
 
-using raw::Filters, raw::Planes, raw::TiledImages, raw::TileRange;
+using raw::FilterTaps, raw::Planes, raw::TiledImages, raw::TileRange;
 using V = Vec<float>;
 
 template <int count>
@@ -34,49 +33,73 @@ Line<4> times_a(const Line<2>& dy) {
   return {{dy.at[0], dy.at[0] + dy.at[1], dy.at[0] - dy.at[1], -dy.at[1]}};
 }
 
-// Applies a transform to the rows of a square and then to its columns. Places count along rows.
-template <int in, int out, class Read, class Write>
-[[gnu::always_inline]] inline void both_ways(Line<out> (*transform)(const Line<in>&),
-                                             const Read& read, const Write& write) {
-  Line<out> rows[in];
+// Applies a transform to a row, or with two axes to the rows of a square and then to its columns.
+// Places count along rows.
+template <int axes, int in, int out, class Read, class Write>
+[[gnu::always_inline]] inline void along_axes(Line<out> (*transform)(const Line<in>&),
+                                              const Read& read, const Write& write) {
+  constexpr int height = axes == 2 ? in : 1;
+  Line<out> rows[height];
 #pragma GCC unroll 4
-  for (int i = 0; i < in; ++i) {
+  for (int i = 0; i < height; ++i) {
     Line<in> row;
     for (int j = 0; j < in; ++j) row.at[j] = read(i * in + j);
     rows[i] = transform(row);
   }
 #pragma GCC unroll 4
   for (int j = 0; j < out; ++j) {
-    Line<in> column;
-    for (int i = 0; i < in; ++i) column.at[i] = rows[i].at[j];
-    const Line<out> result = transform(column);
-    for (int i = 0; i < out; ++i) write(i * out + j, result.at[i]);
+    if constexpr (axes == 1) {
+      write(j, rows[0].at[j]);
+    } else {
+      Line<in> column;
+      for (int i = 0; i < in; ++i) column.at[i] = rows[i].at[j];
+      const Line<out> result = transform(column);
+      for (int i = 0; i < out; ++i) write(i * out + j, result.at[i]);
+    }
   }
 }
 
 // Calls `body(the pixels of a tile's patch, channel, its place in the first plane)` for each
-// vector.
-template <int side, class Body>
+// vector. The last one overlaps the one before.
+template <int axes, int side, class Body>
 void for_each_patch(const TiledImages images, const TileRange range, const Planes planes,
                     float* outside, const Body& body) {
+  constexpr int height = axes == 2 ? side : 1;
   const Size2d size = images.size;
+  const Index dilation = axes == 2 ? 1 : images.dilation;
+  const Index last = images.channels - lanes<float>;
   Index column = range.first % images.tiles.width;
+  Index phase = column % dilation;
   Index row = range.first / images.tiles.width % images.tiles.height;
   Index image = range.first / images.tiles.width / images.tiles.height;
   for (Index tile = 0; tile < range.count; ++tile) {
-    float* pixels[side * side];
-    for (Index i = 0; i < side; ++i) {
-      const Index y = 2 * row - images.padding.height + i;
-      for (Index j = 0; j < side; ++j) {
-        const Index x = 2 * column - images.padding.width + j;
-        const Index offset = ((image * size.height + y) * size.width + x) * images.channels;
-        pixels[i * side + j] = y >= 0 && y < size.height && x >= 0 && x < size.width
-                                   ? images.data + offset + range.first_channel
-                                   : outside;
+    const Index top = axes * row - images.padding.height;
+    const Index left = 2 * column - phase - images.padding.width;
+    const Index corner =
+        ((image * size.height + top) * size.width + left - images.first_pixel) * images.pitch;
+    const auto pixel = [&](Index i, Index j) {
+      return images.data + (corner + (i * size.width + j * dilation) * images.pitch);
+    };
+    float* pixels[height * side];
+    if (top >= 0 && top + height <= size.height && left >= 0 &&
+        left + (side - 1) * dilation < size.width) {
+#pragma GCC unroll 16
+      for (int i = 0; i < height * side; ++i) pixels[i] = pixel(i / side, i % side);
+    } else {
+#pragma GCC unroll 16
+      for (int i = 0; i < height * side; ++i) {
+        const Index y = top + i / side;
+        const Index x = left + i % side * dilation;
+        pixels[i] = y >= 0 && y < size.height && x >= 0 && x < size.width
+                        ? pixel(i / side, i % side)
+                        : outside;
       }
     }
-    for (Index c = 0; c < range.channels; c += lanes<float>)
-      body(pixels, c, planes.data + tile * planes.pitch + c);
+    for (Index c = 0; c < images.channels; c += lanes<float>) {
+      const Index at = c < last ? c : last;
+      body(pixels, at, planes.data + tile * planes.pitch + at);
+    }
+    if (++phase == dilation) phase = 0;
     if (++column < images.tiles.width) continue;
     column = 0;
     if (++row < images.tiles.height) continue;
@@ -85,64 +108,56 @@ void for_each_patch(const TiledImages images, const TileRange range, const Plane
   }
 }
 
-template <int side, Line<4> (*transform)(const Line<side>&)>
-[[gnu::flatten]] void from_images(const TiledImages& images, const TileRange& range,
-                                  const Planes& planes, const float* zeros) {
-  for_each_patch<side>(images, range, planes, const_cast<float*>(zeros),
-                       [size = planes.size](float* const* pixels, Index c, float* place) {
-                         both_ways(
-                             transform, [&](int i) { return load(pixels[i] + c); },
-                             [&](int i, V value) { store_lanes(place + i * size, value); });
-                       });
+template <int axes, int side, Line<4> (*transform)(const Line<side>&)>
+[[gnu::flatten]] void from_images(const TiledImages& images, TileRange range, const Planes& planes,
+                                  const float* zeros) {
+  for_each_patch<axes, side>(images, range, planes, const_cast<float*>(zeros),
+                             [size = planes.size](float* const* pixels, Index c, float* place) {
+                               along_axes<axes>(
+                                   transform, [&](int i) { return load(pixels[i] + c); },
+                                   [&](int i, V value) { store_lanes(place + i * size, value); });
+                             });
 }
 
-[[gnu::flatten]] void to_output(const TiledImages& images, const TileRange& range,
-                                const Planes& planes, float* spare) {
-  for_each_patch<2>(images, range, planes, spare,
-                    [size = planes.size](float* const* pixels, Index c, float* place) {
-                      both_ways(
-                          times_at, [&](int i) { return load(place + i * size); },
-                          [&](int i, V value) { store_lanes(pixels[i] + c, value); });
-                    });
+template <int axes>
+[[gnu::flatten]] void to_output(const TiledImages& images, TileRange range, const Planes& planes,
+                                const float* bias, float* spare) {
+  for_each_patch<axes, 2>(
+      images, range, planes, spare,
+      [bias, size = planes.size](float* const* pixels, Index c, float* place) {
+        const V offset = load(bias + c);
+        along_axes<axes>(
+            times_at, [&](int i) { return load(place + i * size); },
+            [&](int i, V value) { store_lanes(pixels[i] + c, value + offset); });
+      });
 }
 
-// Calls `body(a weight, its place among the taps of a panel's row)`.
-template <class Body>
-void for_each_weight(const Filters& filters, Index row, const Body& body) {
-  for (Index column = 0; column < panel; ++column) {
-    float* const taps = filters.data + row * filters.row + column * filters.column;
-    for (Index tap = 0; tap < 9; ++tap) body(taps[tap * filters.tap], tap * panel + column);
+template <int axes>
+[[gnu::flatten]] void from_filters(const FilterTaps& given, const Planes& planes) {
+  const FilterTaps taps = given;  // a copy that stores cannot alias
+  for (Index c = 0; c < taps.count; c += lanes<float>) {
+    along_axes<axes>(
+        times_g, [&](int i) { return load(taps.data + i * taps.tap + c); },
+        [place = planes.data + c, size = planes.size](int i, V value) {
+          store_lanes(place + i * size, value);
+        });
   }
 }
 
-[[gnu::flatten]] void from_filters(const Filters& given, const Planes& planes) {
-  const Filters filters = given;  // a copy that stores cannot alias
-  for (Index row = 0; row < filters.rows; ++row) {
-    float taps[9 * panel];
-    for_each_weight(filters, row, [&](float weight, Index i) { taps[i] = weight; });
-    for (Index c = 0; c < panel; c += lanes<float>) {
-      both_ways(
-          times_g, [&](int i) { return load(taps + i * panel + c); },
-          [place = planes.data + row * planes.pitch + c, size = planes.size](int i, V value) {
-            store_lanes(place + i * size, value);
-          });
-    }
+template <int axes>
+[[gnu::flatten]] void to_filters(const FilterTaps& given, const Planes& planes) {
+  const FilterTaps taps = given;
+  for (Index c = 0; c < taps.count; c += lanes<float>) {
+    along_axes<axes>(
+        times_gt, [&](int i) { return load(planes.data + c + i * planes.size); },
+        [&](int i, V value) { store_lanes(taps.data + i * taps.tap + c, value); });
   }
 }
 
-[[gnu::flatten]] void to_filters(const Filters& given, const Planes& planes) {
-  const Filters filters = given;
-  for (Index row = 0; row < filters.rows; ++row) {
-    float taps[9 * panel];
-    for (Index c = 0; c < panel; c += lanes<float>) {
-      both_ways(
-          times_gt,
-          [&](int i) { return load(planes.data + row * planes.pitch + c + i * planes.size); },
-          [&](int i, V value) { store_lanes(taps + i * panel + c, value); });
-    }
-    for_each_weight(filters, row, [&](float& weight, Index i) { weight = taps[i]; });
-  }
-}
+template <int axes>
+constexpr raw::WinogradTransforms transforms{from_images<axes, 4, times_bt>,
+                                             from_images<axes, 2, times_a>, to_output<axes>,
+                                             from_filters<axes>, to_filters<axes>};
 
 // A plain loop over the bits, which the compiler vectorizes. Subnormals count as 0.
 raw::Magnitudes survey(const float* x, Index count) {
@@ -174,11 +189,6 @@ raw::Magnitudes survey(const float* x, Index count) {
 template <>
 const tare::raw::WinogradLoops&
 tare::compiled_loops<tare::raw::WinogradLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr raw::WinogradLoops table{simd::survey,
-                                            simd::from_images<4, simd::times_bt>,
-                                            simd::from_images<2, simd::times_a>,
-                                            simd::to_output,
-                                            simd::from_filters,
-                                            simd::to_filters};
+  static constexpr raw::WinogradLoops table{simd::survey, simd::transforms<1>, simd::transforms<2>};
   return table;
 }

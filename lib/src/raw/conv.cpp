@@ -1,82 +1,121 @@
-#include <utility>
-
 #include "../cpu/conv_backends.hpp"
-#include "lib/fail.hpp"
+#include "lib/elementwise.hpp"
 #include "lib/isa.hpp"
-#include "lib/parallel.hpp"
 #include "lib/raw.hpp"
-#include "lib/reductions.hpp"
 #include "lib/storage.hpp"
 
 namespace tare::raw {
 namespace {
 
-using Backend = Array (*)(const Convolution&, ConvPass, const Array&, const Array&);
+// One pass of a convolution, and its operands. The bias may be undefined.
+struct ConvCall {
+  const Convolution& conv;
+  ConvPass pass;
+  Array first;
+  Array second;
+  Array bias;
 
-template <Backend backend>
-Array with_channels_last(const Convolution& given, ConvPass pass, const Array& first,
-                         const Array& second) {
-  Convolution conv = given;
-  conv.layout = Layout::nhwc;
-  const auto turned = [&](const Array& x) {
-    return permute(x, layout_order(4, given.layout, Layout::nhwc));
+  Shape result_shape() const {
+    if (pass == ConvPass::output) return conv.output_shape();
+    return pass == ConvPass::input_gradient ? conv.input_shape() : conv.weight_shape();
+  }
+
+  // For the ways that cannot add it themselves.
+  Array plus_bias(const Array& result) const {
+    if (!bias.defined()) return result;
+    return binary("conv2d", Binary::add, result,
+                  conv.layout == Layout::nchw ? bias.reshape({bias.size(), 1, 1}) : bias);
+  }
+};
+
+// Each of these gives an undefined array where it does not suit.
+
+Array by_own_loops(const ConvCall& call) {
+  const Convolution& conv = call.conv;
+  if (required_isa() == Isa::scalar) return {};
+  ConvOperands operands{call.first.span<float>().data(), call.second.span<float>().data(),
+                        static_cast<const float*>(call.bias.data()), nullptr};
+  const auto run = [&](const auto& convolve) {
+    Array result = Array::uninitialized(call.result_shape(), DType::f32);
+    operands.result = result.writable<float>().data();
+    convolve(conv, call.pass, operands);
+    return result;
   };
-  if (pass == ConvPass::weight_gradient) return backend(conv, pass, turned(first), turned(second));
-  return permute(backend(conv, pass, turned(first), second),
-                 layout_order(4, Layout::nhwc, given.layout));
-}
-
-// The backend, and the dtype that it computes in.
-std::pair<Backend, DType> choose(const Convolution& conv, ConvPass pass, DType dtype) {
-  if (dtype == DType::f64) return {convolve_by_im2col, dtype};
-  Backend general = convolve_by_im2col;
+  if (suits_winograd(conv, call.pass, operands)) return run(convolve_by_winograd);
 #ifdef TARE_HAS_ONEDNN
-  if (suits_onednn(conv, pass)) {
-    general = convolve_by_onednn;
-    if (dtype == DType::bf16 && onednn_has_bf16_instructions()) return {general, dtype};
-  }
+  if (suits_onednn(conv, call.pass) && onednn_is_faster(conv, call.pass)) return {};
 #endif
-  if (required_isa() != Isa::scalar) {
-    if (suits_winograd(conv)) return {with_channels_last<convolve_by_winograd>, DType::f32};
-    if (suits_shallow(conv, pass))
-      return {with_channels_last<convolve_by_shallow_product>, DType::f32};
-  }
-  return {general, DType::f32};
+  if (suits_depthwise_pixels(conv, call.pass)) return run(convolve_depthwise_pixels);
+  if (suits_depthwise_planes(conv)) return run(convolve_depthwise_planes);
+  return suits_patches(conv, call.pass) ? run(convolve_by_patches) : Array{};
 }
 
-Array convolve(const Convolution& conv, ConvPass pass, const Array& first, const Array& second) {
-  const DType dtype = result_dtype(conv, first.dtype());
-  if (first.size() == 0 || second.size() == 0)
-    return Array::full(result_shape(conv, pass), 0, dtype);
-  const auto [backend, work] = choose(conv, pass, first.dtype());
-  return backend(conv, pass, first.to(work), second.to(work)).to(dtype);
+Array by_onednn([[maybe_unused]] const ConvCall& call) {
+#ifdef TARE_HAS_ONEDNN
+  const DType dtype = call.first.dtype();
+  if (!suits_onednn(call.conv, call.pass) ||
+      (dtype == DType::bf16 && !onednn_has_bf16_instructions()))
+    return {};
+  const bool adds_bias = call.pass == ConvPass::output;
+  Array result =
+      Array::uninitialized(call.result_shape(), call.bias.defined() ? DType::f32 : dtype);
+  if (convolve_by_onednn(call.conv, call.pass,
+                         {dtype, call.first.data(), call.second.data(),
+                          adds_bias ? static_cast<const float*>(call.bias.data()) : nullptr,
+                          result.dtype(), result.writable_data()}))
+    return adds_bias ? result : call.plus_bias(result);
+#endif
+  return {};
+}
+
+template <class W>
+Array by_im2col(const ConvCall& call) {
+  const bool for_weight = call.pass == ConvPass::weight_gradient;
+  const Axes to_nchw = layout_order(4, call.conv.layout, Layout::nchw);
+  Convolution conv = call.conv;
+  conv.layout = Layout::nchw;
+  const ConvCall plain{conv,
+                       call.pass,
+                       permute(call.first, to_nchw),
+                       for_weight ? permute(call.second, to_nchw) : call.second,
+                       {}};
+  Array result = Array::uninitialized(plain.result_shape(), dtype_of<W>);
+  convolve_by_im2col(conv, call.pass, plain.first.span<W>().data(), plain.second.span<W>().data(),
+                     result.writable<W>().data());
+  if (for_weight) return result;
+  return call.plus_bias(permute(result, layout_order(4, Layout::nchw, call.conv.layout)));
+}
+
+// The result may be wider than the operands.
+Array convolve_unrounded(ConvCall call) {
+  const DType dtype = call.first.dtype();
+  if (call.bias.defined()) call.bias = call.bias.to(work_dtype(dtype));
+  if (call.first.size() == 0 || call.second.size() == 0)
+    return call.plus_bias(Array::full(call.result_shape(), 0, work_dtype(dtype)));
+  if (dtype == DType::f64) return by_im2col<double>(call);
+  if (dtype == DType::bf16) {
+    if (Array result = by_onednn(call); result.defined()) return result;
+  }
+  call.first = call.first.to(DType::f32);
+  call.second = call.second.to(DType::f32);
+  if (Array result = by_own_loops(call); result.defined()) return result;
+  if (Array result = by_onednn(call); result.defined()) return result;
+  return by_im2col<float>(call);
 }
 
 }  // namespace
 
-Array sum_of_shares(const Shape& shape, Index count, Index cost,
-                    const std::function<void(Index, Index, float*)>& body) {
-  const Index shares =
-      std::clamp<Index>(std::min(count, count * cost / elements_per_thread), 1, num_threads());
-  Array parts = Array::uninitialized({shares, shape.elements()}, DType::f32);
-  float* const values = parts.writable<float>().data();
-  parallel_for(shares, elements_per_thread, [&](Index begin, Index end) {
-    for (Index share = begin; share < end; ++share)
-      body(count * share / shares, count * (share + 1) / shares, values + share * shape.elements());
-  });
-  return reduce("conv2d", Reduction::sum, parts, {0}).reshape(shape);
+Array conv2d(const Convolution& conv, const Array& x, const Array& weight, const Array& bias) {
+  return convolve_unrounded({conv, ConvPass::output, x, weight, bias}).to(x.dtype());
 }
 
-Array conv2d(const Convolution& conv, const Array& x, const Array& weight) {
-  return convolve(conv, ConvPass::output, x, weight);
-}
-
-Array conv2d_input_gradient(const Convolution& conv, const Array& dy, const Array& weight) {
-  return convolve(conv, ConvPass::input_gradient, dy, weight);
+Array conv2d_input_gradient(const Convolution& conv, const Array& dy, const Array& weight,
+                            const Array& bias) {
+  return convolve_unrounded({conv, ConvPass::input_gradient, dy, weight, bias}).to(dy.dtype());
 }
 
 Array conv2d_weight_gradient(const Convolution& conv, const Array& x, const Array& dy) {
-  return convolve(conv, ConvPass::weight_gradient, x, dy);
+  return convolve_unrounded({conv, ConvPass::weight_gradient, x, dy, {}}).to(x.dtype());
 }
 
 }  // namespace tare::raw
