@@ -11,9 +11,11 @@ tare_add_library(autograd USES lib SOURCES
   src/check/search.cpp
   src/derivatives.cpp
   src/detect_nan.cpp
+  src/fused.cpp
   src/gaps.cpp
   src/gradients.cpp
   src/mixed_precision.cpp
+  src/operation.cpp
   src/ops/arithmetic.cpp
   src/ops/conv.cpp
   src/ops/elementwise.cpp
@@ -37,11 +39,15 @@ tare_add_library(autograd USES lib SOURCES
   src/random.cpp
   src/read_watch.cpp
   src/record.cpp
+  src/recording.cpp
+  src/rule_call.cpp
   src/rule_watch.cpp
+  src/sums.cpp
   src/tape.cpp
   src/tensor.cpp
   src/trace.cpp
+  src/tracer.cpp
   src/trial.cpp
 )
-tare_unite(tare_autograd src/check src/ops src/pictures)
+tare_unite(tare_autograd src src/check src/ops src/pictures)
 target_link_libraries(tare_autograd PRIVATE fmt::fmt)

@@ -7,7 +7,7 @@ endif()
 
 tare_add_library(lib USES base SOURCES
   src/array.cpp src/checks.cpp src/generator.cpp src/pool.cpp src/print.cpp src/runtime.cpp
-  src/shape.cpp src/text.cpp
+  src/buffer.cpp src/shape.cpp src/text.cpp
   src/formats/file.cpp src/formats/idx.cpp src/formats/npy.cpp src/formats/npz.cpp
   src/formats/replace_file.cpp src/formats/safetensors.cpp
   src/threads/contention.cpp src/threads/cores.cpp src/threads/team.cpp

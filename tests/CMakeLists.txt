@@ -9,6 +9,7 @@ add_executable(tare_tests
   autograd/ops_test.cpp
   autograd/pictures_test.cpp
   autograd/planted_mistakes_test.cpp
+  autograd/sums_test.cpp
   autograd/tape_test.cpp
   autograd/whole_range_test.cpp
   autograd/window_test.cpp
@@ -59,7 +60,7 @@ foreach(source IN LISTS test_sources)
   string(REPLACE release tools folder ${folder})
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
-tare_use_internals(tare_tests lib tools)
+tare_use_internals(tare_tests lib autograd tools)
 target_include_directories(tare_tests PRIVATE .)
 target_link_libraries(tare_tests PRIVATE tare_tools Catch2::Catch2 xtensor Eigen3::Eigen ZLIB::ZLIB
                       tare::png tare::jpeg nlohmann_json::nlohmann_json Threads::Threads)

@@ -35,36 +35,53 @@ std::string located(const Flaw& flaw, const Tensor& x) {
                      describe(x.value()));
 }
 
+class NanDetector : public Observer {
+ public:
+  explicit NanDetector(const Recording& tape) : tape_{tape} {}
+
+ private:
+  void before_record(const Op& op) override {
+    for (const Tensor& y : op.outputs) {
+      const std::optional<Flaw> made = flaw_in(y);
+      if (!made) continue;
+      std::string given;
+      for (std::size_t i = 0; i < op.inputs.size() && given.empty(); ++i) {
+        if (const std::optional<Flaw> flaw = flaw_in(op.inputs[i]))
+          given = fmt::format("; its input {} already holds {}", i, flaw->kind());
+      }
+      if (made->value < 0 && given.ends_with("-infinity")) continue;  // a mask, passed on
+      const bool is_entry = std::ranges::any_of(
+          op.inputs, [&](const Tensor& x) { return tape_.follows(Identity::of(x)); });
+      // An error on its way out of a layer gains the layer's path.
+      fail("{}: the forward pass made {}, {} entry {} of the tape{}{}", op.name, located(*made, y),
+           is_entry ? "at" : "on constants before", tape_.entries.size(),
+           Place{.rule_of = Place::here().rule_of}.text(), given);
+    }
+  }
+
+  void after_record(const Op& /*op*/, const Attributes& /*attributes*/,
+                    Operation* recorded) override {
+    if (recorded != nullptr) recorded->place = std::make_unique<Place>(Place::here());
+  }
+
+  void after_contribution(const Entry& entry, std::size_t input, const Tensor& /*contribution*/,
+                          const Tensor& total) override {
+    const std::optional<Flaw> made = flaw_in(total);
+    if (!made) return;
+    fail("{}: the backward pass made {}, the gradient of its input {}, at entry {} of the tape{}",
+         entry.operation->name, located(*made, total), input, &entry - tape_.entries.data(),
+         entry.operation->place ? entry.operation->place->text() : "");
+  }
+
+  bool needs_contributions() const override { return true; }
+
+  const Recording& tape_;
+};
+
 }  // namespace
 
-void stop_at_nan(const Recording& tape, std::string_view name, std::span<const Tensor> outputs,
-                 const Tensors& inputs) {
-  for (const Tensor& y : outputs) {
-    const std::optional<Flaw> made = flaw_in(y);
-    if (!made) continue;
-    std::string given;
-    for (std::size_t i = 0; i < inputs.size() && given.empty(); ++i) {
-      if (const std::optional<Flaw> flaw = flaw_in(inputs[i]))
-        given = fmt::format("; its input {} already holds {}", i, flaw->kind());
-    }
-    if (made->value < 0 && given.ends_with("-infinity")) continue;  // a mask, passed on
-    const bool is_entry = std::any_of(inputs.begin(), inputs.end(), [&](const Tensor& x) {
-      return tape.follows(Identity::of(x));
-    });
-    // An error on its way out of a layer gains the layer's path.
-    fail("{}: the forward pass made {}, {} entry {} of the tape{}{}", name, located(*made, y),
-         is_entry ? "at" : "on constants before", tape.entries.size(),
-         Place{.rule_of = Place::here().rule_of}.text(), given);
-  }
-}
-
-void stop_at_nan(const Recording& tape, const Entry& entry, std::size_t input,
-                 const Tensor& gradient) {
-  const std::optional<Flaw> made = flaw_in(gradient);
-  if (!made) return;
-  fail("{}: the backward pass made {}, the gradient of its input {}, at entry {} of the tape{}",
-       entry.operation->name, located(*made, gradient), input, &entry - tape.entries.data(),
-       entry.operation->place ? entry.operation->place->text() : "");
+std::unique_ptr<Observer> make_nan_detector(const Recording& tape) {
+  return std::make_unique<NanDetector>(tape);
 }
 
 }  // namespace tare

@@ -32,6 +32,10 @@ void change_beginnings(const std::function<void(std::vector<Id>&)>& change) {
 // What happened before every live tape began is a constant to all of them.
 bool is_current(Id time) { return time > oldest_tape.load(std::memory_order_relaxed); }
 
+bool has_gaps(const Tensor& x) {
+  return Identity::lineage(x) && is_current(Identity::lineage(x)->latest);
+}
+
 std::vector<Gap> current_gaps(const Lineage& root) {
   std::vector<Gap> gaps;
   std::unordered_set<const Lineage*> seen;
@@ -62,8 +66,8 @@ class Merger {
   }
 
   void inherit(const Tensor& x) {
+    if (!has_gaps(x)) return;
     const SharedLineage& parent = Identity::lineage(x);
-    if (!parent || !is_current(parent->latest)) return;
     if (!merged_.parents.empty() && merged_.parents.back() == parent) return;
     merged_.parents.push_back(parent);
     merged_.depth = std::max(merged_.depth, parent->depth + 1);
@@ -118,9 +122,25 @@ void Gap::refuse(std::string_view target) const {
       target, op);
 }
 
-std::vector<Gap> gaps_behind(const Tensor& x) {
-  const SharedLineage& lineage = Identity::lineage(x);
-  return lineage ? current_gaps(*lineage) : std::vector<Gap>{};
+void refuse_gaps(const Recording& tape, const Tensor& y, std::span<const Target> targets) {
+  if (!has_gaps(y)) return;
+  std::vector<Gap> gaps = current_gaps(*Identity::lineage(y));
+  std::erase_if(gaps, [&](const Gap& gap) { return !gap.is_missed_by(tape); });
+  if (gaps.empty() || LiveTapes::here().any_observer(tape, &Observer::allows_gaps)) return;
+  std::unordered_map<Id, std::size_t> asked;
+  for (std::size_t i = 0; i < targets.size(); ++i) asked.emplace(targets[i].id, i);
+  NodeSet is_target{tape.nodes};
+  for (const Target& target : targets)
+    is_target[tape.find(target.id)] = tape.find(target.id) != no_node;
+  const NodeSet needed = tape.results_of(is_target);
+  for (const Gap& gap : gaps) {
+    if (asked.contains(gap.source)) gap.refuse(name_of(targets, asked[gap.source]));
+    if (!needed[tape.find(gap.source)]) continue;
+    const NodeSet behind = tape.sources_of(tape.find(gap.source));
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      if (behind[tape.find(targets[i].id)]) gap.refuse(name_of(targets, i));
+    }
+  }
 }
 
 Id announce_tape() {
@@ -147,6 +167,7 @@ void pass_on_gaps(const LiveTapes& live, std::span<Tensor> outputs,
     is_walking = is_walking || tape->walking;
   }
   const bool is_gap = tapes > own_tapes && !is_paused && !is_walking;
+  if (!is_gap && std::ranges::none_of(inputs, has_gaps)) return;
   const auto is_own = [&](Id id) {
     return (id & parameter_bit) == 0 &&
            std::any_of(live.all.begin(), live.all.end(),
@@ -175,6 +196,14 @@ void pass_on_gaps(const Recording& tape, std::span<Tensor> gradients, const Tens
     merger.inherit(gradient);
     merger.give_to({&gradient, 1});
   }
+}
+
+void inherit_gaps(Tensor& total, const Tensor& contribution) {
+  if (!has_gaps(contribution)) return;
+  Merger merger;
+  merger.inherit(total);
+  merger.inherit(contribution);
+  merger.give_to({&total, 1});
 }
 
 void add_gaps(std::span<Tensor> tensors, const std::vector<Gap>& gaps) {

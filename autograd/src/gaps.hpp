@@ -14,8 +14,8 @@
 namespace tare {
 
 struct LiveTapes;
-struct Operation;
 struct Recording;
+struct Target;
 
 /// An unrecorded step from the tensor or parameter `source`.
 struct Gap {
@@ -47,8 +47,8 @@ struct Lineage {
   Id latest = 0;  ///< The time of the newest gap, here or in a parent.
 };
 
-/// All the gaps behind x.
-std::vector<Gap> gaps_behind(const Tensor& x);
+/// Throws if a gap lies between one of the targets and y, unless an observer allows it.
+void refuse_gaps(const Recording& tape, const Tensor& y, std::span<const Target> targets);
 
 /// Every thread must know of a tape while it lives. `announce` returns the time of its beginning.
 Id announce_tape();
@@ -61,6 +61,9 @@ void pass_on_gaps(const LiveTapes& live, std::span<Tensor> outputs, std::span<co
 /// The same for a whole backward pass, which is a gap to its own tape.
 void pass_on_gaps(const Recording& tape, std::span<Tensor> gradients, const Tensor& y,
                   const Tensor& dy);
+
+/// The same for a sum that is made in place.
+void inherit_gaps(Tensor& total, const Tensor& contribution);
 
 void add_gaps(std::span<Tensor> tensors, const std::vector<Gap>& gaps);
 

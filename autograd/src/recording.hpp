@@ -1,72 +1,53 @@
 // The inside of a tape. record.cpp appends to it, and backward.cpp walks it.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <span>
 #include <tare/tape.hpp>
 #include <unordered_map>
 
-#include "autograd/profile.hpp"
-#include "autograd/read_watch.hpp"
-#include "autograd/trace.hpp"
+#include "autograd/observer.hpp"
 #include "gaps.hpp"
-#include "rule_watch.hpp"
-#include "short_list.hpp"
+#include "lib/lifetime.hpp"
+#include "operation.hpp"
 
 namespace tare {
 
-/// An input or output of an op. `saved` is empty unless the op asked to keep it; it keeps its
-/// identity even if it came from a parameter that is refilled.
-struct Port {
-  Port(const Tensor& x, bool save)
-      : id{Identity::of(x)},
-        saved{save ? Identity::saved(x) : Tensor{}},
-        shape{x.shape()},
-        dtype{x.dtype()},
-        defined{x.defined()} {}
+class RuleWatch;
 
-  Id id;
-  Tensor saved;
-  Shape shape;
-  DType dtype;
-  bool defined;
-};
-
-/// One call of an op. The tapes that recorded it share it.
-struct Operation {
-  Operation(std::string_view op, Rule&& backward, RecordOptions&& settings, std::size_t input_count,
-            std::size_t output_count)
-      : name{op},
-        rule{std::move(backward)},
-        options{std::move(settings)},
-        inputs{input_count},
-        outputs{output_count} {}
-
-  std::string name;
-  Rule rule;
-  RecordOptions options;
-  ShortList<Port, 3> inputs;
-  ShortList<Port, 1> outputs;
-  Id tape_began = 0;                     ///< Of the oldest tape that recorded it.
-  std::unique_ptr<const Place> place{};  ///< Only while a tape wants it.
-
-  /// Runs the rule and checks what it returns.
-  Tensors gradients(const Tensors& dy, const std::vector<bool>& needs) const;
-};
-
-/// A tensor's place on one tape.
-using Node = std::ptrdiff_t;
+/// A tensor's number on one tape.
+using Node = std::int32_t;
 inline constexpr Node no_node = -1;
 
-struct Entry {
-  std::shared_ptr<const Operation> operation;
-  std::span<const Node> inputs;  ///< In the tape's `edges`.
-  Node first_output;             ///< The others follow it.
-  Slot step = no_slot;           ///< In the trace.
+/// One value for each node. Reading `no_node` is allowed, and gives the empty one.
+template <class T>
+class PerNode {
+ public:
+  explicit PerNode(Node nodes) : cells_(static_cast<std::size_t>(nodes) + 1) {}
+  T& operator[](Node node) { return cells_.data()[node + 1].value; }
+  const T& operator[](Node node) const { return cells_.data()[node + 1].value; }
+
+ private:
+  struct Cell {  // so that flags are not packed into bits, which are slow
+    T value;
+  };
+  PoolVector<Cell> cells_;
 };
 
-/// What a gradient is asked for, and what to call it in an error.
+using NodeSet = PerNode<bool>;
+
+/// An op on one tape.
+struct Entry {
+  std::shared_ptr<const Operation> operation;
+  std::uint32_t first_edge;  ///< Its inputs are these of the tape's `edges`.
+  std::uint32_t end_edge;
+  Node first_output;
+  Node end_output;
+};
+
+/// What a gradient is asked for.
 struct Target {
   Id id;
   Shape shape;
@@ -75,6 +56,9 @@ struct Target {
   bool is_used = false;   ///< Set by the backward pass.
 };
 
+/// What to call one of the targets in an error.
+std::string name_of(std::span<const Target> targets, std::size_t i);
+
 struct Recording {
   TapeOptions options;
   Id thread = 0;
@@ -82,59 +66,98 @@ struct Recording {
   std::atomic<bool> ended = false;
   bool walking = false;  ///< No tape records its own backward pass.
 
-  std::vector<Entry> entries;
-  std::vector<std::vector<Node>> edges;  ///< Blocks that never move, shared by many entries.
+  PoolVector<Entry> entries;
+  PoolVector<Node> edges;
   Node nodes = 0;
-  std::vector<std::pair<Id, Node>> tensors;  ///< In rising order of id.
+  PoolVector<std::pair<Id, Node>> tensors;  ///< In rising order of id.
   std::unordered_map<Id, Node> parameters;
+
+  std::vector<std::unique_ptr<Observer>> observers;
   std::unordered_map<Id, std::string> names;
   std::unique_ptr<Trace> trace;
-
-  /// Whether it looks at every op, and not only at those on what it follows.
-  bool is_observing() const { return options.trace || options.detect_nan; }
 
   void end() {
     if (!ended.exchange(true)) withdraw_tape(began);
   }
 
-  Node find(Id id) const;
+  Node find(Id id) const {
+    return id < began ? no_node : (id & parameter_bit) != 0 ? find_parameter(id) : find_tensor(id);
+  }
   bool follows(Id id) const { return (id & parameter_bit) != 0 || find(id) != no_node; }
 
   /// The node of a tensor that the tape follows; a parameter gets one at its first use.
-  Node node_of(Id id);
-  Node add_tensor(Id id);
-  std::span<const Node> add_edges(std::span<const Tensor> inputs);
+  Node node_of(Id id) { return (id & parameter_bit) != 0 ? add_parameter(id) : find(id); }
+  void add_tensor(Id id) {
+    if (id != 0) tensors.emplace_back(id, nodes);
+    ++nodes;
+  }
+
+  std::span<const Node> inputs_of(const Entry& entry) const {
+    return {edges.data() + entry.first_edge, edges.data() + entry.end_edge};
+  }
+  /// The entry that made the node; null for a parameter or a watched tensor.
+  const Entry* entry_of(Node node) const;
+  /// y, and the nodes that it was computed from.
+  NodeSet sources_of(Node y) const;
+  /// Those nodes, and all that were computed from them.
+  NodeSet results_of(NodeSet set) const;
 
   Tensors gradient(const Tensor& y, const Tensor& dy, std::span<Target> targets,
-                   const GradientOptions& options);
+                   const GradientOptions& asked);
+
+ private:
+  Node find_parameter(Id id) const;
+  Node find_tensor(Id id) const;
+  Node add_parameter(Id id);
 };
 
-/// This thread's tapes.
+/// This thread's tapes, and what watches them.
 struct LiveTapes {
   std::vector<std::shared_ptr<Recording>> all;
-  Id thread = Identity::fresh();
-  Profile* profile = nullptr;
-  ReadWatch* read_watch = nullptr;
+  std::vector<Observer*> observers;
   RuleWatch* rule = nullptr;
+  Id thread = Identity::fresh();
   Id paused_before = 0;  ///< NoRecord pauses those that began before it.
 
-  static LiveTapes& here();
+  static LiveTapes& here() { return per_thread<LiveTapes>(); }
 
   bool is_recording(const Recording& tape) const {
     return !tape.ended && !tape.walking && tape.began > paused_before;
   }
-  bool any_recording() const;
-  bool any_observing() const;
+  bool any_recording() const {
+    for (const auto& tape : all) {
+      if (is_recording(*tape)) return true;
+    }
+    return false;
+  }
+
+  /// Calls `tell` for each observer of the ops that run now.
+  template <class Tell>
+  void notify(const Tell& tell) const {
+    for (Observer* const observer : observers) tell(*observer);
+    for (const auto& tape : all) {
+      if (tape->observers.empty() || !is_recording(*tape)) continue;
+      for (const auto& observer : tape->observers) tell(*observer);
+    }
+  }
+
+  /// The same for the observers of a tape's backward pass.
+  template <class Tell>
+  void notify(const Recording& tape, const Tell& tell) const {
+    for (Observer* const observer : observers) tell(*observer);
+    for (const auto& observer : tape.observers) tell(*observer);
+  }
+
+  /// Whether one of those says yes.
+  bool any_observer(const Recording& tape, bool (Observer::*question)() const) const {
+    bool answer = false;
+    notify(tape, [&](const Observer& observer) { answer = answer || (observer.*question)(); });
+    return answer;
+  }
 };
 
-/// Adds an op to the tape's trace, once the tape has its entry, if it gets one.
-void trace_op(Recording& tape, std::string_view name, std::span<Tensor> outputs,
-              const Tensors& inputs, const Attributes& attributes);
-
-/// Throw if an op's outputs, or the gradient that an entry passes on, are not finite.
-void stop_at_nan(const Recording& tape, std::string_view name, std::span<const Tensor> outputs,
-                 const Tensors& inputs);
-void stop_at_nan(const Recording& tape, const Entry& entry, std::size_t input,
-                 const Tensor& gradient);
+/// The observers that `TapeOptions` asks for.
+std::unique_ptr<Observer> make_nan_detector(const Recording& tape);
+std::unique_ptr<Observer> make_tracer(Recording& tape);
 
 }  // namespace tare

@@ -4,23 +4,22 @@
 #include <utility>
 
 #include "lib/logical_time.hpp"
-#include "recording.hpp"
+#include "rule_call.hpp"
 
 namespace tare {
 
-RuleWatch::RuleWatch(const Operation& operation, const Tensors& dy, bool is_wanted)
-    : operation_{operation},
-      dy_{dy},
+RuleWatch::RuleWatch(const RuleCall& call, bool is_wanted)
+    : operation_{call.operation},
+      dy_{call.dy},
       outer_{std::exchange(LiveTapes::here().rule, is_wanted ? this : nullptr)},
       is_wanted_{is_wanted} {
   if (!is_wanted) return;
   const auto note_given = [&](const Tensor& x) {
     if (x.defined()) Identity::of(x) != 0 ? note_tensor(x) : note_constant(x);
   };
-  for (const Port& input : operation.inputs) note_given(input.saved);
-  for (const Port& output : operation.outputs) note_given(output.saved);
-  std::for_each(dy.begin(), dy.end(), note_given);
-  note_derived(dy);
+  std::for_each(call.saved.begin(), call.saved.end(), note_given);
+  std::for_each(dy_.begin(), dy_.end(), note_given);
+  note_derived(dy_);
 }
 
 RuleWatch::~RuleWatch() { LiveTapes::here().rule = outer_; }
@@ -28,7 +27,7 @@ RuleWatch::~RuleWatch() { LiveTapes::here().rule = outer_; }
 RuleWatch::Buffer& RuleWatch::buffer_of(const Tensor& x) {
   const Array& value = Identity::value_of(x);
   Buffer& buffer = buffers_[value.data()];
-  if (!buffer.held.defined()) buffer.held = value;
+  if (buffer.held.header == nullptr) buffer.held = Buffers::of(value);
   return buffer;
 }
 
@@ -49,7 +48,7 @@ void RuleWatch::note_elements_read(const Tensor& x) {
 void RuleWatch::note_derived(std::span<const Tensor> tensors) {
   for (const Tensor& x : tensors) {
     if (Identity::of(x) != 0) {
-      derived_.insert(Identity::of(x));
+      derived_.insert(std::ranges::upper_bound(derived_, Identity::of(x)), Identity::of(x));
     } else if (x.defined() && is_floating(x.dtype())) {
       buffer_of(x).is_derived_constant = true;
     }
@@ -57,7 +56,7 @@ void RuleWatch::note_derived(std::span<const Tensor> tensors) {
 }
 
 bool RuleWatch::is_derived(const Tensor& x) const {
-  if (Identity::of(x) != 0) return derived_.contains(Identity::of(x));
+  if (Identity::of(x) != 0) return std::ranges::binary_search(derived_, Identity::of(x));
   const auto found = buffers_.find(Identity::value_of(x).data());
   return found != buffers_.end() && found->second.is_derived_constant;
 }
@@ -73,10 +72,10 @@ void RuleWatch::add_sources_of(const Tensor& x, std::vector<Id>& sources) {
   }
   // Ids are times too: it was made after an input, and before the op was recorded.
   const Id made = LogicalTime::of(value);
-  if (std::none_of(operation_.outputs.begin(), operation_.outputs.end(),
-                   [&](const Port& output) { return made < output.id; }))
+  if (std::ranges::none_of(operation_.outputs(),
+                           [&](const Operand& output) { return made < output.id; }))
     return;
-  for (const Port& input : operation_.inputs) {
+  for (const Operand& input : operation_.inputs()) {
     const bool is_parameter = (input.id & parameter_bit) != 0;
     if (is_parameter ? made >= operation_.tape_began : input.id != 0 && made >= input.id)
       sources.push_back(input.id);
@@ -131,10 +130,17 @@ void RuleWatch::mark(Tensors& gradients) const {
     std::vector<Id> hidden = read;
     if (!is_derived(gradient)) {
       for (const Tensor& dy : dy_) hidden.push_back(Identity::of(dy));
-      for (const Port& input : operation_.inputs) hidden.push_back(input.id);
+      for (const Operand& input : operation_.inputs()) hidden.push_back(input.id);
     }
     add_gaps({&gradient, 1}, hidden);
   }
+}
+
+const Array& Tensor::read(const char* how) const {
+  const LiveTapes& live = LiveTapes::here();
+  live.notify([&](Observer& observer) { observer.before_read(value_, how); });
+  if (live.rule != nullptr) live.rule->note_elements_read(*this);
+  return value_;
 }
 
 void Tensor::note_value() const {

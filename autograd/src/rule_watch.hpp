@@ -2,12 +2,15 @@
 
 #include <span>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "gaps.hpp"
+#include "lib/pool.hpp"
 
 namespace tare {
+
+class Operation;
+struct RuleCall;
 
 /// Follows one call of a backward rule under an outer tape, to find where it leaves the tape. It
 /// does nothing unless it `is_wanted`. A result has a gap if
@@ -17,7 +20,7 @@ namespace tare {
 /// - or the rule read the elements of a followed tensor.
 class RuleWatch {
  public:
-  RuleWatch(const Operation& operation, const Tensors& dy, bool is_wanted);
+  RuleWatch(const RuleCall& call, bool is_wanted);
   RuleWatch(const RuleWatch&) = delete;
   RuleWatch& operator=(const RuleWatch&) = delete;
   ~RuleWatch();
@@ -42,8 +45,8 @@ class RuleWatch {
 
  private:
   struct Buffer {
-    Array held;  // so that no other array gets its address
-    Id id = 0;   // of a followed tensor in it
+    Buffers::Buffer held;  // so that no other array gets its address
+    Id id = 0;             // of a followed tensor in it
     bool is_constant = false;
     bool is_derived_constant = false;
     bool went_to_an_op = false;
@@ -61,9 +64,11 @@ class RuleWatch {
   bool is_wanted_;
   bool is_replay_ = false;
   bool uses_constant_ = false;
-  std::unordered_map<const void*, Buffer> buffers_;
-  std::unordered_set<Id> derived_;
-  std::vector<const void*> values_taken_;
+  std::unordered_map<const void*, Buffer, std::hash<const void*>, std::equal_to<>,
+                     PoolAllocator<std::pair<const void* const, Buffer>>>
+      buffers_;
+  std::vector<Id, PoolAllocator<Id>> derived_;  // in rising order
+  std::vector<const void*, PoolAllocator<const void*>> values_taken_;
   std::vector<Id> elements_read_;
 };
 

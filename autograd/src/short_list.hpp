@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
-#include <utility>
+#include <new>
+
+#include "lib/pool.hpp"
 
 namespace tare {
 
@@ -11,18 +14,19 @@ template <class T, std::size_t usual>
 class ShortList {
  public:
   explicit ShortList(std::size_t length)
-      : data_{length > usual ? static_cast<T*>(::operator new(length * sizeof(T))) : few} {}
+      : data_{length > usual ? PoolAllocator<T>{}.allocate(length) : few},
+        length_{static_cast<std::uint32_t>(length)} {}
   ShortList(const ShortList&) = delete;
   ShortList& operator=(const ShortList&) = delete;
   ~ShortList() {
     std::destroy_n(data_, size_);
-    if (data_ != few) ::operator delete(data_);
+    if (data_ != few) PoolAllocator<T>{}.deallocate(data_, length_);
   }
 
-  /// At most as often as the length allows.
-  template <class... Arguments>
-  void emplace_back(Arguments&&... arguments) {
-    std::construct_at(data_ + size_, std::forward<Arguments>(arguments)...);
+  /// Appends what `make` returns, with no copy; at most as often as the length allows.
+  template <class Make>
+  void append(const Make& make) {
+    new (data_ + size_) T(make());
     ++size_;
   }
 
@@ -36,7 +40,8 @@ class ShortList {
     T few[usual];
   };
   T* data_;
-  std::size_t size_ = 0;
+  std::uint32_t length_;
+  std::uint32_t size_ = 0;
 };
 
 }  // namespace tare

@@ -4,6 +4,7 @@
 
 #include "lib/fail.hpp"
 #include "recording.hpp"
+#include "rule_watch.hpp"
 
 namespace tare {
 namespace {
@@ -35,7 +36,8 @@ Tape::Tape(const TapeOptions& options) : recording_{std::make_shared<Recording>(
   recording_->options = options;
   recording_->thread = LiveTapes::here().thread;
   if (RuleWatch* const rule = LiveTapes::here().rule) rule->note_tape();
-  if (options.trace) recording_->trace = std::make_unique<Trace>();
+  if (options.detect_nan) recording_->observers.push_back(make_nan_detector(*recording_));
+  if (options.trace) recording_->observers.push_back(make_tracer(*recording_));
   auto& tapes = LiveTapes::here().all;
   std::erase_if(tapes, [](const auto& tape) -> bool { return tape->ended; });
   tapes.push_back(recording_);
@@ -44,7 +46,7 @@ Tape::Tape(const TapeOptions& options) : recording_{std::make_shared<Recording>(
 // The thread's list drops it later, so that a tape may end on any thread and in any order.
 Tape::~Tape() {
   recording_->end();
-  recording_->entries = std::vector<Entry>{};
+  recording_->entries = PoolVector<Entry>{};
   recording_->edges = decltype(recording_->edges){};
   recording_->tensors = decltype(recording_->tensors){};
   recording_->trace.reset();
@@ -59,8 +61,7 @@ Tensor Tape::watch(const Tensor& x) {
   Tensor watched = record("watch", x.value(), {x}, rule, {.saves = Saves::nothing});
   if (Identity::of(watched) == 0) Identity::renew(watched);
   if (!recording_->follows(Identity::of(watched))) recording_->add_tensor(Identity::of(watched));
-  if (Trace* const trace = recording_->trace.get())
-    trace->values[trace->slot_of(watched)].is_followed = true;
+  for (const auto& observer : recording_->observers) observer->after_watch(watched);
   return watched;
 }
 
@@ -68,15 +69,6 @@ Tensor Tape::watch(const Tensor& x, std::string_view name) {
   Tensor watched = watch(x);
   set_name(watched, name);
   return watched;
-}
-
-void Tape::set_name(const Tensor& x, std::string_view name) {
-  require_defined("set_name", x.value());
-  if (Identity::of(x) != 0) {
-    recording_->names[Identity::of(x)] = name;
-  } else if (Trace* const trace = recording_->trace.get()) {
-    trace->values[trace->slot_of(x)].name = name;
-  }
 }
 
 Tensor Tape::gradient(const Tensor& y, const Tensor& x, const Tensor& dy,
@@ -100,7 +92,7 @@ Gradients Tape::gradient(const Tensor& y, const Parameters& x, const Tensor& dy,
   for (const auto& [name, parameter] : x) {
     if (!parameter.trainable()) continue;
     targets.push_back(target_of(parameter, name));
-    if (recording_->trace) set_name(parameter, name);
+    if (recording_->options.trace) set_name(parameter, name);
   }
   const Tensors values = recording_->gradient(y, checked(dy, y), targets, options);
   Gradients gradients;
@@ -142,8 +134,7 @@ Gradients Tape::gradient(const Tensor& y, const Parameters& x, const GradientOpt
 std::vector<RecordedOp> Tape::ops() const {
   std::vector<RecordedOp> ops;
   for (const Entry& entry : recording_->entries) {
-    if (entry.operation)
-      ops.push_back({entry.operation->name, entry.operation->options.attributes});
+    if (entry.operation) ops.push_back({entry.operation->name, entry.operation->attributes()});
   }
   return ops;
 }
@@ -152,19 +143,19 @@ std::ostream& operator<<(std::ostream& out, const Tape& tape) {
   for (const Entry& entry : tape.recording_->entries) {
     if (!entry.operation) continue;
     const Operation& op = *entry.operation;
-    for (Node i = 0; i < std::ssize(op.outputs); ++i) {
+    for (Node i = 0; i < std::ssize(op.outputs()); ++i) {
       out << fmt::format("{}%{}: {} {}", i > 0 ? ", " : "", entry.first_output + i,
-                         op.outputs[i].dtype, op.outputs[i].shape);
+                         op.outputs()[i].dtype, op.shape_of(op.outputs()[i]));
     }
     out << " = " << op.name << '(';
-    for (std::size_t i = 0; i < op.inputs.size(); ++i) {
-      const Node node = entry.inputs[i];
+    for (std::size_t i = 0; i < op.inputs().size(); ++i) {
+      const Node node = tape.recording_->inputs_of(entry)[i];
       out << (i > 0 ? ", " : "")
-          << (node != no_node        ? fmt::format("%{}", node)
-              : op.inputs[i].defined ? "constant"
-                                     : "none");
+          << (node != no_node          ? fmt::format("%{}", node)
+              : op.inputs()[i].defined ? "constant"
+                                       : "none");
     }
-    for (const Attribute& attribute : op.options.attributes)
+    for (const Attribute& attribute : op.attributes())
       out << ", " << attribute.name << '=' << attribute.text();
     out << ")\n";
   }

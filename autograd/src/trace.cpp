@@ -15,28 +15,28 @@ namespace {
 Trace from_entries(const Recording& tape) {
   Trace trace;
   std::unordered_map<Node, Slot> slots;
-  const auto slot_of = [&](Node node, const Port& port) {
-    if (!port.defined) return no_slot;
+  const auto slot_of = [&](Node node, const Operation& operation, const Operand& x) {
+    if (!x.defined) return no_slot;
     const auto [found, is_new] = slots.try_emplace(node, std::ssize(trace.values));
     if (is_new || node == no_node) {
       found->second = std::ssize(trace.values);
-      trace.values.push_back({.shape = port.shape, .dtype = port.dtype});
+      trace.values.push_back({.shape = operation.shape_of(x), .dtype = x.dtype});
       trace.values.back().is_followed = node != no_node;
     }
-    if (port.saved.defined()) trace.values[found->second].value = port.saved.value();
+    if (x.is_saved()) trace.values[found->second].value = operation.saved(x).value();
     return found->second;
   };
   for (const Entry& entry : tape.entries) {
     if (!entry.operation) continue;
     const Operation& operation = *entry.operation;
     TracedStep step{.op = operation.name,
-                    .attributes = operation.options.attributes,
+                    .attributes = operation.attributes(),
                     .operation = entry.operation,
                     .entry = &entry - tape.entries.data()};
-    for (std::size_t i = 0; i < entry.inputs.size(); ++i)
-      step.inputs.push_back(slot_of(entry.inputs[i], operation.inputs[i]));
-    for (Node i = 0; i < std::ssize(operation.outputs); ++i) {
-      step.outputs.push_back(slot_of(entry.first_output + i, operation.outputs[i]));
+    for (const Node node : tape.inputs_of(entry))
+      step.inputs.push_back(slot_of(node, operation, operation.inputs()[step.inputs.size()]));
+    for (Node node = entry.first_output; node < entry.end_output; ++node) {
+      step.outputs.push_back(slot_of(node, operation, operation.outputs()[step.outputs.size()]));
       trace.values[step.outputs.back()].step = std::ssize(trace.steps);
     }
     trace.steps.push_back(std::move(step));
@@ -52,7 +52,12 @@ Trace from_entries(const Recording& tape) {
 
 Place& Place::here() { return per_thread<Place>(); }
 
-bool Place::is_wanted() { return LiveTapes::here().any_observing(); }
+bool Place::is_wanted() {
+  const LiveTapes& live = LiveTapes::here();
+  return std::ranges::any_of(live.all, [&](const auto& tape) {
+    return !tape->observers.empty() && live.is_recording(*tape);
+  });
+}
 
 std::string Place::text() const {
   return (rule_of.empty() ? "" : ", in the backward rule of " + rule_of) +
@@ -114,8 +119,7 @@ std::size_t Trace::saved_bytes() const {
   };
   for (const TracedStep& step : steps) {
     if (!step.operation) continue;
-    for (const Port& port : step.operation->inputs) count(port.saved.value());
-    for (const Port& port : step.operation->outputs) count(port.saved.value());
+    for (const Operand& x : step.operation->operands()) count(step.operation->saved(x).value());
     for (const Slot input : step.inputs) {  // a rule holds its masks and indices itself
       if (input != no_slot && !is_floating(values[input].dtype)) count(values[input].value);
     }
@@ -124,7 +128,7 @@ std::size_t Trace::saved_bytes() const {
 }
 
 std::function<Tensor(const Tensors&)> Trace::definition_of(const TracedStep& step) {
-  return step.operation ? step.operation->options.definition : nullptr;
+  return step.operation ? step.operation->definition() : nullptr;
 }
 
 Tensor note_equivalent(Tensor y, std::string_view op, std::initializer_list<Tensor> inputs,
@@ -145,22 +149,13 @@ void name_parameters(const Parameters& parameters) {
   }
 }
 
-void trace_op(Recording& tape, std::string_view name, std::span<Tensor> outputs,
-              const Tensors& inputs, const Attributes& attributes) {
-  Trace& trace = *tape.trace;
-  const Slot number = std::ssize(trace.steps);
-  TracedStep step{.op = std::string{name}, .attributes = attributes, .place = Place::here()};
-  for (const Tensor& x : inputs) step.inputs.push_back(trace.slot_of(x));
-  for (Tensor& y : outputs) {
-    if (Identity::of(y) == 0) Identity::renew(y);
-    step.outputs.push_back(trace.add(y, number));
-    if (!tape.follows(Identity::of(y))) continue;
-    trace.values.back().is_followed = true;
-    tape.entries.back().step = number;
-    step.operation = tape.entries.back().operation;
-    step.entry = std::ssize(tape.entries) - 1;
+void Tape::set_name(const Tensor& x, std::string_view name) {
+  require_defined("set_name", x.value());
+  if (Identity::of(x) != 0) {
+    recording_->names[Identity::of(x)] = name;
+  } else if (Trace* const trace = recording_->trace.get()) {
+    trace->values[trace->slot_of(x)].name = name;
   }
-  trace.steps.push_back(std::move(step));
 }
 
 }  // namespace tare

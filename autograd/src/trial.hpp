@@ -7,19 +7,20 @@
 #include <vector>
 
 #include "autograd/identity.hpp"
+#include "autograd/observer.hpp"
 #include "lib/rewind.hpp"
 
 namespace tare {
 
 /// A scope in which a function is evaluated for a gradient check. At its end, every refill of a
 /// parameter on this thread and every draw from the default generator is undone.
-class Trial {
+class Trial : ThreadObserver {
  public:
   /// With `widens`, parameters read as f64.
   explicit Trial(bool widens);
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;
-  ~Trial();
+  ~Trial() override;
 
   /// The innermost one on this thread, or null.
   static Trial* current();
@@ -38,6 +39,8 @@ class Trial {
   Generator& stand_in(Generator& generator);
 
  private:
+  bool allows_gaps() const override { return true; }  // the checker must see the wrong result
+
   Trial* outer_;
   bool widens_;
   Rewind rewind_;

@@ -1,31 +1,16 @@
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 #include <tare/array.hpp>
 
 #include "lib/fail.hpp"
-#include "lib/logical_time.hpp"
 #include "lib/parallel.hpp"
-#include "lib/pool.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {
-namespace {
-
-std::atomic<std::uint64_t> now = 0;
-
-}  // namespace
-
-std::uint64_t LogicalTime::tick() { return now.fetch_add(1, std::memory_order_relaxed) + 1; }
 
 Array Array::uninitialized(const Shape& shape, DType dtype) {
-  require_valid("array", shape);
-  Array array;
-  array.buffer_ = allocate_buffer(static_cast<std::size_t>(shape.elements()) * size_of(dtype));
-  array.shape_ = shape;
-  array.dtype_ = dtype;
-  array.allocated_at_ = now.load(std::memory_order_relaxed);
-  return array;
+  if (!is_valid(shape)) require_valid("array", shape);
+  return {dtype, shape, Buffer{static_cast<std::size_t>(shape.elements()) * size_of(dtype)}};
 }
 
 Array Array::full(const Shape& shape, double value, DType dtype) {
@@ -44,15 +29,12 @@ Array Array::full(const Shape& shape, double value, DType dtype) {
 }
 
 void* Array::writable_data() {
-  if (buffer_.use_count() > 1) {
-    std::shared_ptr<void> copy = allocate_buffer(bytes());
-    std::memcpy(copy.get(), data(), bytes());
+  if (buffer_.is_shared()) {
+    Buffer copy{bytes()};
+    std::memcpy(copy.header->data, data(), bytes());
     buffer_ = std::move(copy);
-    allocated_at_ = now.load(std::memory_order_relaxed);
   }
-  // use_count() is a relaxed load: the writes must follow the reads of an owner that has let go.
-  std::atomic_thread_fence(std::memory_order_acquire);
-  return buffer_.get();
+  return defined() ? buffer_.header->data : nullptr;
 }
 
 Array Array::reshape(const Shape& shape) const {

@@ -1,11 +1,13 @@
 #include "lib/pool.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdlib>
 #include <mutex>
-#include <vector>
+#include <utility>
 
+#include "asan.hpp"
 #include "lib/fail.hpp"
 #include "lib/lifetime.hpp"
 #include "lib/text.hpp"
@@ -15,27 +17,13 @@
 #include <sys/resource.h>
 #endif
 
-// AddressSanitizer is told which part of a block is in use. Without it these macros do nothing.
-#if __has_include(<sanitizer/asan_interface.h>)
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(data, bytes)
-#define ASAN_UNPOISON_MEMORY_REGION(data, bytes)
-#endif
-
 namespace tare {
 namespace {
 
-constexpr std::size_t alignment = 64;
-constexpr std::size_t smallest_pooled = std::size_t{32} << 10;  // malloc reuses smaller ones well
 constexpr std::size_t huge_page = std::size_t{2} << 20;
+constexpr std::size_t largest_block = std::size_t{1} << 48;
 constexpr std::size_t most_bytes_kept = std::size_t{1} << 30;
-constexpr std::size_t most_blocks_kept = 1024;
-
-struct Block {
-  void* data;
-  std::size_t bytes;
-};
+constexpr std::size_t most_bytes_kept_by_thread = std::size_t{64} << 20;
 
 [[noreturn]] void out_of_memory(std::size_t bytes) {
   fail("array: out of memory for {}", bytes_text(bytes));
@@ -50,16 +38,16 @@ void* acquire(std::size_t bytes) {
   if (bytes >= huge_page) madvise(data, bytes, MADV_HUGEPAGE);
   return data;
 #else
-  return std::aligned_alloc(alignment, bytes);
+  return std::aligned_alloc(64, bytes);
 #endif
 }
 
-void release(Block block) {
-  ASAN_UNPOISON_MEMORY_REGION(block.data, block.bytes);
+void release(void* block, std::size_t bytes) {
+  ASAN_UNPOISON_MEMORY_REGION(block, bytes);
 #ifdef __linux__
-  munmap(block.data, block.bytes);
+  munmap(block, bytes);
 #else
-  std::free(block.data);
+  std::free(block);
 #endif
 }
 
@@ -74,44 +62,114 @@ bool has_memory_limit() {
 }
 
 // Eight sizes to each doubling, so that near sizes share blocks and little is wasted.
-std::size_t size_class(std::size_t bytes) {
-  const std::size_t step = std::bit_floor(bytes) / 8;
-  return (bytes + step - 1) / step * step;
+struct SizeClass {
+  std::size_t index;
+
+  static constexpr SizeClass of(std::size_t bytes) {
+    const std::size_t last = std::max<std::size_t>(bytes, 16) - 1;
+    const auto shift = static_cast<std::size_t>(std::bit_width(last)) - 4;
+    return {8 * shift + (last >> shift) - 8};
+  }
+  constexpr std::size_t bytes() const { return (index % 8 + 9) << (index / 8); }
+};
+
+// Free blocks of one class, linked through their first word. The newest comes out first, since it
+// is the likeliest to be in cache.
+class FreeList {
+ public:
+  bool empty() const { return first_ == nullptr; }
+
+  void push(void* block, [[maybe_unused]] SizeClass size) {
+    ASAN_POISON_MEMORY_REGION(block, size.bytes());
+    ASAN_UNPOISON_MEMORY_REGION(block, sizeof(void*));
+    *static_cast<void**>(block) = std::exchange(first_, block);
+  }
+  void* pop() { return std::exchange(first_, *static_cast<void**>(first_)); }
+
+ private:
+  void* first_ = nullptr;
+};
+
+// One thread's small blocks. It keeps no more than it has taken from malloc itself, so a thread
+// that only frees keeps nothing. It has no destructor, since a later one may still free an array.
+class ThreadCache {
+ public:
+  void* take(SizeClass size) {
+    if (lists_[size.index].empty()) return take_new(size.bytes());
+    kept_ -= size.bytes();
+    return lists_[size.index].pop();
+  }
+
+  void give_back(void* block, SizeClass size) {
+    if (kept_ + size.bytes() > limit_) return std::free(block);
+    kept_ += size.bytes();
+    lists_[size.index].push(block, size);
+  }
+
+  void clear() {
+    for (FreeList& list : lists_) {
+      while (!list.empty()) std::free(list.pop());
+    }
+    kept_ = 0;
+  }
+
+ private:
+  void* take_new(std::size_t bytes);
+
+  std::array<FreeList, SizeClass::of(large_block).index + 1> lists_{};
+  std::size_t kept_ = 0;
+  std::size_t limit_ = 0;
+  bool has_ended_ = false;
+};
+
+constinit thread_local ThreadCache thread_cache;
+
+[[gnu::noinline]] void* ThreadCache::take_new(std::size_t bytes) {
+  struct AtThreadExit {
+    ~AtThreadExit() {
+      thread_cache.clear();
+      thread_cache.limit_ = 0;
+      thread_cache.has_ended_ = true;
+    }
+  };
+  if (!has_ended_) {
+    thread_local const AtThreadExit at_exit;
+    limit_ = std::min(limit_ + bytes, most_bytes_kept_by_thread);
+  }
+  if (kept_ + large_block > most_bytes_kept_by_thread) clear();  // it is full of other sizes
+  if (void* const block = std::malloc(bytes)) return block;
+  clear();
+  if (void* const block = std::malloc(bytes)) return block;
+  out_of_memory(bytes);
 }
 
 class Pool {
  public:
-  // Blocks come back in destructors, which must not run out of memory.
-  Pool() { kept_.reserve(most_blocks_kept + 1); }
-
-  Block take(std::size_t bytes) {
+  [[gnu::noinline]] void* take(SizeClass size) {
     const std::lock_guard lock{mutex_};
-    // The newest is the likeliest to be in cache.
-    const auto found = std::find_if(kept_.rbegin(), kept_.rend(),
-                                    [&](const Block& block) { return block.bytes == bytes; });
-    Block block{};
-    if (found != kept_.rend()) {
-      block = *found;
-      kept_.erase(std::next(found).base());
-      usage_.kept -= bytes;
-    } else {
+    Shelf& shelf = shelves_[size.index];
+    shelf.last_use = ++clock_;
+    void* block = nullptr;
+    if (shelf.blocks.empty()) {
       // All that the pool holds stays within twice the most that was ever in use.
-      const std::size_t needed = usage_.in_use + bytes;
+      const std::size_t needed = usage_.in_use + size.bytes();
       trim(2 * std::max(peak_, needed) - needed);
-      block = acquire_at_any_cost(bytes);
-      if (block.data == nullptr) out_of_memory(bytes);
+      block = acquire_at_any_cost(size.bytes());
+    } else {
+      block = shelf.blocks.pop();
+      usage_.kept -= size.bytes();
     }
-    usage_.in_use += bytes;
+    usage_.in_use += size.bytes();
     peak_ = std::max(peak_, usage_.in_use);
     return block;
   }
 
-  void give_back(Block block) noexcept {
+  [[gnu::noinline]] void give_back(void* block, SizeClass size) noexcept {
     const std::lock_guard lock{mutex_};
-    usage_.in_use -= block.bytes;
-    usage_.kept += block.bytes;
-    ASAN_POISON_MEMORY_REGION(block.data, block.bytes);
-    kept_.push_back(block);
+    usage_.in_use -= size.bytes();
+    usage_.kept += size.bytes();
+    shelves_[size.index].blocks.push(block, size);
+    shelves_[size.index].last_use = ++clock_;
     trim(most_bytes_kept);
   }
 
@@ -121,50 +179,37 @@ class Pool {
   }
 
  private:
-  Block acquire_at_any_cost(std::size_t bytes) {
-    if (void* const data = acquire(bytes)) return {data, bytes};
+  struct Shelf {
+    FreeList blocks;
+    std::uint64_t last_use = 0;
+  };
+
+  void* acquire_at_any_cost(std::size_t bytes) {
+    if (void* const block = acquire(bytes)) return block;
     trim(0);
-    return {acquire(bytes), bytes};
+    thread_cache.clear();
+    if (void* const block = acquire(bytes)) return block;
+    out_of_memory(bytes);
   }
 
+  // Drops blocks of the sizes that have gone unused for longest.
   void trim(std::size_t limit) {
-    while (usage_.kept > limit || kept_.size() > most_blocks_kept) {
-      usage_.kept -= kept_.front().bytes;
-      release(kept_.front());
-      kept_.erase(kept_.begin());
+    const auto is_staler = [](const Shelf& a, const Shelf& b) {
+      return std::pair{a.blocks.empty(), a.last_use} < std::pair{b.blocks.empty(), b.last_use};
+    };
+    while (usage_.kept > limit) {
+      const auto stalest = std::min_element(shelves_.begin(), shelves_.end(), is_staler);
+      const SizeClass size{static_cast<std::size_t>(stalest - shelves_.begin())};
+      usage_.kept -= size.bytes();
+      release(stalest->blocks.pop(), size.bytes());
     }
   }
 
   std::mutex& mutex_ = fork_safe_mutex<Pool>();
-  std::vector<Block> kept_;  // oldest first
+  std::array<Shelf, SizeClass::of(largest_block).index + 1> shelves_{};
+  std::uint64_t clock_ = 0;
   PoolUsage usage_;
   std::size_t peak_ = 0;
-};
-
-// Puts a small buffer behind its reference count, so that both take one call of malloc. It aligns
-// by hand, since the aligned allocators bypass malloc's per-thread cache.
-template <class T>
-struct WithBuffer {
-  using value_type = T;
-
-  WithBuffer(std::size_t size, void** result) : bytes{size}, buffer{result} {}
-  template <class Other>
-  WithBuffer(const WithBuffer<Other>& other) : WithBuffer{other.bytes, other.buffer} {}
-
-  T* allocate(std::size_t count) {
-    std::size_t space = bytes + alignment;
-    T* const block = static_cast<T*>(std::malloc(count * sizeof(T) + space));
-    if (block == nullptr) out_of_memory(bytes);
-    *buffer = block + count;
-    std::align(alignment, bytes, *buffer, space);
-    ASAN_POISON_MEMORY_REGION(static_cast<char*>(*buffer) + bytes, space - bytes);
-    return block;
-  }
-  void deallocate(T* block, std::size_t /*count*/) { std::free(block); }
-  bool operator==(const WithBuffer&) const = default;
-
-  std::size_t bytes;
-  void** buffer;
 };
 
 // Never destroyed: a static array of the user's may outlive any static of ours.
@@ -175,16 +220,18 @@ Pool& pool() {
 
 }  // namespace
 
-std::shared_ptr<void> allocate_buffer(std::size_t bytes) {
-  if (bytes < smallest_pooled) {
-    void* data = nullptr;
-    auto owner = std::allocate_shared<char>(WithBuffer<char>{bytes, &data});
-    return {std::move(owner), data};
-  }
-  const Block block = pool().take(size_class(bytes));
-  ASAN_POISON_MEMORY_REGION(block.data, block.bytes);
-  ASAN_UNPOISON_MEMORY_REGION(block.data, bytes);
-  return {block.data, [block](void*) { pool().give_back(block); }};
+void* take_block(std::size_t bytes) {
+  if (bytes > largest_block) out_of_memory(bytes);
+  const SizeClass size = SizeClass::of(bytes);
+  void* const block = bytes < large_block ? thread_cache.take(size) : pool().take(size);
+  ASAN_POISON_MEMORY_REGION(block, size.bytes());
+  ASAN_UNPOISON_MEMORY_REGION(block, bytes);
+  return block;
+}
+
+void give_back_block(void* block, std::size_t bytes) noexcept {
+  const SizeClass size = SizeClass::of(bytes);
+  bytes < large_block ? thread_cache.give_back(block, size) : pool().give_back(block, size);
 }
 
 bool memory_is_capped() {
@@ -193,9 +240,9 @@ bool memory_is_capped() {
 }
 
 bool has_room_for(std::size_t bytes) {
-  const Block probe{acquire(bytes), bytes};
-  if (probe.data != nullptr) release(probe);
-  return probe.data != nullptr;
+  void* const probe = acquire(bytes);
+  if (probe != nullptr) release(probe, bytes);
+  return probe != nullptr;
 }
 
 PoolUsage pool_usage() { return pool().usage(); }

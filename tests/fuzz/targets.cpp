@@ -34,13 +34,15 @@ struct Budget {
 
 }  // namespace
 
-// These two keep the library's pool out of the program. It rounds sizes up and maps large blocks
+// These three keep the library's pool out of the program. It rounds sizes up and maps large blocks
 // itself, which would hide overruns from the sanitizer and sizes from the fuzzer's limit.
-std::shared_ptr<void> allocate_buffer(std::size_t bytes) {
+void* take_block(std::size_t bytes) {
   if (bytes_left && bytes > *bytes_left) throw OverBudget{};
   if (bytes_left) *bytes_left -= bytes;
-  constexpr std::align_val_t alignment{64};
-  return {operator new(bytes, alignment), [](void* data) { operator delete(data, alignment); }};
+  return operator new (bytes, std::align_val_t{64});
+}
+void give_back_block(void* block, std::size_t /*bytes*/) noexcept {
+  operator delete (block, std::align_val_t{64});
 }
 PoolUsage pool_usage() { return {}; }
 

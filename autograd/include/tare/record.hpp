@@ -42,13 +42,10 @@ class Backward {
   bool needs(int i) const;
 
  private:
-  friend struct Operation;
-  Backward(const struct Operation& operation, const Tensors& dy, const std::vector<bool>& needs)
-      : operation_{operation}, dy_{dy}, needs_{needs} {}
+  friend struct RuleCall;
+  explicit Backward(const struct RuleCall& call) : call_{call} {}
 
-  const struct Operation& operation_;
-  const Tensors& dy_;
-  const std::vector<bool>& needs_;
+  const struct RuleCall& call_;
 };
 
 /// Gives one gradient for each input, with its shape and dtype, or `Tensor{}` to skip one. Written

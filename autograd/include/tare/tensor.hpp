@@ -57,6 +57,10 @@ class Tensor {
  private:
   friend struct Identity;
 
+  // What `make` returns is built in place.
+  template <class Make>
+  Tensor(std::in_place_t /*tag*/, const Make& make) : value_{make()} {}
+
   // They tell `onnx::save`, or a tape around a backward rule, that the values leave the ops.
   const Array& read(const char* how) const;
   void note_value() const;

@@ -5,6 +5,8 @@
 #include <tare/parameter.hpp>
 #include <vector>
 
+#include "lib/buffers.hpp"
+
 namespace tare {
 
 /// How tapes tell tensors apart. 0 is a constant's id. The others are never reused, and rise with
@@ -35,11 +37,19 @@ struct Identity {
     return x;
   }
 
-  /// What a tape keeps of x for a backward rule.
-  static Tensor saved(const Tensor& x) {
-    Tensor kept = with(x.value_, of(x));
-    kept.is_saved_ = true;
-    return kept;
+  /// What a tape has kept, as a backward rule reads it.
+  static Tensor saved(const Buffers::Buffer& elements, const Shape& shape, DType dtype, Id id) {
+    Tensor x{std::in_place, [&] { return Buffers::array(elements, shape, dtype); }};
+    x.id_ = id;
+    x.is_saved_ = x.defined();
+    return x;
+  }
+
+  /// Makes x a constant, whose array may then be changed.
+  static Array& forget(Tensor& x) {
+    x.id_ = 0;
+    x.is_saved_ = false;
+    return x.value_;
   }
 
   /// `x.value()`, unseen by any watch.

@@ -22,9 +22,10 @@ using AddToRegion = std::function<void(Array& total, const Array& dy)>;
 ///         [&](Array& total, const Array& dy) { raw::add_to_slice(total, part, dy); })};
 ///
 /// The result is empty if the contribution has been added, or is not needed. Return it as it is.
-inline Tensor region_gradient(const Backward& b, int input, const std::function<Tensor()>& whole,
-                              const AddToRegion& /*add*/) {
-  return b.needs(input) ? whole() : Tensor{};
-}
+Tensor region_gradient(const Backward& b, int input, const std::function<Tensor()>& whole,
+                       const AddToRegion& add);
+
+/// The rule of `reshape`, by which the backward pass knows that a region can pass through an op.
+Tensors reshape_rule(const Backward& b);
 
 }  // namespace tare

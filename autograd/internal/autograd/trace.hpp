@@ -60,11 +60,11 @@ struct TracedStep {
   Place place{};
 
   /// Null unless it is an entry of the tape, and then `entry` is its number there.
-  std::shared_ptr<const struct Operation> operation{};
+  std::shared_ptr<const class Operation> operation{};
   std::ptrdiff_t entry = -1;
 
   /// What its rule gave each input; no elements if the backward pass did not call it.
-  std::vector<Array> shares{};
+  std::vector<Array> contributions{};
 };
 
 /// A value as the result of one op with all that it read, where its steps say less: they leave out

@@ -1,13 +1,14 @@
 // Finding the wrong rule. Along the failing direction, an entry's outputs should change its dy's
-// worth as much as its inputs change their shares' worth. By the chain rule these imbalances add up
-// to the whole difference, so the entry with the largest is the suspect. It is then checked alone.
+// worth as much as its inputs change their contributions' worth. By the chain rule these imbalances
+// add up to the whole difference, so the entry with the largest is the suspect. It is then checked
+// alone.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <tare/arithmetic.hpp>
 #include <tare/reductions.hpp>
 
-#include "../recording.hpp"
+#include "../rule_call.hpp"
 #include "diagnosis.hpp"
 #include "lib/fail.hpp"
 
@@ -83,9 +84,9 @@ class Detective {
 
   Diagnosis first_not_finite() const {
     for (auto step = trace_.steps.rbegin(); step != trace_.steps.rend(); ++step) {
-      for (const Array& share : step->shares) {
-        if (!share.defined()) continue;
-        const Values values = share.to_vector<double>();
+      for (const Array& contribution : step->contributions) {
+        if (!contribution.defined()) continue;
+        const Values values = contribution.to_vector<double>();
         if (std::all_of(values.begin(), values.end(), [](double v) { return std::isfinite(v); }))
           continue;
         return {step->op,
@@ -126,9 +127,9 @@ class Detective {
           if (was.inputs[i] == no_slot) continue;
           const Array& x = moved.values[now.inputs[i]].value;
           note_move(was.inputs[i], x);
-          if (i < was.shares.size())
+          if (i < was.contributions.size())
             imbalances_[k] -=
-                to_slope * worth(was.shares[i], trace_.values[was.inputs[i]].value, x);
+                to_slope * worth(was.contributions[i], trace_.values[was.inputs[i]].value, x);
         }
       }
     }
@@ -302,12 +303,12 @@ class Detective {
     std::vector<bool> needs;
     for (const Slot slot : was.inputs)
       needs.push_back(std::find(varied.begin(), varied.end(), slot) != varied.end());
-    const Tensors shares = now.operation->gradients(dy, needs);
+    const Tensors contributions = RuleCall{*now.operation, dy, needs}.run();
     Tensors totals;
     for (const Slot slot : varied) {
       Tensor total = zeros(trace_.values[slot].shape, trace_.values[slot].dtype);
-      for (std::size_t i = 0; i < shares.size(); ++i) {
-        if (was.inputs[i] == slot && shares[i].defined()) total += shares[i];
+      for (std::size_t i = 0; i < contributions.size(); ++i) {
+        if (was.inputs[i] == slot && contributions[i].defined()) total += contributions[i];
       }
       totals.push_back(total);
     }

@@ -4,6 +4,7 @@
 #include <tare/shaping.hpp>
 
 #include "autograd/casting.hpp"
+#include "autograd/region.hpp"
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
@@ -24,7 +25,9 @@ Tensor place_slice(const Tensor& dy, const raw::Slice& part, const Shape& shape)
 
 Tensor take_slice(const Tensor& x, const raw::Slice& part) {
   const auto rule = [part](const Backward& b) {
-    return Tensors{place_slice(b.dy(), part, b.input_shape(0))};
+    return Tensors{region_gradient(
+        b, 0, [&] { return place_slice(b.dy(), part, b.input_shape(0)); },
+        [&](Array& total, const Array& dy) { raw::add_to_slice(total, part, dy); })};
   };
   return record("slice", raw::read_slice(x.value(), part), {x}, rule,
                 {.attributes = {{"axis", Index{part.axis}},
@@ -36,11 +39,12 @@ Tensor take_slice(const Tensor& x, const raw::Slice& part) {
 
 }  // namespace
 
+Tensors reshape_rule(const Backward& b) { return {b.dy().reshape(b.input_shape(0))}; }
+
 Tensor Tensor::reshape(const Shape& shape) const {
   Array value = value_.reshape(shape);
   if (value.shape() == value_.shape()) return *this;
-  const auto rule = [](const Backward& b) { return Tensors{b.dy().reshape(b.input_shape(0))}; };
-  return record("reshape", std::move(value), {*this}, rule,
+  return record("reshape", std::move(value), {*this}, reshape_rule,
                 {.attributes = {{"shape", shape}}, .saves = Saves::nothing});
 }
 
@@ -125,11 +129,11 @@ Tensor concat(const Tensors& parts, int axis) {
     raw::write_slice(whole, places[i], parts[i].value());
 
   const auto rule = [places](const Backward& b) {
-    Tensors shares(places.size());
+    Tensors gradients(places.size());
     for (int i = 0; i < std::ssize(places); ++i) {
-      if (b.needs(i)) shares[i] = take_slice(b.dy(), places[i]);
+      if (b.needs(i)) gradients[i] = take_slice(b.dy(), places[i]);
     }
-    return shares;
+    return gradients;
   };
   return record("concat", std::move(whole), parts, rule,
                 {.attributes = {{"axis", Index{axis}}}, .saves = Saves::nothing});
@@ -159,9 +163,9 @@ Tensors split_with_sizes(const Tensor& x, const std::vector<Index>& sizes, int a
     fail("split: sizes [{}] do not add up to axis {} of shape {}", fmt::join(sizes, ", "), axis,
          x.shape());
   const auto rule = [axis, count = static_cast<int>(sizes.size())](const Backward& b) {
-    Tensors shares;
-    for (int i = 0; i < count; ++i) shares.push_back(b.dy(i));
-    return Tensors{concat(shares, axis)};
+    Tensors dy;
+    for (int i = 0; i < count; ++i) dy.push_back(b.dy(i));
+    return Tensors{concat(dy, axis)};
   };
   return record("split", values, {x}, rule,
                 {.attributes = {{"axis", Index{axis}}}, .saves = Saves::nothing});

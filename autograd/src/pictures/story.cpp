@@ -6,7 +6,7 @@
 #include <set>
 #include <tare/arithmetic.hpp>
 
-#include "../recording.hpp"
+#include "../rule_call.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 #include "notation.hpp"
@@ -167,7 +167,8 @@ class Teller {
     const NoRecord pause;
     std::vector<bool> needs(step.inputs.size());
     needs[input] = true;
-    const Tensor slope = step.operation->gradients({ones(y.shape, y.dtype)}, needs)[input];
+    const Tensors dy{ones(y.shape, y.dtype)};
+    const Tensor slope = RuleCall{*step.operation, dy, needs}.run()[input];
     return slope.defined() ? values_text(slope.value()) : "0";
   }
 
@@ -178,7 +179,7 @@ class Teller {
     const auto [operands, numbers] = operands_of(step);
     const std::string formula = derivative_text(step, i, operands, result);
     const std::string symbol = fmt::format("d{}/d{}", result, names_[x]);
-    const std::string share = values_text(step.shares[i]);
+    const std::string contribution = values_text(step.contributions[i]);
 
     std::string line;
     if (step.outputs.size() == 1 && is_number(y)) {
@@ -189,20 +190,21 @@ class Teller {
                     numbers.empty() ? "" : derivative_text(step, i, numbers, values_text(y.value)),
                     slope}));
       line = equation({fmt::format("grad {} * {}", result, symbol),
-                       values_text(y.gradient) + " * " + as_factor(slope), share});
+                       values_text(y.gradient) + " * " + as_factor(slope), contribution});
     } else if (!formula.empty()) {
       beat.lines.push_back("  " + symbol + " = " + formula + ", element by element");
-      line = fmt::format(
-          "grad {} * {}{} = {}", result, symbol,
-          trace_.values[x].shape == y.shape ? "" : ", summed over the broadcast axes", share);
+      line =
+          fmt::format("grad {} * {}{} = {}", result, symbol,
+                      trace_.values[x].shape == y.shape ? "" : ", summed over the broadcast axes",
+                      contribution);
     } else {
-      line = share + ", from its rule";
+      line = contribution + ", from its rule";
     }
 
     const NoRecord pause;
     Tensor& total = totals_[x];
     const bool adds = total.defined();
-    total = adds ? total + step.shares[i] : step.shares[i];
+    total = adds ? total + step.contributions[i] : step.contributions[i];
     beat.lines.push_back(fmt::format("  grad {} += {}{}", names_[x], line,
                                      adds ? ", which makes " + values_text(total.value()) : ""));
     beat.cards.push_back(cards_[x]);
@@ -222,10 +224,10 @@ class Teller {
         {"Backward", {"grad " + result + " = " + seed}, {card}, {{card, "grad " + seed}}});
 
     for (auto step = trace_.steps.rbegin(); step != trace_.steps.rend(); ++step) {
-      if (step->shares.empty()) continue;
+      if (step->contributions.empty()) continue;
       Beat beat{"Backward", {heading(*step)}, {cards_[step->outputs[0]]}};
-      for (std::size_t i = 0; i < step->shares.size(); ++i) {
-        if (step->shares[i].defined()) pass_on(*step, i, beat);
+      for (std::size_t i = 0; i < step->contributions.size(); ++i) {
+        if (step->contributions[i].defined()) pass_on(*step, i, beat);
       }
       story_.beats.push_back(std::move(beat));
     }

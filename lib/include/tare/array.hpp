@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <iosfwd>
 #include <iterator>
@@ -9,6 +10,7 @@
 #include <tare/error.hpp>
 #include <tare/shape.hpp>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace tare {
@@ -44,7 +46,7 @@ class Array {
   static Array full(const Shape& shape, double value, DType dtype);
 
   /// False for `Array{}`. An array of no elements is defined.
-  bool defined() const { return buffer_ != nullptr; }
+  bool defined() const { return buffer_.header != nullptr; }
   const Shape& shape() const { return shape_; }
   DType dtype() const { return dtype_; }
   int rank() const { return shape_.rank(); }
@@ -67,7 +69,7 @@ class Array {
   }
 
   /// As `span` and `writable`, untyped. The buffer is 64-byte aligned.
-  const void* data() const { return buffer_.get(); }
+  const void* data() const { return defined() ? buffer_.header->data : nullptr; }
   void* writable_data();
   /// The size of the buffer.
   std::size_t bytes() const { return static_cast<std::size_t>(size()) * size_of(dtype_); }
@@ -109,19 +111,53 @@ class Array {
   double item() const;
 
  private:
-  friend struct LogicalTime;
+  friend struct Buffers;
+
+  // A counted reference to the elements, in one word. The count lies beside a small buffer.
+  struct Buffer {
+    struct Header {
+      std::atomic<std::size_t> owners;
+      void* data;
+      std::size_t bytes;
+      std::uint64_t allocated_at;
+    };
+
+    Buffer() = default;
+    explicit Buffer(std::size_t bytes);
+    Buffer(const Buffer& other) noexcept : header{other.header} {
+      if (header != nullptr) header->owners.fetch_add(1, std::memory_order_relaxed);
+    }
+    Buffer(Buffer&& other) noexcept : header{std::exchange(other.header, nullptr)} {}
+    Buffer& operator=(Buffer other) noexcept {
+      std::swap(header, other.header);
+      return *this;
+    }
+    ~Buffer() {
+      if (header != nullptr) release(header);
+    }
+
+    // Writes must follow the reads of an owner that has let go, hence the acquire.
+    bool is_shared() const {
+      return header != nullptr && header->owners.load(std::memory_order_acquire) > 1;
+    }
+    static void release(Header* owned) noexcept;
+
+    Header* header = nullptr;
+  };
 
   template <class T>
   using Stored = std::conditional_t<Element<T>, T, std::int64_t>;
+
+  Array(DType dtype, const Shape& shape, Buffer buffer)
+      : buffer_{std::move(buffer)}, shape_{shape}, dtype_{dtype} {}
 
   static void check_count(std::size_t count, const Shape& shape);
   [[noreturn]] static void refuse_integer(Index value);
   void check_dtype(DType wanted) const;
 
-  std::shared_ptr<void> buffer_;
+  Buffer buffer_;
   Shape shape_;
   DType dtype_ = DType::f32;
-  std::uint64_t allocated_at_ = 0;
 };
 
 /// Prints the values in nested brackets, leaving out the middle of a large array.

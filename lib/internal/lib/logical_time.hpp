@@ -11,7 +11,7 @@ struct LogicalTime {
   static std::uint64_t tick();
 
   /// The time as it was when x's buffer was allocated.
-  static std::uint64_t of(const Array& x) { return x.allocated_at_; }
+  static std::uint64_t of(const Array& x);
 };
 
 }  // namespace tare

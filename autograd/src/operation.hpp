@@ -1,0 +1,73 @@
+// What a tape keeps of one call of an op. Long tapes of small ops are made of these, so it is
+// packed.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <tare/record.hpp>
+#include <vector>
+
+#include "autograd/identity.hpp"
+#include "autograd/trace.hpp"
+#include "lib/buffers.hpp"
+#include "lib/pool.hpp"
+#include "short_list.hpp"
+
+namespace tare {
+
+template <class T>
+using PoolVector = std::vector<T, PoolAllocator<T>>;
+
+/// An input or output of an op. It keeps its identity even if it came from a parameter that is
+/// refilled.
+struct Operand {
+  Id id;
+  Buffers::Buffer elements;  ///< Only if the op saves it.
+  std::int32_t shape;        ///< Among the op's shapes; -1 for a scalar's.
+  DType dtype;
+  bool defined;
+
+  bool is_saved() const { return elements.header != nullptr; }
+};
+
+/// The tapes that recorded the call share it.
+class Operation {
+ public:
+  /// Gives the outputs their identities.
+  Operation(std::string_view op, std::span<const Tensor> given, std::span<Tensor> results,
+            Rule&& backward, RecordOptions&& settings, Id oldest_tape);
+
+  std::span<const Operand> operands() const { return {operands_.begin(), operands_.size()}; }
+  std::span<const Operand> inputs() const { return operands().first(input_count_); }
+  std::span<const Operand> outputs() const { return operands().subspan(input_count_); }
+
+  const Shape& shape_of(const Operand& x) const {
+    static constexpr Shape of_scalar;
+    return x.shape < 0 ? of_scalar : shapes_[static_cast<std::size_t>(x.shape)];
+  }
+
+  /// Empty unless the op saves it.
+  Tensor saved(const Operand& x) const {
+    return Identity::saved(x.elements, shape_of(x), x.dtype, x.is_saved() ? x.id : 0);
+  }
+
+  const Attributes& attributes() const { return options().attributes; }
+  const std::function<Tensor(const Tensors&)>& definition() const { return options().definition; }
+
+  std::string name;
+  Rule rule;
+  Id tape_began;                       ///< Of the oldest tape that recorded it.
+  std::unique_ptr<const Place> place;  ///< Only if an observer wants it.
+
+ private:
+  const RecordOptions& options() const;
+  void add(const Tensor& x, bool saves);
+
+  std::unique_ptr<const RecordOptions> options_;  // null if they say no more than what to save
+  PoolVector<Shape> shapes_;                      // operands of one shape share it
+  ShortList<Operand, 3> operands_;
+  std::size_t input_count_;
+};
+
+}  // namespace tare

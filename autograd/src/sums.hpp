@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+
+#include "autograd/region.hpp"
+#include "recording.hpp"
+
+namespace tare {
+
+/// The gradients of a tape's nodes, as they are summed in one backward pass. One of 16 bits that
+/// has over two contributions is summed in f32.
+class Sums {
+ public:
+  /// Made before the tape walks. The targets' gradients are kept to the end.
+  Sums(const Recording& tape, const NodeSet& targets);
+
+  /// False if an outer tape or an observer must see each sum as an op.
+  bool adds_in_place() const { return adds_in_place_; }
+
+  /// Adds with an op, and returns the sum so far.
+  const Tensor& add(Node node, const Tensor& contribution);
+
+  /// Adds into a buffer that nothing else shares: the sum's, the contribution's, or a new one.
+  void add_in_place(Node node, Tensor&& contribution);
+
+  /// See `region_gradient`. `shape` is the node's.
+  void add_to_region(Node node, const Shape& shape, const Tensor& dy,
+                     const std::function<Tensor()>& whole, const AddToRegion& add_there);
+
+  /// Whether a contribution came for one of the entry's outputs.
+  bool has_any(const Entry& entry) const {
+    for (Node node = entry.first_output; node < entry.end_output; ++node) {
+      if (sums_[node]) return true;
+    }
+    return false;
+  }
+
+  /// The node's gradient; zeros if nothing came.
+  Tensor take(Node node, const Shape& shape, DType dtype);
+
+ private:
+  struct Sum {
+    Tensor total;
+    bool has_several = false;
+  };
+  struct Free {
+    void operator()(Sum* sum) const;
+  };
+
+  const Tensor& start(Node node, Tensor&& first);
+
+  const Recording& tape_;
+  const NodeSet& targets_;
+  PerNode<std::unique_ptr<Sum, Free>> sums_;  // few nodes have one at a time
+  bool adds_in_place_;
+};
+
+}  // namespace tare
