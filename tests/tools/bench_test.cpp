@@ -39,7 +39,7 @@ TEST_CASE("a profile lists a step's ops in both passes, and changes no weight") 
   for (const json& row : result.lines()) {
     if (row.contains("op")) rows[row["op"]] = row;
   }
-  for (const char* op : {"matmul", "layer_norm", "cross_entropy", "total"}) {
+  for (const char* op : {"linear", "layer_norm", "cross_entropy", "total"}) {
     CHECK(rows[op]["forward_ms"] > 0);
     CHECK(rows[op]["backward_ms"] > 0);
   }

@@ -3,14 +3,15 @@
 
 #include "autograd/casting.hpp"
 #include "autograd/rules.hpp"
-#include "autograd/trace.hpp"
-#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/products.hpp"
-#include "lib/raw.hpp"
 
 namespace tare {
 namespace {
+
+Tensor as_rows(const Tensor& x) {
+  return x.reshape({x.shape().elements(0, x.rank() - 1), x.shape()[-1]});
+}
 
 Tensor matrix_product(const Tensor& left, const Tensor& right, bool flip_left, bool flip_right) {
   const auto rule = [=](const Backward& b) {
@@ -20,8 +21,12 @@ Tensor matrix_product(const Tensor& left, const Tensor& right, bool flip_left, b
                     b.input_shape(0));
     };
     const auto db = [&] {
-      return sum_to(flip_right ? matrix_product(b.dy(), b.input(0), true, flip_left)
-                               : matrix_product(b.input(0), b.dy(), !flip_left, false),
+      // One matrix that served a whole stack gets its sum from one long product.
+      const bool is_flat = b.input_shape(1).rank() == 2 && !flip_left;
+      const Tensor a = is_flat ? as_rows(b.input(0)) : b.input(0);
+      const Tensor dy = is_flat ? as_rows(b.dy()) : b.dy();
+      return sum_to(flip_right ? matrix_product(dy, a, true, flip_left)
+                               : matrix_product(a, dy, !flip_left, false),
                     b.input_shape(1));
     };
     return wanted(b, da, db);
@@ -32,7 +37,7 @@ Tensor matrix_product(const Tensor& left, const Tensor& right, bool flip_left, b
                  .saves = Saves::inputs});
 }
 
-// For 16 bits: the bias is added to the product before it is rounded.
+// The bias is added as the product is stored, and so before 16 bits round it.
 Tensor biased_product(const Tensor& rows, const Tensor& weight, const Tensor& bias) {
   const auto rule = [](const Backward& b) {
     return wanted(
@@ -40,12 +45,8 @@ Tensor biased_product(const Tensor& rows, const Tensor& weight, const Tensor& bi
         [&] { return matrix_product(b.dy(), b.input(0), true, false); },
         [&] { return sum_to(b.dy(), b.input_shape(2)); });
   };
-  const auto wide = [](const Tensor& x) { return x.value().to(DType::f32); };
-  const Array y = raw::binary("linear", raw::Binary::add,
-                              raw::matmul(wide(rows), wide(weight), false, true), wide(bias));
-  return note_equivalent(
-      record("linear", y.to(rows.dtype()), {rows, weight, bias}, rule, {.saves = Saves::inputs}),
-      "matmul", {rows, weight, bias}, {{"transpose_a", false}, {"transpose_b", true}});
+  return record("linear", raw::matmul(rows.value(), weight.value(), false, true, bias.value()),
+                {rows, weight, bias}, rule, {.saves = Saves::inputs});
 }
 
 Tensor affine_map(const Tensor& x, const Tensor& weight, const Tensor& bias) {
@@ -60,13 +61,11 @@ Tensor affine_map(const Tensor& x, const Tensor& weight, const Tensor& bias) {
     fail("linear: the bias is {}, but the weight is {}", describe(bias.value()),
          describe(weight.value()));
   }
-  const Tensor rows = x.reshape({x.shape().elements(0, x.rank() - 1), x.shape()[-1]});
+  const Tensor y = bias.defined() ? biased_product(as_rows(x), weight, bias)
+                                  : matrix_product(as_rows(x), weight, false, true);
   Shape shape = x.shape();
   shape[-1] = weight.shape()[0];
-  if (bias.defined() && size_of(x.dtype()) == 2)
-    return biased_product(rows, weight, bias).reshape(shape);
-  const Tensor y = matrix_product(rows, weight, false, true);
-  return (bias.defined() ? y + bias : y).reshape(shape);
+  return y.reshape(shape);
 }
 
 }  // namespace

@@ -5,7 +5,9 @@
 
 namespace tare::raw {
 
-/// op(a) op(b) over the last two axes, where op transposes if asked; other axes broadcast.
-Array matmul(const Array& a, const Array& b, bool transpose_a = false, bool transpose_b = false);
+/// op(a) op(b) over the last two axes, where op transposes if asked; other axes broadcast. `bias`,
+/// which must have the dtype and the length of a row of the result, is added before it is rounded.
+Array matmul(const Array& a, const Array& b, bool transpose_a = false, bool transpose_b = false,
+             const Array& bias = {});
 
 }  // namespace tare::raw

@@ -2,6 +2,8 @@
 
 #include <tare/shape.hpp>
 
+#include "product_loops.hpp"
+
 namespace tare::raw {
 
 /// A dense row-major matrix, which the product may read transposed.
@@ -9,10 +11,24 @@ template <class W>
 struct Factor {
   const W* data;
   bool transposed = false;
+
+  /// With that size after any transposing.
+  MatrixView<const W> view(Index rows, Index columns) const {
+    return {data, transposed ? 1 : columns, transposed ? rows : 1};
+  }
 };
 
-/// c = a b, or c += a b, for a of m × k and b of k × n after any transposing. W is float or double.
+/// Up to so many rows of a do not repay a packed copy of b.
+inline constexpr Index few_rows = 4;
+
+/// On as many threads as it is worth. W is float or double.
 template <class W>
-void gemm(Index m, Index n, Index k, Factor<W> a, Factor<W> b, W* c, bool accumulate = false);
+void gemm(const MatrixProduct<W>& product);
+
+/// c = a b, or c += a b, for a of m × k and b of k × n after any transposing.
+template <class W>
+void gemm(Index m, Index n, Index k, Factor<W> a, Factor<W> b, W* c, bool accumulate = false) {
+  gemm<W>({m, n, k, a.view(m, k), b.view(k, n), {c, n}, {accumulate ? c : nullptr, n}});
+}
 
 }  // namespace tare::raw

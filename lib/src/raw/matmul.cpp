@@ -1,24 +1,17 @@
+#include <utility>
+
 #include "../cpu/gemm.hpp"
 #include "lib/fail.hpp"
 #include "lib/parallel.hpp"
 #include "lib/products.hpp"
 #include "lib/raw.hpp"
 #include "lib/storage.hpp"
+#include "matrix_stack.hpp"
 
 namespace tare::raw {
-namespace {
 
-Shape leading_axes(const Shape& shape) { return std::span{shape.begin(), shape.end() - 2}; }
-
-Shape with_matrix_axes(Shape shape, Index rows, Index columns) {
-  shape.push_back(rows);
-  shape.push_back(columns);
-  return shape;
-}
-
-}  // namespace
-
-Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b) {
+Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b,
+             const Array& bias) {
   require_floating("matmul", a, "the first input");
   require_floating("matmul", b, "the second input");
   require_same_dtype("matmul", a, b);
@@ -26,30 +19,44 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b)
       a.shape()[transpose_a ? -2 : -1] != b.shape()[transpose_b ? -1 : -2]) {
     fail("matmul: shapes {} and {} do not multiply", a.shape(), b.shape());
   }
-  const Index m = a.shape()[transpose_a ? -1 : -2];
+  Index m = a.shape()[transpose_a ? -1 : -2];
   const Index k = a.shape()[transpose_a ? -2 : -1];
   const Index n = b.shape()[transpose_b ? -2 : -1];
-  const Shape batch = broadcast_shapes("matmul", leading_axes(a.shape()), leading_axes(b.shape()));
+  const Shape a_batch = leading_axes(a.shape());
+  const Shape b_batch = leading_axes(b.shape());
+  const Shape batch = broadcast_shapes("matmul", a_batch, b_batch);
   const DType dtype = work_dtype(a.dtype());
-  const auto spread = [&](const Array& x) {  // one matrix is reused, not copied
-    if (leading_axes(x.shape()).elements() == 1) return x.to(dtype);
-    return broadcast_to(x.to(dtype), with_matrix_axes(batch, x.shape()[-2], x.shape()[-1]));
-  };
-  const Array left = spread(a);
-  const Array right = spread(b);
   Array product = Array::uninitialized(with_matrix_axes(batch, m, n), dtype);
   if (product.size() == 0) return product.to(a.dtype());
+  const Array left = a.to(dtype);
+  const Array right = b.to(dtype);
+  const Array addend = bias.defined() ? bias.to(dtype) : bias;
 
+  Index count = batch.elements();
+  if (b_batch.elements() == 1 && !transpose_a) m *= std::exchange(count, 1);  // one tall product
   const auto multiply = [&]<class W>(W) {
     W* const c = product.writable<W>().data();
-    parallel_for(batch.elements(), m * n * k / 8, [&](Index begin, Index end) {
+    const auto multiply_range = [&](Index begin, Index end) {
       for (Index i = begin; i < end; ++i) {
-        gemm<W>(m, n, k,
-                {left.span<W>().data() + (left.size() == m * k ? 0 : i * m * k), transpose_a},
-                {right.span<W>().data() + (right.size() == k * n ? 0 : i * k * n), transpose_b},
-                c + i * m * n);
+        const auto factor = [&](const Array& x, const Shape& own, Index size, bool transposed) {
+          const Index matrix = own.elements() == count ? i : matrix_for(i, batch, own);
+          return Factor<W>{static_cast<const W*>(x.data()) + matrix * size, transposed};
+        };
+        gemm<W>({.m = m,
+                 .n = n,
+                 .k = k,
+                 .a = factor(left, a_batch, m * k, transpose_a).view(m, k),
+                 .b = factor(right, b_batch, k * n, transpose_b).view(k, n),
+                 .c = {c + i * m * n, n},
+                 .addend = {static_cast<const W*>(addend.data()), 0}});
       }
-    });
+    };
+    // Threads take whole matrices while each gets as many, and share each of the rest.
+    const Index even = count - count % num_threads();
+    const Index cost = m * n * k / 16 + (m * k + k * n + m * n) / 4 + 64;
+    const Index whole = cost < num_threads() * elements_per_thread ? count : even;
+    parallel_for(whole, cost, multiply_range);
+    multiply_range(whole, count);
   };
   dtype == DType::f64 ? multiply(double{}) : multiply(float{});
   return product.to(a.dtype());

@@ -166,6 +166,11 @@ Forms tensor_forms() {
        })},
       {"less", plain("Less", 2)},
       {"less_equal", plain("LessOrEqual", 2)},
+      {"linear",
+       [](T t) {
+         t.give(t.node("Gemm", {t.in(0), t.in(1), t.in(2)},
+                       {{"transA", Index{0}}, {"transB", Index{1}}}));
+       }},
       {"log", plain("Log")},
       {"log1p", pointwise(log1p_form)},
       {"log_softmax", along_axis("LogSoftmax")},

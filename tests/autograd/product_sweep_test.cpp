@@ -1,0 +1,89 @@
+// Products of sizes around every tile, block and split among threads, against plain loops.
+#include "support/testing.hpp"
+
+namespace {
+
+Tensor plain_product(const Tensor& a, const Tensor& b) {
+  const Index m = a.shape()[0];
+  const Index k = a.shape()[1];
+  const Index n = b.shape()[1];
+  const Values left = values(a);
+  const Values right = values(b);
+  Values sums(static_cast<std::size_t>(m * n));
+  double* const c = sums.data();
+  for (Index i = 0; i < m * k; ++i) {
+    const double factor = left[i];
+    const double* const row = right.data() + i % k * n;
+    double* const to = c + i / k * n;
+    for (Index j = 0; j < n; ++j) to[j] += factor * row[j];
+  }
+  return Array{sums, {m, n}};
+}
+
+}  // namespace
+
+TEST_CASE("matmul and linear agree with plain loops at awkward sizes", "[simd]") {
+  Dice dice{17};
+  for (int trial = 0; trial < 120; ++trial) {
+    const auto size = [&] {
+      return dice.pick<Index>({0, 1, 1, 2, 4, 5, 8, 13, 16, 31, 49, 64, 101, 263, 530, 1100, 4200});
+    };
+    Index m = 0;
+    Index n = 0;
+    Index k = 0;
+    do {
+      m = size();
+      n = size();
+      k = size();
+    } while (m * n * k > 5'000'000 || std::max({m * n, m * k, k * n}) > 150'000);
+    const ThreadCount threads{dice.between(1, 3)};
+    const Tensor a = dice.normal({m, k}, DType::f32);
+    const Tensor b = dice.normal({k, n}, DType::f32);
+    const Tensor bias = dice.normal({n}, DType::f32);
+    const Tensor expected = plain_product(a, b);
+    for (const DType dtype : {DType::f32, DType::f64}) {
+      const double tolerance = dtype == DType::f32 ? 5e-6 : 1e-13;
+      const Tensor lefts[] = {a.to(dtype), transpose(a).to(dtype)};
+      const Tensor rights[] = {b.to(dtype), transpose(b).to(dtype)};
+      CAPTURE(m, n, k, dtype, num_threads());
+      for (const int form : {0, 1, 2, 3}) {
+        CAPTURE(form);
+        const Tensor y = matmul(lefts[form / 2], rights[form % 2], {form / 2 == 1, form % 2 == 1});
+        CHECK(relative_distance(y, expected) < tolerance);
+      }
+      CHECK(relative_distance(linear(lefts[0], rights[1], bias.to(dtype)),
+                              expected + bias.to(DType::f64)) < tolerance);
+    }
+  }
+}
+
+TEST_CASE("a stack of products is the product of each pair, on any number of threads", "[simd]") {
+  Dice dice{5};
+  for (int trial = 0; trial < 24; ++trial) {
+    const ThreadCount threads{dice.between(1, 3)};
+    const Index side = dice.pick<Index>({3, 90});
+    const Tensor a = dice.normal({dice.pick<Index>({1, 2}), dice.pick<Index>({1, 5}), side, side});
+    const Tensor b = dice.normal({dice.pick<Index>({1, 5}), side, side + 1});
+    const MatmulOptions options{.transpose_a = dice.flip()};
+    const Tensor y = matmul(a, b, options);
+    const auto matrices = [&](const Tensor& x) {
+      const Shape all{y.shape()[0], y.shape()[1], x.shape()[-2], x.shape()[-1]};
+      return split(broadcast_to(x, all).reshape({-1, x.shape()[-1]}), side);
+    };
+    const Tensors lefts = matrices(a);
+    const Tensors rights = matrices(b);
+    const Tensors results = matrices(y);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      CHECK(relative_distance(results[i], matmul(lefts[i], rights[i], options)) < 1e-13);
+  }
+}
+
+TEST_CASE("linear with a bias is one op in every dtype") {
+  for (const DType dtype : {DType::f64, DType::f32, DType::f16, DType::bf16}) {
+    Tape tape;
+    const Tensor y = linear(tape.watch(ones({2, 3}, dtype)), ones({1, 3}, dtype), ones({1}, dtype));
+    CHECK(values(y) == Values{4, 4});
+    REQUIRE(tape.ops().size() == 1);
+    CHECK(tape.ops()[0].name == "linear");
+  }
+}
