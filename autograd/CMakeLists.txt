@@ -28,6 +28,7 @@ tare_add_library(autograd USES lib SOURCES
   src/ops/remap.cpp
   src/ops/resampling.cpp
   src/ops/shaping.cpp
+  src/ops/softmax.cpp
   src/parameter.cpp
   src/pictures/graph.cpp
   src/pictures/graphviz.cpp

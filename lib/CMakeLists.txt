@@ -17,6 +17,7 @@ tare_add_library(lib USES base SOURCES
   src/cpu/conv_patches.cpp
   src/cpu/conv_winograd.cpp
   src/cpu/gemm.cpp
+  src/cpu/index_loops.cpp
   src/cpu/loop_nest.cpp
   src/raw/cast.cpp
   src/raw/conv.cpp
@@ -26,6 +27,7 @@ tare_add_library(lib USES base SOURCES
   src/raw/pooling.cpp
   src/raw/rearrange.cpp
   src/raw/reduce.cpp
+  src/raw/remap.cpp
   src/raw/softmax.cpp
   src/raw/update.cpp
   src/raw/window.cpp
@@ -41,6 +43,7 @@ tare_add_simd_sources(tare_lib
   src/cpu/pooling_loops.cpp
   src/cpu/product_loops.cpp
   src/cpu/reduce_loops.cpp
+  src/cpu/remap_loops.cpp
   src/cpu/softmax_loops.cpp
   src/cpu/winograd_loops.cpp
   src/cpu/depthwise_loops.cpp

@@ -1,6 +1,7 @@
 find_package(Catch2 REQUIRED)
 
 add_executable(tare_tests
+  autograd/axis_loops_test.cpp
   autograd/check_test.cpp
   autograd/conv_sweep_test.cpp
   autograd/exchange_test.cpp

@@ -9,10 +9,13 @@
 #include <tare/shaping.hpp>
 
 #include "autograd/casting.hpp"
-#include "lib/elementwise.hpp"
+#include "autograd/identity.hpp"
+#include "autograd/rules.hpp"
 #include "lib/fail.hpp"
+#include "lib/indexing.hpp"
 #include "lib/raw.hpp"
 #include "lib/reductions.hpp"
+#include "lib/softmax.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {
@@ -44,13 +47,7 @@ int check_labels(std::string_view op, const Tensor& logits, const Tensor& labels
         "and labels {} (layout {})",
         op, describe(logits.value()), describe(labels.value()), layout);
   }
-  const std::vector<Index> values = labels.to_vector<Index>();
-  for (std::size_t row = 0; row < values.size(); ++row) {
-    if ((values[row] < 0 || values[row] >= logits.shape()[axis]) && values[row] != ignored) {
-      fail("{}: label {} in row {} is out of range for {} classes", op, values[row], row,
-           logits.shape()[axis]);
-    }
-  }
+  raw::check_labels(op, labels.value(), logits.shape()[axis], ignored);
   return axis;
 }
 
@@ -101,57 +98,45 @@ Tensor cross_entropy_definition(const Tensor& logits, const Tensor& labels, int 
   return where(counts, sum(losses) / where(counts, total, 1), std::nan(""));
 }
 
-// dx = scale * (softmax - one_hot), and 0 in the rows that are ignored.
-template <class W>
-Array cross_entropy_gradient(const Array& logs, std::span<const Index> labels, Index ignored,
-                             W scale) {
-  Array dx = raw::unary(functions::Exp{}, logs);
-  const Index classes = logs.shape()[-1];
-  W* row = dx.writable<W>().data();
-  for (const Index label : labels) {
-    if (label != ignored) row[label] -= 1;
-    for (Index c = 0; c < classes; ++c, ++row) *row = label == ignored ? 0 : *row * scale;
-  }
-  return dx;
-}
-
-// The usual case as one op: the classes last, and no weights or smoothing.
-Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels,
+Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, int axis,
                            const CrossEntropyOptions& options) {
-  const Array logs = raw::softmax(logits.value(), true);
   const Index ignored = options.ignore_index;
-  const bool is_f64 = logs.dtype() == DType::f64;
-  double total = 0;
-  double count = 0;
-  Index row = 0;
-  for (const Index label : labels.span<Index>()) {
-    if (label != ignored) {
-      total -= is_f64 ? logs.span<double>()[row + label] : logs.span<float>()[row + label];
-      ++count;
-    }
-    row += logs.shape()[-1];
-  }
+  const double smoothing = options.label_smoothing;
   const Reduction reduction = options.reduction;
-  const double divisor = reduction == Reduction::mean ? count : 1;
+  const bool has_weight = options.weight.defined();
+  const Tensor weight = has_weight ? options.weight.to(logits.dtype()) : Tensor{};
+  const raw::CrossEntropy each = raw::cross_entropy(
+      {logits.value(), labels.value(), weight.value(), axis, ignored, smoothing});
+  const double divisor = reduction == Reduction::mean ? each.weight_sum : 1;
+  Array loss =
+      reduction == Reduction::none
+          ? each.losses.to(logits.dtype())
+          : Array::full({}, divisor == 0 ? std::nan("") : each.loss_sum / divisor, logits.dtype());
 
-  const auto rule = [=](const Backward& b) {
-    const std::span<const Index> chosen = b.input(1).span<Index>();
-    const double scale = b.dy().item() / divisor;
-    return Tensors{is_f64
-                       ? cross_entropy_gradient(logs, chosen, ignored, scale)
-                       : cross_entropy_gradient(logs, chosen, ignored, static_cast<float>(scale)),
-                   {}};
+  const auto rule = [=, normalizers = each.normalizers](const Backward& b) {
+    const Array weights = has_weight ? b.input(2).value() : Array{};
+    Tensors gradients(has_weight ? 3 : 2);
+    gradients[0] = raw::cross_entropy_gradient(
+        {b.input(0).value(), b.input(1).value(), weights, axis, ignored, smoothing}, normalizers,
+        b.dy().value(), divisor);
+    return gradients;
   };
-  const auto definition = [ignored, reduction](const Tensors& in) {
-    return cross_entropy_definition(in[0], in[1], in[0].rank() - 1,
-                                    {.ignore_index = ignored, .reduction = reduction});
+  const auto definition = [=](const Tensors& in) {
+    return cross_entropy_definition(in[0], in[1], axis,
+                                    {.weight = has_weight ? in[2] : Tensor{},
+                                     .ignore_index = ignored,
+                                     .label_smoothing = smoothing,
+                                     .reduction = reduction});
   };
-  return record(
-      "cross_entropy", Array::full({}, total / divisor, logs.dtype()), {logits, labels}, rule,
-      {.attributes = {{"ignore_index", ignored},
-                      {"reduction", std::string{reduction == Reduction::mean ? "mean" : "sum"}}},
-       .saves = Saves::inputs,
-       .definition = definition});
+  constexpr std::string_view reductions[] = {"mean", "sum", "none"};
+  return record("cross_entropy", std::move(loss),
+                has_weight ? Tensors{logits, labels, weight} : Tensors{logits, labels}, rule,
+                {.attributes = {attribute("layout", name_of(options.layout)),
+                                {"ignore_index", ignored},
+                                {"label_smoothing", smoothing},
+                                attribute("reduction", reductions[static_cast<int>(reduction)])},
+                 .saves = Saves::inputs,
+                 .definition = definition});
 }
 
 }  // namespace
@@ -169,10 +154,10 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels,
          classes);
   }
 
-  const bool is_usual = axis == logits.rank() - 1 && logits.size() > 0 && smoothing == 0 &&
-                        !options.weight.defined() && options.reduction != Reduction::none;
-  return is_usual ? fused_cross_entropy(widened(logits), labels.to(DType::i64), options)
-                  : cross_entropy_definition(logits, labels, axis, options);
+  // The kernel gives no gradient to the weights.
+  if (logits.size() == 0 || Identity::of(options.weight) != 0)
+    return cross_entropy_definition(logits, labels, axis, options);
+  return fused_cross_entropy(widened(logits), labels.to(DType::i64), axis, options);
 }
 
 double accuracy(const Tensor& logits, const Tensor& labels) {

@@ -61,6 +61,18 @@ TEST_CASE("every op of the catalogue exports, or is a loss that is refused by na
   }
 }
 
+TEST_CASE("the gradients of softmax and of the reductions export") {
+  const Lambda slopes{[](const Tensor& given) {
+    Tape tape;
+    const Tensor x = tape.watch(given);
+    const Tensor y =
+        variance(softmax(x, 1), 2) * logsumexp(x, -1) + max(x, 2) - min(log_softmax(x, 1) * x, 2);
+    return tape.gradient(sum(y), x);
+  }};
+  const Tensor x = Dice{1}.normal({2, 3, 4}, DType::f32);
+  CHECK(relative_distance(Saved{slopes, x}.model()(x), slopes(x)) < 1e-5);
+}
+
 TEST_CASE("a channels-last model is transposed once, and keeps its weights and their names") {
   const Layout layout = Layout::nhwc;
   Sequential model{Conv2d{2, 4, 3, {.layout = layout}},

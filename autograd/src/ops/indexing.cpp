@@ -1,89 +1,92 @@
+#include "lib/indexing.hpp"
+
 #include <tare/indexing.hpp>
 #include <tare/logic.hpp>
 #include <tare/shaping.hpp>
 
-#include "autograd/trace.hpp"
+#include "autograd/region.hpp"
 #include "lib/fail.hpp"
-#include "remap.hpp"
 
 namespace tare {
 namespace {
 
-Array checked_indices(std::string_view op, const Tensor& indices, Index size) {
+// An op that picks elements of x by index, and its transpose, which adds them back.
+struct Lookup {
+  std::string_view name;
+  std::string_view backward_name;
+  decltype(&raw::gather) pick;
+  decltype(&raw::add_gathered) add;
+  bool has_axis = true;
+};
+
+constexpr Lookup gather_lookup{"gather", "gather_backward", raw::gather, raw::add_gathered};
+constexpr Lookup select_lookup{"index_select", "index_select_backward", raw::index_select,
+                               raw::add_selected};
+constexpr Lookup embedding_lookup{"embedding", "embedding_backward", raw::index_select,
+                                  raw::add_selected, false};
+
+Array as_indices(std::string_view op, const Tensor& indices) {
   if (!indices.defined() || (indices.dtype() != DType::i64 && indices.dtype() != DType::u8)) {
     fail("{}: the indices are {}, not integers", op, describe(indices.value()));
   }
-  Array wide = indices.value().to(DType::i64);
-  for (const Index index : wide.span<Index>()) {
-    if (index < 0 || index >= size)
-      fail("{}: index {} is out of range for size {}", op, index, size);
-  }
-  return wide;
+  return indices.value().to(DType::i64);
 }
 
-Tensor pick(const Tensor& x, int axis, const Array& indices);
+Tensor look_up(const Lookup& op, const Tensor& x, int axis, const Tensor& indices);
 
-Tensor put_back(const Tensor& dy, int axis, const Array& indices, Index size) {
-  const auto rule = [=](const Backward& b) { return Tensors{pick(b.dy(), axis, indices)}; };
-  return record("gather_backward", raw::scatter_add(dy.value(), axis, indices, size), {dy}, rule,
-                {.saves = Saves::nothing});
-}
-
-Tensor pick(const Tensor& x, int axis, const Array& indices) {
-  const auto rule = [=](const Backward& b) {
-    return Tensors{put_back(b.dy(), axis, indices, b.input_shape(0)[axis])};
+Tensor look_up_backward(const Lookup& op, const Tensor& dy, int axis, const Tensor& indices,
+                        const Shape& shape) {
+  Array dx;
+  op.add(dx, shape, axis, as_indices(op.name, indices), dy.value());
+  const auto rule = [&op, axis, indices](const Backward& b) {
+    return Tensors{look_up(op, b.dy(), axis, indices), {}};
   };
-  return record("gather", raw::gather(x.value(), axis, indices), {x}, rule,
-                {.attributes = {{"axis", Index{axis}}}, .saves = Saves::nothing});
+  return record(op.backward_name, std::move(dx), {dy, indices}, rule, {.saves = Saves::nothing});
 }
 
-Tensor select(const std::string& op, const Tensor& x, int axis, const Tensor& indices,
-              Attributes attributes) {
-  axis = resolve_axis(op, axis, x.shape());
-  const Array chosen = checked_indices(op, indices, x.shape()[axis]);
-  raw::AxisMap map{axis, x.shape()[axis]};
-  for (const Index index : chosen.span<Index>()) {
-    map.add(index);
-    map.end_position();
-  }
-  std::vector<Index> sizes{x.shape().begin(), x.shape().end()};
-  sizes.insert(sizes.erase(sizes.begin() + axis), indices.shape().begin(), indices.shape().end());
-  return note_equivalent(
-      record_remap(op, x, {std::move(map)}, std::move(attributes)).reshape(sizes), "index_select",
-      {x, indices}, {{"axis", Index{axis}}});
+// The rule holds the indices itself, since saving the inputs would keep x too.
+Tensor look_up(const Lookup& op, const Tensor& x, int axis, const Tensor& indices) {
+  const auto rule = [&op, axis, indices](const Backward& b) {
+    const Shape& shape = b.input_shape(0);
+    const auto whole = [&] { return look_up_backward(op, b.dy(), axis, indices, shape); };
+    const auto add = [&](Array& total, const Array& dy) {
+      op.add(total, shape, axis, as_indices(op.name, indices), dy);
+    };
+    return Tensors{region_gradient(b, 0, whole, add), {}};
+  };
+  return record(op.name, op.pick(op.name, x.value(), axis, as_indices(op.name, indices)),
+                {x, indices}, rule,
+                {.attributes = op.has_axis ? Attributes{{"axis", Index{axis}}} : Attributes{},
+                 .saves = Saves::nothing});
 }
 
 }  // namespace
 
 Tensor gather(const Tensor& x, int axis, const Tensor& indices) {
   axis = resolve_axis("gather", axis, x.shape());
-  const Array chosen = checked_indices("gather", indices, x.shape()[axis]);
+  const Shape shape = as_indices("gather", indices).shape();
   Tensor part = x;
   for (int other = 0; other < x.rank(); ++other) {
-    if (indices.rank() != x.rank() ||
-        (other != axis && indices.shape()[other] > x.shape()[other])) {
-      fail("gather: indices {} do not fit shape {} outside axis {}", indices.shape(), x.shape(),
-           axis);
-    }
-    if (other != axis && indices.shape()[other] < x.shape()[other])
-      part = slice(part, other, 0, indices.shape()[other]);
+    if (shape.rank() != x.rank() || (other != axis && shape[other] > x.shape()[other]))
+      fail("gather: indices {} do not fit shape {} outside axis {}", shape, x.shape(), axis);
+    if (other != axis && shape[other] < x.shape()[other])
+      part = slice(part, other, 0, shape[other]);
   }
-  return note_equivalent(pick(part, axis, chosen), "gather", {part, indices},
-                         {{"axis", Index{axis}}});
+  return look_up(gather_lookup, part, axis, indices);
 }
 
 Tensor index_select(const Tensor& x, int axis, const Tensor& indices) {
-  return select("index_select", x, axis, indices, {{"axis", Index{axis}}});
+  return look_up(select_lookup, x, resolve_axis("index_select", axis, x.shape()), indices);
 }
 
 Tensor embedding(const Tensor& indices, const Tensor& weight) {
   if (weight.rank() != 2)
     fail("embedding: the weight is {}, not a matrix", describe(weight.value()));
-  return select("embedding", weight, 0, indices, {});
+  return look_up(embedding_lookup, weight, 0, indices);
 }
 
 Tensor one_hot(const Tensor& indices, Index classes, DType dtype) {
-  checked_indices("one_hot", indices, classes);
+  raw::check_indices("one_hot", as_indices("one_hot", indices), classes);
   return (unsqueeze(indices.to(DType::i64), -1) == arange(classes)).to(dtype);
 }
 

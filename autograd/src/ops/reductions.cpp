@@ -1,4 +1,3 @@
-#include <cmath>
 #include <tare/arithmetic.hpp>
 #include <tare/logic.hpp>
 #include <tare/reductions.hpp>
@@ -37,17 +36,60 @@ Tensor exactly_as_f64(std::string_view op, const Tensor& x, Reduction bound) {
   return wide;
 }
 
+// The next three backward ops take dy with the reduced axes kept. They are linear in it, so at this
+// dy they give the slopes of their reductions.
+Tensor unit_like(const Tensor& dy) { return ones(dy.shape(), dy.dtype()); }
+
+// The winners share dy. A small change of x does not change who they are.
+Tensor extreme_backward(std::string_view op, const Tensor& x, const Tensor& dy, const Tensor& y,
+                        const Axes& axes) {
+  const auto rule = [op, axes](const Backward& b) {
+    const Tensor slope = extreme_backward(op, b.input(0), unit_like(b.input(1)), b.input(2), axes);
+    return Tensors{{}, sum_to(where(slope != 0, b.dy(), 0) * slope, b.input_shape(1)), {}};
+  };
+  return record(op, raw::extreme_gradient(x.value(), y.value(), dy.value()), {x, dy, y}, rule,
+                {.attributes = {{"axes", axes}}, .saves = Saves::inputs});
+}
+
+// dx = (x - mean) * dy * 2 / divisor, which is linear in x too.
+Tensor variance_backward(const Tensor& x, const Tensor& dy, const Axes& axes, Index correction) {
+  const auto rule = [axes, correction](const Backward& b) {
+    const Tensor& given = b.input(1);
+    const auto slope = [&] {
+      return variance_backward(b.input(0), unit_like(given), axes, correction);
+    };
+    return wanted(
+        b, [&] { return variance_backward(b.dy(), given, axes, correction); },
+        [&] { return sum_to(b.dy() * slope(), given.shape()); });
+  };
+  return record(
+      "variance_backward", raw::variance_gradient(x.value(), dy.value(), correction), {x, dy}, rule,
+      {.attributes = {{"axes", axes}, {"correction", correction}}, .saves = Saves::inputs});
+}
+
+// dx = softmax(x) * dy, over the reduced axes.
+Tensor logsumexp_backward(const Tensor& x, const Tensor& dy, const Axes& axes,
+                          const raw::LogSumExp& forward) {
+  const auto rule = [axes, forward](const Backward& b) {
+    const Tensor& given = b.input(1);
+    const Tensor p = logsumexp_backward(b.input(0), unit_like(given), axes, forward);
+    const Tensor expected = sum_to(b.dy() * p, given.shape());
+    return Tensors{b.needs(0) ? p * given * (b.dy() - expected) : Tensor{}, expected};
+  };
+  return record("logsumexp_backward", raw::logsumexp_gradient(x.value(), forward, dy.value()),
+                {x, dy}, rule, {.attributes = {{"axes", axes}}, .saves = Saves::inputs});
+}
+
 Tensor extreme(std::string_view op, Reduction function, const Tensor& x, const Axes& axes,
                const ReduceOptions& options) {
   if (x.defined() && !is_floating(x.dtype()))
     return extreme(op, function, exactly_as_f64(op, x, Reduction::max), axes, options)
         .to(x.dtype());
-  const auto dx = [axes](const Backward& b, const Tensor& dy) {
-    const Tensor won = is_extreme(b.input(0), b.output().reshape(dy.shape()));
-    const auto shared = [&](const Tensor& wide) {
-      return wide / sum(won, axes, {.keepdim = true}).to(wide.dtype());
-    };
-    return where(won, in_work_dtype(shared, dy), 0);
+  const std::string_view backward = function == Reduction::max ? "max_backward" : "min_backward";
+  const auto dx = [backward, axes](const Backward& b, const Tensor& dy) {
+    return in_work_dtype(
+        [&](const auto&... wide) { return extreme_backward(backward, wide..., axes); },
+        stop_gradient(b.input(0)), dy, stop_gradient(b.output()).reshape(dy.shape()));
   };
   return record_reduction(op, function, x, axes, options, Saves::both, dx);
 }
@@ -71,26 +113,6 @@ Tensor place_of(std::string_view op, Reduction extreme, const Tensor& x, const A
                          raw::place_of(extreme, rows)
                              .reshape(raw::reduced_shape(op, x.shape(), axes, options.keepdim)),
                          {x}, {{"axes", axes}, {"keepdim", options.keepdim}});
-}
-
-Array softmax_values(std::string_view op, const Tensor& x, int axis, bool logarithm) {
-  Axes order;  // swaps the axis with the last, and back
-  for (int i = 0; i < x.rank(); ++i) order.push_back(i);
-  axis = resolve_axis(op, axis, x.shape());
-  std::swap(order[axis], order[-1]);
-  if (x.size() == 0) return x.value();
-  return raw::permute(raw::softmax(raw::permute(x.value(), order), logarithm), order);
-}
-
-// The rule reads the output, so that is kept in the work dtype.
-Tensor record_softmax(std::string_view op, const Tensor& x, int axis, bool logarithm,
-                      const Rule& rule) {
-  require_floating(op, x.value());
-  const auto recorded = [&](const Tensor& wide) {
-    return record(op, softmax_values(op, wide, axis, logarithm), {wide}, rule,
-                  {.attributes = {{"axis", Index{axis}}}, .saves = Saves::output});
-  };
-  return in_work_dtype(recorded, x);
 }
 
 }  // namespace
@@ -123,7 +145,7 @@ Tensor sum_to(const Tensor& dy, const Shape& shape) {
   for (int axis = -dy.rank(); axis < 0; ++axis) {
     if (dy.shape()[axis] != (-axis > shape.rank() ? 1 : shape[axis])) axes.push_back(axis);
   }
-  return (axes.rank() == 0 ? dy : sum(dy, axes)).reshape(shape);
+  return (axes.rank() == 0 ? dy : sum(dy, axes, {dy.rank() == shape.rank()})).reshape(shape);
 }
 
 Tensor max(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
@@ -141,46 +163,40 @@ Tensor argmin(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   require_floating("logsumexp", x.value());
-  const Shape shape = raw::reduced_shape("logsumexp", x.shape(), axes, options.keepdim);
+  const Shape kept = raw::reduced_shape("logsumexp", x.shape(), axes, true);
   if (x.size() == 0) return log(sum(x, axes, options));
-  const Tensor wide = x.to(work_dtype(x.dtype()));
-  const Tensor largest = max(stop_gradient(wide), axes, {.keepdim = true});
-  const Tensor is_infinite = abs(largest) == INFINITY;
-  const Tensor shift = where(is_infinite, 0, largest);
-  const auto of = [&](const Tensor& terms) {
-    return log(sum(exp(terms - shift), axes, {.keepdim = true})) + shift;
+  const auto recorded = [&](const Tensor& wide) {
+    const raw::LogSumExp forward = raw::logsumexp(wide.value(), kept);
+    const auto rule = [axes, forward](const Backward& b) {
+      const Tensor dy = b.dy().reshape(forward.y.shape());
+      return Tensors{logsumexp_backward(b.input(0), dy, axes, forward)};
+    };
+    return record(
+        "logsumexp",
+        forward.y.reshape(raw::reduced_shape("logsumexp", x.shape(), axes, options.keepdim)),
+        {wide}, rule,
+        {.attributes = {{"axes", axes}, {"keepdim", options.keepdim}}, .saves = Saves::inputs});
   };
-  if (raw::all_finite(largest.value())) return of(wide).reshape(shape).to(x.dtype());
-  // Beside +infinity it is `max`, gradient included. An empty sum of exponentials has no gradient.
-  const Tensor limit = where(largest > 0, max(wide, axes, {.keepdim = true}), -INFINITY);
-  return where(is_infinite, limit, of(where(is_infinite, 0, wide))).reshape(shape).to(x.dtype());
+  return in_work_dtype(recorded, x);
 }
 
 Tensor variance(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
   require_floating("variance", x.value());
-  const Index sets = raw::reduced_shape("variance", x.shape(), axes, true).elements();
-  const Index count = sets == 0 ? 0 : x.size() / sets;
-  const double divisor =
-      sets == 0
-          ? 1
-          : std::max(static_cast<double>(count) - static_cast<double>(options.correction), 0.0);
-  const Tensor wide = x.to(DType::f64);
-  const Tensor centred = wide - mean(wide, axes, {.keepdim = true});
-  return (sum(square(centred), axes, {options.keepdim}) / divisor).to(x.dtype());
-}
-
-Tensor softmax(const Tensor& x, int axis) {
-  const auto rule = [axis](const Backward& b) {
-    return Tensors{b.output() * (b.dy() - sum(b.dy() * b.output(), {axis}, {.keepdim = true}))};
+  const Shape kept = raw::reduced_shape("variance", x.shape(), axes, true);
+  const auto rule = [axes, kept, correction = options.correction](const Backward& b) {
+    return Tensors{variance_backward(b.input(0), b.dy().reshape(kept), axes, correction)};
   };
-  return record_softmax("softmax", x, axis, false, rule);
-}
-
-Tensor log_softmax(const Tensor& x, int axis) {
-  const auto rule = [axis](const Backward& b) {
-    return Tensors{b.dy() - exp(b.output()) * sum(b.dy(), {axis}, {.keepdim = true})};
+  const auto recorded = [&](const Tensor& wide) {
+    return record("variance",
+                  raw::variance(wide.value(), kept, options.correction)
+                      .reshape(raw::reduced_shape("variance", x.shape(), axes, options.keepdim)),
+                  {wide}, rule,
+                  {.attributes = {{"axes", axes},
+                                  {"correction", options.correction},
+                                  {"keepdim", options.keepdim}},
+                   .saves = Saves::inputs});
   };
-  return record_softmax("log_softmax", x, axis, true, rule);
+  return in_work_dtype(recorded, x);
 }
 
 }  // namespace tare

@@ -3,7 +3,7 @@
 #include <string>
 #include <tare/record.hpp>
 
-#include "lib/indexing.hpp"
+#include "lib/remap.hpp"
 
 namespace tare {
 

@@ -47,9 +47,11 @@ Tensor resize(const Tensor& x, Size2d size, const ResizeOptions& options) {
   }
   if (is_nearest && options.align_corners) fail("resize: align_corners is for the bilinear mode");
   const int height = raw::height_axis(options.layout);
-  return record_remap("resize", x,
-                      {resizing_map(height + 1, given.width, size.width, options),
-                       resizing_map(height, given.height, size.height, options)},
+  std::vector maps{resizing_map(height + 1, given.width, size.width, options),
+                   resizing_map(height, given.height, size.height, options)};
+  // The pass along the width costs more, so it gets the image that has fewer rows.
+  if (size.height < given.height) std::swap(maps[0], maps[1]);
+  return record_remap("resize", x, std::move(maps),
                       {attribute("layout", name_of(options.layout)),
                        attribute("size", size),
                        attribute("mode", is_nearest ? "nearest" : "bilinear"),

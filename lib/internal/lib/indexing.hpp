@@ -1,40 +1,28 @@
-// Picking and mixing positions along an axis.
+// Picking positions along an axis by index.
 #pragma once
 
+#include <optional>
+#include <string_view>
 #include <tare/array.hpp>
-#include <vector>
 
 namespace tare::raw {
 
-/// Each position of a result as a weighted sum of positions of x, along one axis. Selection,
-/// padding, resizing and average pooling are all such maps, and their gradients the transposes.
-struct AxisMap {
-  struct Term {
-    Index source;
-    double weight;
-  };
+/// These throw unless each is from 0 to `size - 1`, or is `ignored`. The indices are i64.
+void check_indices(std::string_view op, const Array& indices, Index size);
+void check_labels(std::string_view op, const Array& labels, Index size,
+                  std::optional<Index> ignored);
 
-  int axis;
-  Index sources;  ///< The size of that axis of x.
-  std::vector<Term> terms;
-  std::vector<std::size_t> starts{0};  ///< Of each position's terms, and then their end.
+/// `indices` is i64, and has the shape of x outside `axis`. Throws if one is out of range.
+Array gather(std::string_view op, const Array& x, int axis, const Array& indices);
 
-  AxisMap(int along, Index size) : axis{along}, sources{size} {}
+/// Whole slices: `axis` is replaced by the axes of the i64 `indices`. Throws likewise.
+Array index_select(std::string_view op, const Array& x, int axis, const Array& indices);
 
-  void add(Index source, double weight = 1) { terms.push_back({source, weight}); }
-  void end_position() { starts.push_back(terms.size()); }
-  Index positions() const { return std::ssize(starts) - 1; }
-
-  AxisMap transposed() const;
-};
-
-/// x may have any dtype if the map only picks; otherwise it must be floating.
-Array remap(const Array& x, const AxisMap& map);
-
-/// `indices` is i64 and in range, and has the shape of x outside `axis`.
-Array gather(const Array& x, int axis, const Array& indices);
-
-/// Its transpose, to `size` positions along `axis`.
-Array scatter_add(const Array& values, int axis, const Array& indices, Index size);
+/// Their transposes, for indices that are in range: they add dy to `total`, which has x's shape and
+/// dy's dtype. `Array{}` stands for zeros. They work in place unless the total is shared.
+void add_gathered(Array& total, const Shape& shape, int axis, const Array& indices,
+                  const Array& dy);
+void add_selected(Array& total, const Shape& shape, int axis, const Array& indices,
+                  const Array& dy);
 
 }  // namespace tare::raw

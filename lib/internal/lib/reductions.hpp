@@ -1,4 +1,4 @@
-// Reductions and softmax, with no gradients.
+// Reductions, and the kernels of their gradients.
 #pragma once
 
 #include <string_view>
@@ -17,7 +17,23 @@ Array reduce(std::string_view op, Reduction function, const Array& x, const Axes
 /// The first position of the `max` or `min` (or of a NaN) in each row of a matrix; i64.
 Array place_of(Reduction extreme, const Array& rows);
 
-/// Softmax along the last axis, or its logarithm, in the work dtype.
-Array softmax(const Array& x, bool logarithm);
+// The rest take f32 or f64. `kept` is x's shape with 1 at each reduced axis, and y and dy have it.
+
+/// Shares dy among the elements that equal the `max` or `min` y, or are NaN.
+Array extreme_gradient(const Array& x, const Array& y, const Array& dy);
+
+/// Σ (x - mean)² / (count - correction).
+Array variance(const Array& x, const Shape& kept, Index correction);
+Array variance_gradient(const Array& x, const Array& dy, Index correction);
+
+/// y = largest + log(total), where total = Σ exp(x - largest). Those two are f64.
+struct LogSumExp {
+  Array y;
+  Array largest;
+  Array total;
+};
+
+LogSumExp logsumexp(const Array& x, const Shape& kept);
+Array logsumexp_gradient(const Array& x, const LogSumExp& forward, const Array& dy);
 
 }  // namespace tare::raw

@@ -19,59 +19,6 @@ Taps taps_inside(Index origin, Index kernel, Index size) {
   return {origin, origin < 0 ? -origin : 0, origin + kernel > size ? size - origin : kernel};
 }
 
-// One output element for each lane, and the window that they read.
-struct Site {
-  static constexpr bool is_alone = false;
-
-  Taps rows;
-  Taps columns;
-  Index kernel_width;
-  Index row_stride;
-  Index depth;
-  Index channel;
-
-  Index first_place() const { return rows.first * kernel_width + columns.first; }
-
-  // Calls `body(offset in the input, place in the window)`.
-  template <class Body>
-  void for_each_tap(const Body& body) const {
-    for (Index i = rows.first; i < rows.last; ++i) {
-      for (Index j = columns.first; j < columns.last; ++j) {
-        body((rows.origin + i) * row_stride + (columns.origin + j) * depth + channel,
-             i * kernel_width + j);
-      }
-    }
-  }
-};
-
-// The usual window, unrolled: two by two, where each input is in exactly one.
-struct SquareSite {
-  static constexpr bool is_alone = true;
-
-  Index corner;
-  Index row_stride;
-  Index depth;
-
-  static bool fits(const Sliding& pool) {
-    const raw::Window& window = pool.window;
-    const auto both = [](Size2d size, Index value) {
-      return size.height == value && size.width == value;
-    };
-    return both(window.kernel, 2) && both(window.stride, 2) && both(window.padding, 0) &&
-           pool.input.height % 2 == 0 && pool.input.width % 2 == 0;
-  }
-
-  Index first_place() const { return 0; }
-
-  template <class Body>
-  void for_each_tap(const Body& body) const {
-    body(corner, 0);
-    body(corner + depth, 1);
-    body(corner + row_stride, 2);
-    body(corner + row_stride + depth, 3);
-  }
-};
-
 // The lanes run across channels. An image of one channel takes them one at a time.
 struct Single {};
 
@@ -93,18 +40,175 @@ V choose(Mask condition, V a, V b) {
 }
 using simd::load, simd::store;
 
+// One output element for each lane, and the window that they read. Each kind of site has
+// `read`, which calls `body(value, place in the window)`, and `add`, which adds `term(place)`.
+struct Site {
+  Taps rows;
+  Taps columns;
+  Index kernel_width;
+  Index row_stride;
+  Index depth;
+  Index channel;
+
+  Index first_place() const { return rows.first * kernel_width + columns.first; }
+
+  template <class Body>
+  void for_each_tap(const Body& body) const {
+    for (Index i = rows.first; i < rows.last; ++i) {
+      for (Index j = columns.first; j < columns.last; ++j) {
+        body((rows.origin + i) * row_stride + (columns.origin + j) * depth + channel,
+             i * kernel_width + j);
+      }
+    }
+  }
+
+  template <class T, class Extent, class Body>
+  void read(const T* x, Extent extent, const Body& body) const {
+    for_each_tap([&](Index in, Index place) { body(load(x + in, extent), place); });
+  }
+  template <class T, class Extent, class Term>
+  void add(T* dx, Extent extent, const Term& term) const {
+    for_each_tap([&](Index in, Index place) {
+      store(dx + in, load(dx + in, extent) + term(place), extent);
+    });
+  }
+};
+
+// The usual window, unrolled: two by two. No input is in two of them, so `add` need only write.
+struct SquareSite {
+  Index corner;
+  Index row_stride;
+  Index depth;
+
+  static bool fits(const Sliding& pool) {
+    const raw::Window& window = pool.window;
+    const auto both = [](Size2d size, Index value) {
+      return size.height == value && size.width == value;
+    };
+    return both(window.kernel, 2) && both(window.stride, 2) && both(window.padding, 0);
+  }
+
+  Index first_place() const { return 0; }
+  Index offset_of(Index place) const { return corner + place / 2 * row_stride + place % 2 * depth; }
+
+  template <class T, class Extent, class Body>
+  void read(const T* x, Extent extent, const Body& body) const {
+    for (Index place = 0; place < 4; ++place) body(load(x + offset_of(place), extent), place);
+  }
+  template <class T, class Extent, class Term>
+  void add(T* dx, Extent extent, const Term& term) const {
+    for (Index place = 0; place < 4; ++place) store(dx + offset_of(place), term(place), extent);
+  }
+};
+
+// From two vectors in a row to their even elements and their odd ones, and back.
+template <class V>
+void deinterleave(V& a, V& b) {
+#if defined(TARE_FOR_AVX2)
+  if constexpr (std::is_same_v<V, Vec<float>>) {
+    const __m256 low = _mm256_permute2f128_ps(a, b, 0x20);
+    const __m256 high = _mm256_permute2f128_ps(a, b, 0x31);
+    a = _mm256_shuffle_ps(low, high, 0x88);
+    b = _mm256_shuffle_ps(low, high, 0xdd);
+    return;
+  }
+#endif
+  constexpr Index count = lanes<Lane<V>>;
+  Lane<V> row[2 * count];
+  Lane<V> parted[2 * count];
+  store_lanes(row, a);
+  store_lanes(row + count, b);
+  for (Index i = 0; i < count; ++i) {
+    parted[i] = row[2 * i];
+    parted[count + i] = row[2 * i + 1];
+  }
+  a = load_lanes(parted);
+  b = load_lanes(parted + count);
+}
+
+template <class V>
+void interleave(V& a, V& b) {
+#if defined(TARE_FOR_AVX2)
+  if constexpr (std::is_same_v<V, Vec<float>>) {
+    const __m256 low = _mm256_unpacklo_ps(a, b);
+    const __m256 high = _mm256_unpackhi_ps(a, b);
+    a = _mm256_permute2f128_ps(low, high, 0x20);
+    b = _mm256_permute2f128_ps(low, high, 0x31);
+    return;
+  }
+#endif
+  constexpr Index count = lanes<Lane<V>>;
+  Lane<V> row[2 * count];
+  Lane<V> parted[2 * count];
+  store_lanes(parted, a);
+  store_lanes(parted + count, b);
+  for (Index i = 0; i < count; ++i) {
+    row[2 * i] = parted[i];
+    row[2 * i + 1] = parted[count + i];
+  }
+  a = load_lanes(row);
+  b = load_lanes(row + count);
+}
+
+// The same window on one channel, with the lanes along the width.
+struct PlanarSite {
+  Index corner;
+  Index row_stride;
+
+  template <class W>
+  static bool fits(const Sliding& pool) {
+    return SquareSite::fits(pool) && pool.output.width >= lanes<W>;
+  }
+
+  Index first_place() const { return 0; }
+
+  template <class T, class Body>
+  void read(const T* x, Whole, const Body& body) const {
+    for (Index row = 0; row < 2; ++row) {
+      const T* const from = x + corner + row * row_stride;
+      Vec<Work<T>> left = load(from);
+      Vec<Work<T>> right = load(from + lanes<Work<T>>);
+      deinterleave(left, right);
+      body(left, 2 * row);
+      body(right, 2 * row + 1);
+    }
+  }
+  template <class T, class Term>
+  void add(T* dx, Whole, const Term& term) const {
+    for (Index row = 0; row < 2; ++row) {
+      T* const to = dx + corner + row * row_stride;
+      Vec<Work<T>> left = term(2 * row);
+      Vec<Work<T>> right = term(2 * row + 1);
+      interleave(left, right);
+      store(to, left, Whole{});
+      store(to + lanes<Work<T>>, right, Whole{});
+    }
+  }
+};
+
+template <class W>
+bool has_square_sites(const Sliding& pool, Index depth) {
+  return depth > 1 ? SquareSite::fits(pool) : PlanarSite::fits<W>(pool);
+}
+
 // Calls `body(site, offset in the output, extent)`.
 template <class W, class Body>
 void for_each_site(const Sliding& sliding, Index depth, const Body& body) {
   const Sliding pool = sliding;  // a copy that stores cannot alias
   const raw::Window& window = pool.window;
   Index out = 0;
-  if (depth > 1 && SquareSite::fits(pool)) {
+  if (has_square_sites<W>(pool, depth)) {
     const Index row_stride = pool.input.width * depth;
-    for (Index top = 0; top < pool.input.height * row_stride; top += 2 * row_stride) {
-      for (Index corner = top; corner < top + row_stride; corner += 2 * depth, out += depth) {
-        for_each_vector<W>(depth, [&](Index c, auto extent) {
-          body(SquareSite{corner + c, row_stride, depth}, out + c, extent);
+    const Index width = pool.output.width;
+    for (Index y = 0; y < pool.output.height; ++y, out += width * depth) {
+      const Index top = 2 * y * row_stride;
+      for (Index x = 0; depth == 1 && x < width; x += lanes<W>) {
+        const Index left = x + lanes<W> <= width ? x : width - lanes<W>;  // the last one overlaps
+        body(PlanarSite{top + 2 * left, row_stride}, out + left, Whole{});
+      }
+      for (Index x = 0; depth > 1 && x < width; ++x) {
+        cover_with_vectors<W>(depth, true, [&](Index c, auto extent) {
+          body(SquareSite{top + 2 * x * depth + c, row_stride, depth}, out + x * depth + c, extent);
         });
       }
     }
@@ -131,8 +235,7 @@ void max_of(const Sliding& pool, Index depth, const T* x, T* y, W* winners) {
     using V = decltype(load(x, extent));
     V best(static_cast<W>(-__builtin_inf()));
     V winner(static_cast<W>(site.first_place()));
-    site.for_each_tap([&](Index in, Index place) {
-      const V value = load(x + in, extent);
+    site.read(x, extent, [&](V value, Index place) {
       const auto wins = (value > best) | is_nan(value);
       winner = choose(static_cast<decltype(value > best)>(wins), V(static_cast<W>(place)), winner);
       best = choose(static_cast<decltype(value > best)>(wins), value, best);
@@ -148,8 +251,8 @@ void gather_from(const Sliding& pool, Index depth, const W* winners, const T* x,
     using V = decltype(load(x, extent));
     const V winner = load(winners + out, extent);
     V value(W{0});
-    site.for_each_tap([&](Index in, Index place) {
-      value = choose(winner == V(static_cast<W>(place)), load(x + in, extent), value);
+    site.read(x, extent, [&](V tap, Index place) {
+      value = choose(winner == V(static_cast<W>(place)), tap, value);
     });
     store(y + out, value, extent);
   });
@@ -157,18 +260,21 @@ void gather_from(const Sliding& pool, Index depth, const W* winners, const T* x,
 
 template <class T, class W = Work<T>>
 void scatter_to(const Sliding& pool, Index depth, const W* winners, const T* dy, T* dx) {
-  if (depth == 1 || !SquareSite::fits(pool))
+  if (!has_square_sites<W>(pool, depth) || pool.input.height % 2 != 0 || pool.input.width % 2 != 0)
     std::memset(dx, 0,
                 static_cast<std::size_t>(pool.input.height * pool.input.width * depth) * sizeof(T));
   for_each_site<W>(pool, depth, [=](const auto& site, Index out, auto extent) {
     using V = decltype(load(dy, extent));
     const V winner = load(winners + out, extent);
     const V value = load(dy + out, extent);
-    site.for_each_tap([&](Index in, Index place) {
-      const V share = choose(winner == V(static_cast<W>(place)), value, V(W{0}));
-      store(dx + in, site.is_alone ? share : load(dx + in, extent) + share, extent);
+    site.add(dx, extent, [&](Index place) {
+      return choose(winner == V(static_cast<W>(place)), value, V(W{0}));
     });
   });
+}
+
+bool takes_planes(const Sliding& pool, DType dtype) {
+  return dtype == DType::f64 ? PlanarSite::fits<double>(pool) : PlanarSite::fits<float>(pool);
 }
 
 [[gnu::flatten]] void max(const Sliding& pool, Index depth, DType dtype, const void* x, void* y,
@@ -201,6 +307,7 @@ void scatter_to(const Sliding& pool, Index depth, const W* winners, const T* dy,
 template <>
 const tare::raw::PoolingLoops&
 tare::compiled_loops<tare::raw::PoolingLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr raw::PoolingLoops table{simd::max, simd::gather, simd::scatter};
+  static constexpr raw::PoolingLoops table{simd::takes_planes, simd::max, simd::gather,
+                                           simd::scatter};
   return table;
 }

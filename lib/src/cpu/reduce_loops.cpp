@@ -1,87 +1,189 @@
 #include "reduce_loops.hpp"
-#include "lib/wide.hpp"
+#include "elementary.hpp"
+#include "line_tiles.hpp"
 #include "nan.hpp"
 
 namespace tare::simd {
 namespace {
 
-using raw::Reduction;
+using raw::Fold, raw::FoldInput;
+using Totals = PerLine<double>;
 
-// Calls `body(start, merge)`, where `merge` takes vectors. A NaN on either side wins.
-template <class Body>
-void with_reduction(Reduction reduction, const Body& body) {
-  using V = Vec<double>;
-  constexpr double infinity = __builtin_inf();
-  switch (reduction) {
-    case Reduction::max:
-      return body(-infinity, [](V a, V b) { return select(is_nan(b), b, select(b > a, b, a)); });
-    case Reduction::min:
-      return body(infinity, [](V a, V b) { return select(is_nan(b), b, select(b < a, b, a)); });
-    default:
-      return body(0.0, [](V a, V b) { return a + b; });
+template <class W>
+Vec<W> narrowed(const Wide<W>& v) {
+#if defined(TARE_FOR_AVX2)
+  if constexpr (sizeof(W) == 4)
+    return _mm256_set_m128(_mm256_cvtpd_ps(v.part[1]), _mm256_cvtpd_ps(v.part[0]));
+#endif
+  double wide[lanes<W>];
+  W values[lanes<W>];
+  v.write(wide);
+  for (Index i = 0; i < lanes<W>; ++i) values[i] = static_cast<W>(wide[i]);
+  return load_lanes(values);
+}
+
+template <class W>
+Wide<W> times(const Wide<W>& a, const Wide<W>& b) {
+  return Wide<W>::from([&](Index i) { return a.part[i] * b.part[i]; });
+}
+
+template <class V>
+V where_tied(V x, V centre, V value) {
+  return select((x == centre) || is_nan(x), value, splat<V>(0));
+}
+
+template <class T, class Tile>
+void fold_values(Fold fold, const Tile& tile, const T* x, Totals& totals) {
+  using W = Work<T>;
+  if (fold == Fold::sum && std::is_same_v<Tile, RowTile> && tile.length <= 5) {
+    // Adding across a vector would cost more than such a row does.
+    totals.set(tile.count, [](Index) { return 0; });
+    for (Index j = 0; j < tile.length; ++j) {
+      tile.each_line([&](Index i, Index row, Index) { totals[i] += static_cast<W>(x[row + j]); });
+    }
+    return;
+  }
+  if (fold == Fold::sum)
+    return tile.fold(LineSum<W>{}, totals, [&](auto at) { return at.read_wide(x); });
+  const W sign = fold == Fold::max ? 1 : -1;  // min(x) = -max(-x)
+  PerLine<W> largest;
+  tile.fold(LineMax<W>{}, largest, [&](auto at) { return at.read(x) * Vec<W>(sign); });
+  totals.set(tile.count, [&](Index i) { return largest[i] * sign; });
+}
+
+template <class W, class Tile>
+void fold_terms(Fold fold, const Tile& tile, const W* x, const Totals& centres, Totals& totals) {
+  if (fold == Fold::squares) {
+    return tile.fold(LineSum<W>{}, totals, [&](auto at) {
+      const Wide<W> deviation = at.read_wide(x) - at.wide_of(centres);
+      return times(deviation, deviation);
+    });
+  }
+  PerLine<W> centre;
+  centre.set(tile.count, [&](Index i) { return centres[i]; });
+  if (fold == Fold::ties) {
+    return tile.fold(LineSum<W>{}, totals,
+                     [&](auto at) { return where_tied(at.read(x), at.of(centre), Vec<W>(W{1})); });
+  }
+  tile.fold(LineSum<W>{}, totals,
+            [&](auto at) { return full_range::exp(below_largest(at.read(x), at.of(centre))); });
+}
+
+template <class Tile>
+[[gnu::flatten, gnu::noinline]] void fold_tile(const FoldInput& in, const Tile tile,
+                                               const Totals& centres, Totals& totals) {
+  if (in.centres == nullptr) {
+    with_floating(in.dtype, [&]<class T>(T) {
+      fold_values(in.fold, tile, static_cast<const T*>(in.x), totals);
+    });
+  } else {
+    with_work_type(in.dtype, [&]<class W>(W) {
+      fold_terms(in.fold, tile, static_cast<const W*>(in.x), centres, totals);
+    });
   }
 }
 
-template <class W, class Merge>
-Wide<W> merged(const Wide<W>& a, const Wide<W>& b, Merge merge) {
-  return Wide<W>::from([&](Index i) { return merge(a.part[i], b.part[i]); });
+double merged(Fold fold, double a, double b) {
+  if (fold != Fold::max && fold != Fold::min) return a + b;
+  return __builtin_isnan(b) || (fold == Fold::max ? b > a : b < a) ? b : a;
 }
 
-template <class T, class Merge>
-double reduce_row(const T* x, Index length, double start, Merge merge) {
-  using W = Work<T>;
-  Wide<W> total = Wide<W>::all(start);
-  for_each_vector<W>(length, [&](Index i, auto extent) {
-    total = merged(total, widen(pad(load(x + i, extent), splat<Vec<W>>(start), extent)), merge);
-  });
-  double values[lanes<W>];
-  total.write(values);
-  Vec<double> result(start);
-  for (const double value : values) result = merge(result, Vec<double>(value));
-  store_lanes(values, result);
-  return values[0];
+// A few columns would leave lanes empty, so groups of rows are read as one wider row.
+void fold_few_columns(const FoldInput& in, const ColumnTile& tile, Totals& centres,
+                      Totals& totals) {
+  const Index width = tile.count;
+  const Index group = width < 4 ? 2 * lanes<float> : lanes<float>;
+  const Index groups = tile.length / group;
+  const Index rest = tile.length % group * width;
+  if (in.centres != nullptr) {
+    for (Index i = width; i < group * width; ++i) centres[i] = centres[i - width];
+  }
+  fold_tile(in, ColumnTile{tile.origin, group * width, groups, group * width}, centres, totals);
+  Totals last;
+  fold_tile(in, ColumnTile{tile.origin + groups * group * width, rest, 1, rest}, centres, last);
+  for (Index i = 0; i < rest; ++i) totals[i] = merged(in.fold, totals[i], last[i]);
+  for (Index i = group * width - 1; i >= width; --i)
+    totals[i - width] = merged(in.fold, totals[i - width], totals[i]);
 }
 
-[[gnu::flatten]] void rows(Reduction reduction, DType dtype, const void* x, Index count,
-                           Index length, double* results) {
+[[gnu::noinline]] void write_results(Totals& totals, Index count, double divisor, DType dtype,
+                                     void* results, Index first) {
+  if (divisor != 1) {
+    for (Index i = 0; i < count; ++i) totals[i] /= divisor;
+  }
   with_floating(dtype, [&]<class T>(T) {
-    with_reduction(reduction, [&](double start, auto merge) {
-      for (Index row = 0; row < count; ++row) {
-        results[row] = reduce_row(static_cast<const T*>(x) + row * length, length, start, merge);
-      }
-    });
+    T* const y = static_cast<T*>(results) + first;
+    for (Index i = 0; i < count; ++i) y[i] = T(static_cast<Work<T>>(totals[i]));
   });
 }
 
-template <class T, class Merge>
-void reduce_columns(const T* x, Index count, Index length, Index stride, double* results,
-                    double start, Merge merge) {
-  using W = Work<T>;
-  constexpr Index band = 16;  // rows at a time, to stay close to memory order
-  for (Index i = 0; i < length; ++i) results[i] = start;
-  for (Index first = 0; first < count; first += band) {
-    const Index last = first + band < count ? first + band : count;
-    for_each_vector<W>(length, [&](Index i, auto extent) {
-      Wide<W> total = Wide<W>::all(start);
-      for (Index row = first; row < last; ++row) {
-        total = merged(total, load_wide(x + row * stride + i, extent), merge);
-      }
-      for_each_vector<double>(length - i < lanes<W> ? length - i : lanes<W>, [&](Index j,
-                                                                                 auto part) {
-        double* const result = results + i + j;
-        store(result, merge(load(result, part), total.part[j == 0 ? 0 : total.parts - 1]), part);
+void fold(const FoldInput& in, Index begin, Index end, double divisor, DType result_dtype,
+          void* results) {
+  for_each_tile(in.lines, begin, end, tile_lines, [&]<class Tile>(const Tile& tile, Index first) {
+    Totals centres;
+    Totals totals;
+    centres.set(in.centres != nullptr ? tile.count : 0,
+                [&](Index i) { return in.centres[first + i]; });
+    if constexpr (std::is_same_v<Tile, ColumnTile>) {
+      const bool has_few = tile.count == tile.stride && tile.count == tile.width &&
+                           tile.count < 2 * lanes<float> && tile.length >= 32 * lanes<float>;
+      has_few ? fold_few_columns(in, tile, centres, totals) : fold_tile(in, tile, centres, totals);
+    } else {
+      fold_tile(in, tile, centres, totals);
+    }
+    write_results(totals, tile.count, divisor, result_dtype, results, first);
+  });
+}
+
+template <class W, class Tile>
+void spread_tile(Fold fold, const Tile& tile, const W* x, const Totals& centres,
+                 const Totals& scales, W* dx) {
+  if (fold == Fold::squares) {
+    return tile.each(W{}, [&](auto at) {
+      at.write(dx, narrowed(times(at.read_wide(x) - at.wide_of(centres), at.wide_of(scales))));
+    });
+  }
+  PerLine<W> centre;
+  PerLine<W> scale;
+  centre.set(tile.count, [&](Index i) { return centres[i]; });
+  if (fold == Fold::ties) {
+    scale.set(tile.count, [&](Index i) { return scales[i]; });
+    return tile.each(
+        W{}, [&](auto at) { at.write(dx, where_tied(at.read(x), at.of(centre), at.of(scale))); });
+  }
+  // A line that is all -infinity has no gradient.
+  scale.set(tile.count, [&](Index i) { return centres[i] == -__builtin_inf() ? 0 : scales[i]; });
+  tile.each(W{}, [&](auto at) {
+    at.write(dx, full_range::exp(below_largest(at.read(x), at.of(centre))) * at.of(scale));
+  });
+}
+
+[[gnu::flatten]] void spread(const FoldInput& in, Index begin, Index end, const void* dy,
+                             const double* totals, double divisor, void* dx) {
+  with_work_type(in.dtype, [&]<class W>(W) {
+    for_each_tile(in.lines, begin, end, tile_lines, [&](const auto tile, Index first) {
+      Totals centres;
+      Totals scales;
+      centres.set(tile.count, [&](Index i) { return in.centres[first + i]; });
+      scales.set(tile.count, [&](Index i) {
+        return static_cast<const W*>(dy)[first + i] / (totals ? totals[first + i] : divisor);
       });
-    });
-  }
-}
-
-[[gnu::flatten]] void columns(Reduction reduction, DType dtype, const void* x, Index count,
-                              Index length, Index stride, double* results) {
-  with_floating(dtype, [&]<class T>(T) {
-    with_reduction(reduction, [&](double start, auto merge) {
-      reduce_columns(static_cast<const T*>(x), count, length, stride, results, start, merge);
+      spread_tile(in.fold, tile, static_cast<const W*>(in.x), centres, scales, static_cast<W*>(dx));
     });
   });
+}
+
+[[gnu::flatten]] void add_logarithm(const double* centres, const double* totals, Index count,
+                                    DType dtype, void* y) {
+  for (Index first = 0; first < count; first += tile_lines) {
+    const Index length = least(count - first, tile_lines);
+    Totals sums;
+    for_each_vector<double>(length, [&](Index i, auto extent) {
+      store_lanes(sums.values + i, load(centres + first + i, extent) +
+                                       full_range::log(load(totals + first + i, extent)));
+    });
+    write_results(sums, length, 1, dtype, y, first);
+  }
 }
 
 }  // namespace
@@ -90,6 +192,6 @@ void reduce_columns(const T* x, Index count, Index length, Index stride, double*
 template <>
 const tare::raw::ReduceLoops&
 tare::compiled_loops<tare::raw::ReduceLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr raw::ReduceLoops table{simd::rows, simd::columns};
+  static constexpr raw::ReduceLoops table{simd::fold, simd::spread, simd::add_logarithm};
   return table;
 }

@@ -1,51 +1,199 @@
 #include "softmax_loops.hpp"
 #include "elementary.hpp"
-#include "lib/wide.hpp"
+#include "line_tiles.hpp"
 
 namespace tare::simd {
 namespace {
 
-template <class W>
-W largest_of(const W* x, Index length) {
-  const Vec<W> lowest(static_cast<W>(-__builtin_inf()));
-  Vec<W> largest = lowest;
-  for_each_vector<W>(length, [&](Index i, auto extent) {
-    const Vec<W> value = pad(load(x + i, extent), lowest, extent);
-    largest = select(value > largest, value, largest);
+using raw::LabelledLines, raw::Lines;
+
+constexpr Index widest = 512;  // columns, so that a tile stays in L2 between passes
+
+// Each line's largest x, and its total of exp(x - largest). Keeps those terms in `powers`, if
+// given.
+template <class W, class Tile>
+[[gnu::flatten, gnu::noinline]] void normalize(const Tile tile, const W* x, PerLine<W>& largest,
+                                               PerLine<double>& totals, W* powers) {
+  tile.fold(LineMax<W>{}, largest, [&](auto at) { return at.read(x); });
+  largest.set(tile.count, [&](Index i) {  // all -infinity: there is no probability to share
+    return largest[i] == static_cast<W>(-__builtin_inf()) ? __builtin_nanf("") : largest[i];
   });
-  W values[lanes<W>];
-  store_lanes(values, largest);
-  W result = values[0];
-  for (const W value : values) result = value > result ? value : result;
-  return result;
+  tile.fold(LineSum<W>{}, totals, [&](auto at) {
+    const Vec<W> power = full_range::exp(below_largest(at.read(x), at.of(largest)));
+    if (powers != nullptr) at.write(powers, power);
+    return power;
+  });
 }
 
-// A NaN is not the largest, but it reaches its whole row through the sum.
-template <class W>
-void softmax_of(const W* x, W* y, Index length, bool logarithm) {
-  W shift = largest_of(x, length);
-  if (shift == static_cast<W>(__builtin_inf())) {  // in the limit, the infinities share everything
-    for (Index i = 0; i < length; ++i) y[i] = x[i] == shift ? 0 : x[i] - shift;
-    x = y;
-    shift = 0;
+[[gnu::flatten, gnu::noinline]] void take_logarithms(PerLine<double>& totals, Index count) {
+  for (Index i = 0; i < count; i += lanes<double>) {
+    const Vec<double> total = pad(load_lanes(totals.values + i), Vec<double>(1.0), Tail{count - i});
+    store_lanes(totals.values + i, full_range::log(total));
   }
-  const Vec<W> largest(shift);
-  Wide<W> sums = Wide<W>::all(0);
-  for_each_vector<W>(length, [&](Index i, auto extent) {
-    const Vec<W> power = full_range::exp(pad(load(x + i, extent), largest, extent) - largest);
-    sums = sums + widen(pad(power, Vec<W>(W{0}), extent));
-    if (!logarithm) store(y + i, power, extent);
+}
+
+template <class W, class Tile>
+void softmax_tile(const Tile& tile, bool logarithm, const W* x, W* y) {
+  PerLine<W> largest;
+  PerLine<double> totals;
+  PerLine<W> total;
+  normalize(tile, x, largest, totals, logarithm ? nullptr : y);
+  if (logarithm) {
+    take_logarithms(totals, tile.count);
+    total.set(tile.count, [&](Index i) { return totals[i]; });
+    tile.each(W{}, [&](auto at) {
+      at.write(y, below_largest(at.read(x), at.of(largest)) - at.of(total));
+    });
+  } else {
+    total.set(tile.count, [&](Index i) { return 1 / totals[i]; });
+    tile.each(
+        W{}, [&](auto at) { at.write(y, at.read(y) * at.of(total)); }, false);
+  }
+}
+
+template <class W, class Tile>
+void softmax_gradient_tile(const Tile& tile, bool logarithm, const W* y, const W* dy, W* dx) {
+  PerLine<double> totals;
+  PerLine<W> total;
+  tile.fold(LineSum<W>{}, totals,
+            [&](auto at) { return logarithm ? at.read(dy) : at.read(dy) * at.read(y); });
+  total.set(tile.count, [&](Index i) { return totals[i]; });
+  if (logarithm) {
+    tile.each(W{}, [&](auto at) {
+      at.write(dx, at.read(dy) - full_range::exp(at.read(y)) * at.of(total));
+    });
+  } else {
+    tile.each(W{}, [&](auto at) { at.write(dx, at.read(y) * (at.read(dy) - at.of(total))); });
+  }
+}
+
+// A line's loss is -Σ target * log softmax(x), where a class's target is its weight times
+// `everywhere`, plus, for the label, its weight times 1 - smoothing.
+template <class W>
+struct Targets {
+  explicit Targets(const LabelledLines& in)
+      : weight{static_cast<const W*>(in.weight)},
+        smoothing{in.smoothing},
+        everywhere{in.smoothing / static_cast<double>(in.lines.length)},
+        smoothed_total{in.smoothing > 0 ? everywhere * in.weight_sum : 0} {}
+
+  double weight_of(Index label) const { return weight != nullptr ? weight[label] : 1; }
+  double at_label(Index label) const { return (1 - smoothing) * weight_of(label); }
+
+  const W* weight;
+  double smoothing;
+  double everywhere;
+  double smoothed_total;
+};
+
+template <class W, class Tile>
+void cross_entropy_tile(const LabelledLines& in, const Tile& tile, const Index* labels,
+                        double* losses, double* weights, double* normalizers) {
+  const W* const x = static_cast<const W*>(in.logits);
+  const Targets<W> targets{in};
+  PerLine<W> largest;
+  PerLine<double> totals;
+  normalize<W>(tile, x, largest, totals, nullptr);
+  for (Index i = 0; i < tile.count; ++i) {
+    normalizers[2 * i] = largest[i];
+    normalizers[2 * i + 1] = totals[i];
+  }
+  take_logarithms(totals, tile.count);
+
+  // In both terms, a target of 0 cancels even an infinite logarithm.
+  tile.each_line([&](Index i, Index offset, Index stride) {
+    losses[i] = weights[i] = 0;
+    if (labels[i] == in.ignored) return;
+    const double logit = x[offset + labels[i] * stride];
+    const double surprise = totals[i] + (logit == largest[i] ? 0 : largest[i] - logit);
+    const double target = targets.at_label(labels[i]);
+    losses[i] = target == 0 && surprise == __builtin_inf() ? 0 : target * surprise;
+    weights[i] = targets.weight_of(labels[i]);
   });
-  const Vec<W> total(static_cast<W>(logarithm ? __builtin_log(sums.sum()) : sums.sum()));
-  for_each_vector<W>(length, [&](Index i, auto extent) {
-    store(y + i, logarithm ? (load(x + i, extent) - largest) - total : load(y + i, extent) / total,
-          extent);
+  if (in.smoothing == 0) return;
+  PerLine<double> shifted;
+  tile.fold(LineSum<W>{}, shifted, [&](auto at) {
+    const Vec<W> weight = at.of_position(targets.weight);
+    return zero_where(weight == Vec<W>(W{0}), weight * below_largest(at.read(x), at.of(largest)));
+  });
+  for (Index i = 0; i < tile.count; ++i) {
+    if (labels[i] != in.ignored)
+      losses[i] += targets.smoothed_total * totals[i] - targets.everywhere * shifted[i];
+  }
+}
+
+// dx = dloss * (softmax(x) * Σ target - target). An ignored line gets 0, whatever it holds.
+template <class W, class Tile>
+void cross_entropy_gradient_tile(const LabelledLines& in, const Tile& tile, const Index* labels,
+                                 const double* normalizers, const PerLine<double>& dloss, W* dx) {
+  const W* const x = static_cast<const W*>(in.logits);
+  const Targets<W> targets{in};
+  const bool is_smoothed = in.smoothing > 0;
+  PerLine<W> counts;
+  PerLine<W> largest;
+  PerLine<W> scale;
+  PerLine<W> everywhere;
+  counts.set(tile.count, [&](Index i) { return labels[i] != in.ignored; });
+  largest.set(tile.count, [&](Index i) { return normalizers[2 * i]; });
+  everywhere.set(tile.count, [&](Index i) { return dloss[i] * targets.everywhere; });
+  scale.set(tile.count, [&](Index i) {
+    if (labels[i] == in.ignored) return 0.0;
+    return dloss[i] * (targets.at_label(labels[i]) + targets.smoothed_total) /
+           normalizers[2 * i + 1];
+  });
+  tile.each(W{}, [&](auto at) {
+    Vec<W> gradient = full_range::exp(below_largest(at.read(x), at.of(largest))) * at.of(scale);
+    if (is_smoothed) gradient = gradient - at.of(everywhere) * at.of_position(targets.weight);
+    at.write(dx, zero_where(at.of(counts) == Vec<W>(W{0}), gradient));
+  });
+  tile.each_line([&](Index i, Index offset, Index stride) {
+    if (labels[i] != in.ignored)
+      dx[offset + labels[i] * stride] -= static_cast<W>(dloss[i] * targets.at_label(labels[i]));
   });
 }
 
-template <class W>
-[[gnu::flatten]] void softmax(const W* x, W* y, Index rows, Index length, bool logarithm) {
-  for (Index i = 0; i < rows * length; i += length) softmax_of(x + i, y + i, length, logarithm);
+[[gnu::flatten]] void softmax(const Lines& lines, Index begin, Index end, bool logarithm,
+                              DType dtype, const void* x, void* y) {
+  with_work_type(dtype, [&]<class W>(W) {
+    for_each_tile(lines, begin, end, widest, [&](const auto tile, Index) {
+      softmax_tile(tile, logarithm, static_cast<const W*>(x), static_cast<W*>(y));
+    });
+  });
+}
+
+[[gnu::flatten]] void softmax_gradient(const Lines& lines, Index begin, Index end, bool logarithm,
+                                       DType dtype, const void* y, const void* dy, void* dx) {
+  with_work_type(dtype, [&]<class W>(W) {
+    for_each_tile(lines, begin, end, widest, [&](const auto tile, Index) {
+      softmax_gradient_tile(tile, logarithm, static_cast<const W*>(y), static_cast<const W*>(dy),
+                            static_cast<W*>(dx));
+    });
+  });
+}
+
+[[gnu::flatten]] void cross_entropy(const LabelledLines& in, Index begin, Index end, double* losses,
+                                    double* weights, double* normalizers) {
+  with_work_type(in.dtype, [&]<class W>(W) {
+    for_each_tile(in.lines, begin, end, widest, [&](const auto tile, Index first) {
+      cross_entropy_tile<W>(in, tile, in.labels + first, losses + first, weights + first,
+                            normalizers + 2 * first);
+    });
+  });
+}
+
+[[gnu::flatten]] void cross_entropy_gradient(const LabelledLines& in, Index begin, Index end,
+                                             const double* normalizers, const void* dy,
+                                             Index dy_stride, double divisor, void* dx) {
+  with_work_type(in.dtype, [&]<class W>(W) {
+    for_each_tile(in.lines, begin, end, widest, [&](const auto tile, Index first) {
+      PerLine<double> dloss;
+      dloss.set(tile.count, [&](Index i) {
+        return divisor == 0 ? 0 : static_cast<const W*>(dy)[(first + i) * dy_stride] / divisor;
+      });
+      cross_entropy_gradient_tile(in, tile, in.labels + first, normalizers + 2 * first, dloss,
+                                  static_cast<W*>(dx));
+    });
+  });
 }
 
 }  // namespace
@@ -54,6 +202,7 @@ template <class W>
 template <>
 const tare::raw::SoftmaxLoops&
 tare::compiled_loops<tare::raw::SoftmaxLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr raw::SoftmaxLoops table{simd::softmax<float>, simd::softmax<double>};
+  static constexpr raw::SoftmaxLoops table{simd::softmax, simd::softmax_gradient,
+                                           simd::cross_entropy, simd::cross_entropy_gradient};
   return table;
 }

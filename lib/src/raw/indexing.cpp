@@ -1,111 +1,103 @@
 #include "lib/indexing.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <atomic>
 
+#include "../cpu/index_loops.hpp"
+#include "lib/fail.hpp"
 #include "lib/parallel.hpp"
 #include "lib/storage.hpp"
 
 namespace tare::raw {
 namespace {
 
-bool only_picks(const AxisMap& map) {
-  for (std::size_t i = 0; i + 1 < map.starts.size(); ++i) {
-    if (map.starts[i + 1] != i + 1 || map.terms[i].weight != 1) return false;
+Picks picks_from(const Shape& shape, int axis, const Array& indices, Index count, DType dtype) {
+  return {lines_along(shape, axis, axis + 1), count, indices.span<Index>().data(), dtype};
+}
+
+// Calls `scatter(clears, dy, dx)` with both in `dtype`.
+template <class Scatter>
+void scatter_in(DType dtype, Array& total, const Shape& shape, const Array& dy,
+                const Scatter& scatter) {
+  const bool clears = !total.defined();
+  if (dy.size() == 0) {
+    if (clears) total = Array::full(shape, 0, dy.dtype());
+    return;
   }
-  return true;
-}
-
-// Calls `row(to, from, terms)` for each row of the result; a row is all that lies
-// inside the axis, and `from` is the first such row of x.
-template <class T, class Row>
-Array for_each_row(const Array& x, const AxisMap& map, const Row& row) {
-  Shape shape = x.shape();
-  shape[map.axis] = map.positions();
-  Array result = Array::uninitialized(shape, x.dtype());
-  if (result.size() == 0) return result;
-  T* const y = static_cast<T*>(result.writable_data());
-  const Index inner = shape.elements(map.axis + 1);
-  parallel_for(shape.elements(0, map.axis + 1), inner, [&](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
-      const auto position = static_cast<std::size_t>(i % map.positions());
-      row(std::span{y + i * inner, static_cast<std::size_t>(inner)},
-          static_cast<const T*>(x.data()) + i / map.positions() * map.sources * inner,
-          std::span{map.terms}.subspan(map.starts[position],
-                                       map.starts[position + 1] - map.starts[position]));
-    }
-  });
-  return result;
-}
-
-// Calls `link(offset in the indices, offset in x)`, where x has `size` positions along `axis`.
-template <class Link>
-void for_each_index(const Array& indices, int axis, Index size, const Link& link) {
-  if (indices.size() == 0) return;
-  const Index inner = indices.shape().elements(axis + 1);
-  const Index block = indices.shape().elements(axis);
-  const Index* const chosen = indices.span<Index>().data();
-  parallel_for(indices.shape().elements(0, axis), block, [&](Index begin, Index end) {
-    for (Index i = begin * block; i < end * block; ++i)
-      link(i, (i / block * size + chosen[i]) * inner + i % inner);
-  });
+  total = clears ? Array::uninitialized(shape, dtype) : total.to(dtype);
+  scatter(clears, dy.to(dtype).data(), total.writable_data());
+  total = total.to(dy.dtype());
 }
 
 }  // namespace
 
-AxisMap AxisMap::transposed() const {
-  AxisMap result{axis, positions()};
-  result.starts.assign(static_cast<std::size_t>(sources) + 1, 0);
-  for (const Term& term : terms) ++result.starts[term.source + 1];
-  std::partial_sum(result.starts.begin(), result.starts.end(), result.starts.begin());
-  result.terms.resize(terms.size());
-  std::vector<std::size_t> next = result.starts;
-  for (Index i = 0; i < positions(); ++i) {
-    for (std::size_t t = starts[i]; t < starts[i + 1]; ++t)
-      result.terms[next[terms[t].source]++] = {i, terms[t].weight};
-  }
-  return result;
+void check_indices(std::string_view op, const Array& indices, Index size) {
+  const Index* const values = indices.span<Index>().data();
+  const Index at = find_out_of_range(values, indices.size(), size, std::nullopt);
+  if (at < indices.size()) fail("{}: index {} is out of range for size {}", op, values[at], size);
 }
 
-Array remap(const Array& x, const AxisMap& map) {
-  if (only_picks(map)) {
-    return with_bits(x.dtype(), [&]<class T>(T) {
-      return for_each_row<T>(x, map, [](std::span<T> to, const T* from, auto terms) {
-        std::copy_n(from + terms[0].source * std::ssize(to), to.size(), to.begin());
-      });
-    });
-  }
-  const auto mix = [&]<class W>(W) {
-    return for_each_row<W>(x.to(dtype_of<W>), map, [](std::span<W> to, const W* from, auto terms) {
-      std::fill(to.begin(), to.end(), W{0});
-      for (const auto& [source, weight] : terms) {
-        const W* const row = from + source * std::ssize(to);
-        for (std::size_t i = 0; i < to.size(); ++i) to[i] += static_cast<W>(weight) * row[i];
-      }
-    });
-  };
-  return (x.dtype() == DType::f64 ? mix(double{}) : mix(float{})).to(x.dtype());
+void check_labels(std::string_view op, const Array& labels, Index size,
+                  std::optional<Index> ignored) {
+  const Array wide = labels.to(DType::i64);
+  const Index* const values = wide.span<Index>().data();
+  const Index row = find_out_of_range(values, wide.size(), size, ignored);
+  if (row < wide.size())
+    fail("{}: label {} in row {} is out of range for {} classes", op, values[row], row, size);
 }
 
-Array gather(const Array& x, int axis, const Array& indices) {
-  Array result = Array::uninitialized(indices.shape(), x.dtype());
-  with_bits(x.dtype(), [&]<class T>(T) {
-    T* const y = static_cast<T*>(result.writable_data());
-    for_each_index(indices, axis, x.shape()[axis],
-                   [&](Index i, Index at) { y[i] = static_cast<const T*>(x.data())[at]; });
+Array gather(std::string_view op, const Array& x, int axis, const Array& indices) {
+  Array y = Array::uninitialized(indices.shape(), x.dtype());
+  if (y.size() == 0) return y;
+  void* const to = y.writable_data();
+  const Picks picks = picks_from(x.shape(), axis, indices, indices.shape()[axis], x.dtype());
+  std::atomic<bool> is_sound = true;
+  parallel_for(picks.lines.outer * picks.count, 4 * picks.lines.inner, [&](Index begin, Index end) {
+    if (!gather_elements(picks, begin, end, x.data(), to)) is_sound = false;
   });
-  return result;
+  if (!is_sound) check_indices(op, indices, picks.lines.length);
+  return y;
 }
 
-Array scatter_add(const Array& values, int axis, const Array& indices, Index size) {
-  Shape shape = values.shape();
-  shape[axis] = size;
-  const Array wide = values.to(DType::f64);
-  Array result = Array::full(shape, 0, DType::f64);
-  double* const totals = result.writable<double>().data();
-  const double* const terms = wide.span<double>().data();
-  for_each_index(indices, axis, size, [&](Index i, Index at) { totals[at] += terms[i]; });
-  return result.to(values.dtype());
+Array index_select(std::string_view op, const Array& x, int axis, const Array& indices) {
+  check_indices(op, indices, x.shape()[axis]);
+  Shape shape;
+  for (int i = 0; i < axis; ++i) shape.push_back(x.shape()[i]);
+  for (const Index size : indices.shape()) shape.push_back(size);
+  for (int i = axis + 1; i < x.rank(); ++i) shape.push_back(x.shape()[i]);
+  require_valid(op, shape);
+  Array y = Array::uninitialized(shape, x.dtype());
+  if (y.size() == 0) return y;
+  void* const to = y.writable_data();
+  const Picks picks = picks_from(x.shape(), axis, indices, indices.size(), x.dtype());
+  parallel_for(picks.lines.outer * picks.count, picks.lines.inner,
+               [&](Index begin, Index end) { select_rows(picks, begin, end, x.data(), to); });
+  return y;
+}
+
+void add_gathered(Array& total, const Shape& shape, int axis, const Array& indices,
+                  const Array& dy) {
+  // Where many indices must repeat, the sums are long, and f32 would lose digits.
+  const Index count = indices.shape()[axis];
+  const DType dtype =
+      count > std::max<Index>(shape[axis], 256) ? DType::f64 : work_dtype(dy.dtype());
+  const Picks picks = picks_from(shape, axis, indices, count, dtype);
+  scatter_in(dtype, total, shape, dy, [&](bool clears, const void* from, void* to) {
+    parallel_for(
+        picks.lines.outer * picks.lines.inner, 4 * count + (clears ? shape[axis] : 0),
+        [&](Index begin, Index end) { scatter_elements(picks, begin, end, clears, from, to); });
+  });
+}
+
+void add_selected(Array& total, const Shape& shape, int axis, const Array& indices,
+                  const Array& dy) {
+  const Picks picks = picks_from(shape, axis, indices, indices.size(), work_dtype(dy.dtype()));
+  scatter_in(picks.dtype, total, shape, dy, [&](bool clears, const void* from, void* to) {
+    const Index rows = picks.lines.outer * picks.lines.length;
+    parallel_for(
+        rows, dy.size() / rows + (clears ? picks.lines.inner : 0),
+        [&](Index begin, Index end) { scatter_rows(picks, begin, end, clears, from, to); });
+  });
 }
 
 }  // namespace tare::raw

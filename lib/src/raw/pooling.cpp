@@ -9,10 +9,11 @@
 namespace tare::raw {
 namespace {
 
-// The channels that the loops take at once. They want them last, so with channels second a few
-// at a time are turned around in cache.
-Index depth_of(const Sliding& pool) {
+// The channels that the loops take at once. Most windows need them last, so with channels second a
+// few at a time are transposed in cache.
+Index depth_of(const Sliding& pool, DType dtype) {
   if (pool.layout == Layout::nhwc) return pool.channels;
+  if (loops<PoolingLoops>().takes_planes(pool, dtype)) return 1;
   Index depth = 16;
   while (pool.batch * pool.channels % depth != 0) depth /= 2;
   return depth < 4 ? 1 : depth;
@@ -25,7 +26,7 @@ Array for_each_image(const Sliding& pool, const Array& from, const Shape& shape,
   Array result = Array::uninitialized(shape, dtype);
   if (result.size() == 0) return result;
   void* const to = result.writable_data();
-  const Index depth = depth_of(pool);
+  const Index depth = depth_of(pool, dtype);
   const Index images = pool.batch * pool.channels / depth;
   const Index in = from.size() / images;
   const Index out = result.size() / images;

@@ -86,10 +86,10 @@ Form along_axis(const char* op) {
   };
 }
 
-Form by_indices(const char* op) {
-  return [op](Translation& t) {
+Form by_indices(const char* op, bool has_axis = true) {
+  return [=](Translation& t) {
     t.give(t.node(op, {t.in(0), t.cast(t.in(1), t.input(1).dtype, DType::i64)},
-                  {{"axis", t.get<Index>("axis")}}));
+                  {{"axis", has_axis ? t.get<Index>("axis") : 0}}));
   };
 }
 
@@ -148,6 +148,7 @@ Forms tensor_forms() {
       {"dropout", pointwise([](T t, X x) {
          return t.node("Dropout", {x[0], t.number(t.get<double>("p")), t.constant(scalar(true))});
        })},
+      {"embedding", by_indices("Gather", false)},
       {"equal", plain("Equal", 2)},
       {"erf", plain("Erf")},
       {"exp", plain("Exp")},

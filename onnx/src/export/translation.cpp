@@ -17,6 +17,7 @@ const Forms& forms() {
   static const Forms all = [] {
     Forms joined = tensor_forms();
     joined.merge(norm_forms());
+    joined.merge(reduction_forms());
     joined.merge(window_forms());
     return joined;
   }();

@@ -95,6 +95,7 @@ using Forms = std::map<std::string_view, Form>;
 
 /// Each family's.
 Forms norm_forms();
+Forms reduction_forms();
 Forms tensor_forms();
 Forms window_forms();
 

@@ -10,9 +10,9 @@
 #include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
-#include "lib/indexing.hpp"
 #include "lib/raw.hpp"
 #include "lib/reading.hpp"
+#include "lib/remap.hpp"
 #include "lib/storage.hpp"
 #include "lib/text.hpp"
 

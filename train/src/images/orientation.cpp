@@ -1,6 +1,7 @@
 // Turning an image upright.
 #include "codecs.hpp"
 #include "lib/raw.hpp"
+#include "lib/remap.hpp"
 
 namespace tare {
 namespace {
