@@ -128,7 +128,7 @@ TEST_CASE("convolutions whose patches fill several blocks agree with f64", "[sim
 
 TEST_CASE("Winograd's form agrees with f64 at any number of channels", "[simd]") {
   Dice dice{6};
-  const auto channels = [&] { return dice.pick<Index>({24, 27, 33, 40, 48, 70, 130}); };
+  const auto channels = [&] { return dice.pick<Index>({16, 19, 24, 33, 40, 48, 70, 130}); };
   for (int trial = 0; trial < 24; ++trial) {
     const Index in = channels();
     const Index side = dice.pick<Index>({7, 14, 31});
@@ -139,10 +139,10 @@ TEST_CASE("Winograd's form agrees with f64 at any number of channels", "[simd]")
                        .padding = {dice.between(0, 2), dice.between(0, 2)}});
   }
   for (int trial = 0; trial < 24; ++trial) {
-    const Index in = channels() + 16;
+    const Index in = channels();
     const Index dilation = dice.pick<Index>({1, 1, 2, 3, 8, 13});
     check_against_f64(dice, {dice.between(1, 3), in, dice.between(1, 2), dice.between(240, 500)},
-                      {channels() + 16, in, 1, 3},
+                      {channels(), in, 1, 3},
                       {.layout = dice.pick({Layout::nchw, Layout::nhwc}),
                        .padding = {0, dice.between(0, 2 * dilation)},
                        .dilation = {1, dilation}});

@@ -1,7 +1,6 @@
 // im2col, a block at a time: the patches of some pixels are copied into cache and multiplied there.
 // Vectors run along the pixels in NCHW and along the channels in NHWC, so a product's result is
 // stored straight into the image.
-
 #include <numeric>
 #include <utility>
 
@@ -154,6 +153,8 @@ void planar_output(const Convolution& conv, const ConvOperands& operands) {
   const Index band = round_up(divide_up(g.filters, parts_for_balance(items, g.filters / 24)), 12);
   const Index bands = divide_up(g.filters, band);
   const Index cost = blocks.largest() * g.taps * band / 32;
+  // Planes that lie a multiple of 1 kB apart compete for a few sets of the cache, and are copied.
+  const bool may_read_x = is_pointwise(conv) && g.inputs % 256 != 0;
   parallel_for(items * bands, cost + 1, [&](Index begin, Index end) {
     const ConvBuffer patches{g.chunk * g.kernel * pitch};
     for (Index i = begin; i < end; ++i) {
@@ -164,10 +165,10 @@ void planar_output(const Convolution& conv, const ConvOperands& operands) {
       for (Index c = 0; c < g.channels; c += g.chunk) {
         const Index count = std::min(g.chunk, g.channels - c);
         const bool adds_bias = operands.bias != nullptr && c + count == g.channels;
-        g.gather(block, operands.first + (group * g.channels + c) * g.inputs, count, patches.data(),
-                 pitch);
-        // Whichever is larger is prefetched: the rows of y that come after the first, or the next
-        // x.
+        const float* const x = operands.first + (group * g.channels + c) * g.inputs;
+        const bool in_place = may_read_x && area(block.size) % g.run.lanes == 0;
+        if (!in_place) g.gather(block, x, count, patches.data(), pitch);
+        // Whichever is larger is prefetched: y after its first rows, or the next block of x.
         const Index rows = std::min(band, g.filters - top);
         const Index next = (i + 1) / bands;
         Upcoming upcoming;
@@ -187,8 +188,8 @@ void planar_output(const Convolution& conv, const ConvOperands& operands) {
                         .a = operands.second + filter * g.taps + c * g.kernel,
                         .a_row = g.taps,
                         .a_column = 1,
-                        .b = patches.data(),
-                        .b_row = pitch,
+                        .b = in_place ? x + block.first : patches.data(),
+                        .b_row = in_place ? g.inputs : pitch,
                         .c = operands.result + (group * g.filters + top) * g.outputs + block.first,
                         .c_row = g.outputs,
                         .accumulate = c > 0,

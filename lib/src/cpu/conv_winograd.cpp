@@ -326,17 +326,18 @@ bool is_tame(const float* values, const Shape& shape, bool is_weight) {
 
 bool has_winograd_shape(const Convolution& conv) {
   constexpr Index fewest_outputs = 128;  // that repay transforming the weights
+  constexpr Index fewest_channels = 16;  // that repay transforming the images, and fill any vector
   const Window& window = conv.window;
-  const Index fewest_channels = std::min(conv.channels, conv.filters);
-  if (conv.groups != 1 || conv.batch * area(conv.output) < fewest_outputs) return false;
+  if (conv.groups != 1 || std::min(conv.channels, conv.filters) < fewest_channels ||
+      conv.batch * area(conv.output) < fewest_outputs)
+    return false;
   if (window == Window{.kernel = 3, .padding = window.padding}) {
-    return fewest_channels >= 16 && std::max(window.padding.height, window.padding.width) <= 2 &&
+    return std::max(window.padding.height, window.padding.width) <= 2 &&
            std::min(conv.output.height, conv.output.width) >= 3;
   }
   const Index dilation = window.dilation.width;
   return window == Window{{1, 3}, 1, {0, window.padding.width}, {1, dilation}} &&
-         fewest_channels >= 32 && window.padding.width <= 2 * dilation &&
-         conv.output.width >= 16 * dilation;
+         window.padding.width <= 2 * dilation && conv.output.width >= 16 * dilation;
 }
 
 }  // namespace
