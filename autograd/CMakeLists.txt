@@ -52,3 +52,5 @@ tare_add_library(autograd USES lib SOURCES
 )
 tare_unite(tare_autograd src src/check src/ops src/pictures)
 target_link_libraries(tare_autograd PRIVATE fmt::fmt)
+# A scalar op is mostly calls between the engine's functions, which -fPIC alone would not inline.
+target_compile_options(tare_autograd PRIVATE $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition>)

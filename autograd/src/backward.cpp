@@ -75,7 +75,7 @@ class Pass {
     if (!sums_.has_any(entry) || std::ranges::none_of(inputs, is_needed)) return;
 
     needs_.clear();
-    for (const Node input : inputs) needs_.push_back(is_needed(input));
+    for (const Node input : inputs) needs_.emplace_back(is_needed(input));
     Node output = entry.first_output;
     for (const Operand& y : operation.outputs())
       dy_.push_back(sums_.take(output++, operation.shape_of(y), y.dtype));
@@ -100,7 +100,7 @@ class Pass {
   NodeSet needed_;  // only the targets, and what was computed from them, need a gradient
   Sums sums_;
   Tensors dy_;  // these two serve every step, so that a step allocates little
-  std::vector<bool> needs_;
+  Needs needs_;
 };
 
 }  // namespace

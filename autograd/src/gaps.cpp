@@ -36,6 +36,12 @@ bool has_gaps(const Tensor& x) {
   return Identity::lineage(x) && is_current(Identity::lineage(x)->latest);
 }
 
+bool are_tapes_elsewhere(const LiveTapes& live) {
+  std::ptrdiff_t others = tape_count.load(std::memory_order_relaxed);
+  for (const auto& tape : live.all) others -= tape->ended ? 0 : 1;
+  return others > 0;
+}
+
 std::vector<Gap> current_gaps(const Lineage& root) {
   std::vector<Gap> gaps;
   std::unordered_set<const Lineage*> seen;
@@ -153,21 +159,20 @@ void withdraw_tape(Id began) {
   change_beginnings([&](std::vector<Id>& all) { std::erase(all, began); });
 }
 
+bool may_have_gaps(const LiveTapes& live, const Tensor& a, const Tensor& b) {
+  return has_gaps(a) || has_gaps(b) || are_tapes_elsewhere(live);
+}
+
 void pass_on_gaps(const LiveTapes& live, std::span<Tensor> outputs,
                   std::span<const Tensor> inputs) {
-  const std::ptrdiff_t tapes = tape_count.load(std::memory_order_relaxed);
-  if (tapes == 0 || outputs.empty()) return;
   const bool is_paused = live.paused_before != 0;
-  if (is_paused && Identity::of(outputs[0]) == 0) return;
-
-  std::ptrdiff_t own_tapes = 0;
-  bool is_walking = false;  // then the whole pass gets the gaps behind its y
-  for (const auto& tape : live.all) {
-    own_tapes += tape->ended ? 0 : 1;
-    is_walking = is_walking || tape->walking;
-  }
-  const bool is_gap = tapes > own_tapes && !is_paused && !is_walking;
+  // While a tape walks, the whole pass gets the gaps behind its y.
+  const auto is_walking = [](const auto& tape) { return tape->walking; };
+  const bool is_gap =
+      are_tapes_elsewhere(live) && !is_paused && std::ranges::none_of(live.all, is_walking);
   if (!is_gap && std::ranges::none_of(inputs, has_gaps)) return;
+  if (outputs.empty() || (is_paused && Identity::of(outputs[0]) == 0)) return;
+
   const auto is_own = [&](Id id) {
     return (id & parameter_bit) == 0 &&
            std::any_of(live.all.begin(), live.all.end(),

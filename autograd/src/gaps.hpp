@@ -54,6 +54,9 @@ void refuse_gaps(const Recording& tape, const Tensor& y, std::span<const Target>
 Id announce_tape();
 void withdraw_tape(Id began);
 
+/// Whether an op on a and b may leave a gap, or has one behind it.
+bool may_have_gaps(const LiveTapes& live, const Tensor& a, const Tensor& b);
+
 /// Gives an op's outputs the gaps behind its inputs, and the one that it is to other threads'
 /// tapes.
 void pass_on_gaps(const LiveTapes& live, std::span<Tensor> outputs, std::span<const Tensor> inputs);

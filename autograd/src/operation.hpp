@@ -48,9 +48,7 @@ class Operation {
   }
 
   /// Empty unless the op saves it.
-  Tensor saved(const Operand& x) const {
-    return Identity::saved(x.elements, shape_of(x), x.dtype, x.is_saved() ? x.id : 0);
-  }
+  Array saved(const Operand& x) const { return Buffers::array(x.elements, shape_of(x), x.dtype); }
 
   const Attributes& attributes() const { return options().attributes; }
   const std::function<Tensor(const Tensors&)>& definition() const { return options().definition; }

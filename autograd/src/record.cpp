@@ -3,6 +3,7 @@
 #include <span>
 #include <utility>
 
+#include "autograd/rules.hpp"
 #include "lib/fail.hpp"
 #include "recording.hpp"
 #include "rule_watch.hpp"
@@ -19,13 +20,14 @@ bool should_record(const Recording& tape, const Op& op) {
          std::ranges::any_of(op.outputs, has_gradient);
 }
 
-void add_entry(Recording& tape, const Op& op, const std::shared_ptr<Operation>& operation) {
+const Entry& add_entry(Recording& tape, const Op& op, std::shared_ptr<Operation> operation) {
   const auto first_edge = static_cast<std::uint32_t>(tape.edges.size());
   for (const Tensor& x : op.inputs) tape.edges.push_back(tape.node_of(Identity::of(x)));
   const Node first_output = tape.nodes;
   for (const Tensor& y : op.outputs) tape.add_tensor(Identity::of(y));
-  tape.entries.push_back({operation, first_edge, static_cast<std::uint32_t>(tape.edges.size()),
-                          first_output, tape.nodes});
+  return tape.entries.emplace_back(std::move(operation), first_edge,
+                                   static_cast<std::uint32_t>(tape.edges.size()), first_output,
+                                   tape.nodes);
 }
 
 // `rule` is null for an op that has no gradient, which only observers see.
@@ -34,26 +36,34 @@ void append(const Op& op, Rule* rule, RecordOptions& options) {
   const LiveTapes& live = LiveTapes::here();
   live.notify([&](Observer& observer) { observer.before_record(op); });
 
-  std::shared_ptr<Operation> operation;
+  const auto make_operation = [&](Id oldest_tape) {
+    return std::allocate_shared<Operation>(PoolAllocator<Operation>{}, op.name, op.inputs,
+                                           op.outputs, std::move(*rule), std::move(options),
+                                           oldest_tape);
+  };
+  const Entry* entry = nullptr;  // the later tapes share its operation
   for (const auto& tape : live.all) {
     if (rule == nullptr || !live.is_recording(*tape) || !should_record(*tape, op)) continue;
-    if (!operation) {
-      operation = std::allocate_shared<Operation>(PoolAllocator<Operation>{}, op.name, op.inputs,
-                                                  op.outputs, std::move(*rule), std::move(options),
-                                                  tape->began);
-    }
-    add_entry(*tape, op, operation);
+    entry =
+        &add_entry(*tape, op, entry != nullptr ? entry->operation : make_operation(tape->began));
   }
 
+  Operation* const operation = entry != nullptr ? entry->operation.get() : nullptr;
   live.notify([&](Observer& observer) {
-    observer.after_record(op, operation ? operation->attributes() : options.attributes,
-                          operation.get());
+    observer.after_record(op, operation != nullptr ? operation->attributes() : options.attributes,
+                          operation);
   });
   if (rule != nullptr) pass_on_gaps(live, op.outputs, op.inputs);
   if (live.rule != nullptr) live.rule->note_op(op.outputs, op.inputs, rule != nullptr);
 }
 
 }  // namespace
+
+bool needs_record(const Tensor& a, const Tensor& b) {
+  const LiveTapes& live = LiveTapes::here();
+  return live.any_recording() || !live.observers.empty() || live.rule != nullptr ||
+         may_have_gaps(live, a, b);
+}
 
 Tensor record(std::string_view name, Array value, const Tensors& inputs, Rule rule,
               RecordOptions options) {

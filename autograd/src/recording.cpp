@@ -22,6 +22,7 @@ Node Recording::find_parameter(Id id) const {
 
 Node Recording::find_tensor(Id id) const {
   if (tensors.empty() || id > tensors.back().first) return no_node;
+  if (id == tensors.back().first) return tensors.back().second;  // the last op's result
   // Ids rise by one or more, so it is no further back than this, and often just there.
   const Id distance = std::min<Id>(tensors.back().first - id, tensors.size() - 1);
   auto found = tensors.end() - 1 - static_cast<std::ptrdiff_t>(distance);

@@ -40,7 +40,15 @@ using NodeSet = PerNode<bool>;
 
 /// An op on one tape.
 struct Entry {
-  std::shared_ptr<const Operation> operation;
+  Entry(std::shared_ptr<Operation> op, std::uint32_t edges_from, std::uint32_t edges_to,
+        Node outputs_from, Node outputs_to)
+      : operation{std::move(op)},
+        first_edge{edges_from},
+        end_edge{edges_to},
+        first_output{outputs_from},
+        end_output{outputs_to} {}
+
+  std::shared_ptr<Operation> operation;
   std::uint32_t first_edge;  ///< Its inputs are these of the tape's `edges`.
   std::uint32_t end_edge;
   Node first_output;

@@ -21,7 +21,7 @@ Tensors checked_run(const RuleCall& call, const Backward& b) {
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Shape& shape = operation.shape_of(inputs[i]);
-    if (result[i].defined() && call.needs[i] &&
+    if (result[i].defined() && call.needs[i] != 0 &&
         (!std::ranges::equal(result[i].shape(), shape) || result[i].dtype() != inputs[i].dtype)) {
       fail("{}: the backward rule returned {} for input {}, which is {} {}", operation.name,
            describe(result[i].value()), i, inputs[i].dtype, shape);
@@ -68,7 +68,7 @@ const Tensor& saved_value(const RuleCall& call, const Operand& x, std::string_vi
     fail("{}: the backward rule reads {} {}, which the op's .saves left out", call.operation.name,
          kind, i);
   }
-  return call.saved[static_cast<std::size_t>(&x - call.operation.operands().data())];
+  return call.saved[static_cast<std::size_t>(&x - call.operation.operands().data())].tensor;
 }
 
 }  // namespace
@@ -101,7 +101,7 @@ DType Backward::input_dtype(int i) const { return input_at(call_, i).dtype; }
 
 bool Backward::needs(int i) const {
   input_at(call_, i);
-  return call_.needs[static_cast<std::size_t>(i)];
+  return call_.needs[static_cast<std::size_t>(i)] != 0;
 }
 
 Tensor region_gradient(const Backward& b, int input, const std::function<Tensor()>& whole,

@@ -6,10 +6,24 @@ namespace tare {
 
 class Sums;
 
+/// For each input of an op, whether its gradient is wanted. Bits would be slower.
+using Needs = std::vector<char>;
+
+/// A saved value while the rule runs. The operation outlives the call, so this neither counts as an
+/// owner of the elements nor lets them go.
+union OnLoan {
+  OnLoan(const Operation& operation, const Operand& x)
+      : tensor{Identity::saved(x.elements.header, operation.shape_of(x), x.dtype,
+                               x.is_saved() ? x.id : 0)} {}
+  ~OnLoan() {}
+
+  Tensor tensor;
+};
+
 /// One call of a backward rule: all that its `Backward` can ask about.
 struct RuleCall {
   /// In a backward pass, `pass_sums` are its sums and `nodes` the nodes of the op's inputs.
-  RuleCall(const Operation& op, const Tensors& gradients, const std::vector<bool>& wanted,
+  RuleCall(const Operation& op, const Tensors& gradients, const Needs& wanted,
            Sums* pass_sums = nullptr, std::span<const Node> nodes = {})
       : operation{op},
         dy{gradients},
@@ -17,7 +31,7 @@ struct RuleCall {
         sums{pass_sums},
         input_nodes{nodes},
         saved{op.operands().size()} {
-    for (const Operand& x : op.operands()) saved.append([&] { return op.saved(x); });
+    for (const Operand& x : op.operands()) saved.append([&] { return OnLoan{op, x}; });
   }
 
   /// Runs the rule, and checks what it returns: one contribution for each input.
@@ -27,10 +41,10 @@ struct RuleCall {
 
   const Operation& operation;
   const Tensors& dy;
-  const std::vector<bool>& needs;
+  const Needs& needs;
   Sums* sums;
   std::span<const Node> input_nodes;
-  ShortList<Tensor, 4> saved;  ///< The inputs, and then the outputs.
+  ShortList<OnLoan, 4> saved;  ///< The inputs, and then the outputs.
 };
 
 /// A fused op's kernel gives constants. This records them as the results of an op, whose rule

@@ -17,7 +17,7 @@ RuleWatch::RuleWatch(const RuleCall& call, bool is_wanted)
   const auto note_given = [&](const Tensor& x) {
     if (x.defined()) Identity::of(x) != 0 ? note_tensor(x) : note_constant(x);
   };
-  std::for_each(call.saved.begin(), call.saved.end(), note_given);
+  for (const OnLoan& saved : call.saved) note_given(saved.tensor);
   std::for_each(dy_.begin(), dy_.end(), note_given);
   note_derived(dy_);
 }

@@ -40,6 +40,8 @@ class Sums {
 
  private:
   struct Sum {
+    explicit Sum(Tensor&& first) : total{std::move(first)} {}
+
     Tensor total;
     bool has_several = false;
   };

@@ -23,7 +23,7 @@ Trace from_entries(const Recording& tape) {
       trace.values.push_back({.shape = operation.shape_of(x), .dtype = x.dtype});
       trace.values.back().is_followed = node != no_node;
     }
-    if (x.is_saved()) trace.values[found->second].value = operation.saved(x).value();
+    if (x.is_saved()) trace.values[found->second].value = operation.saved(x);
     return found->second;
   };
   for (const Entry& entry : tape.entries) {
@@ -119,7 +119,7 @@ std::size_t Trace::saved_bytes() const {
   };
   for (const TracedStep& step : steps) {
     if (!step.operation) continue;
-    for (const Operand& x : step.operation->operands()) count(step.operation->saved(x).value());
+    for (const Operand& x : step.operation->operands()) count(step.operation->saved(x));
     for (const Slot input : step.inputs) {  // a rule holds its masks and indices itself
       if (input != no_slot && !is_floating(values[input].dtype)) count(values[input].value);
     }

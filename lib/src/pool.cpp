@@ -25,7 +25,7 @@ constexpr std::size_t largest_block = std::size_t{1} << 48;
 constexpr std::size_t most_bytes_kept = std::size_t{1} << 30;
 constexpr std::size_t most_bytes_kept_by_thread = std::size_t{64} << 20;
 
-[[noreturn]] void out_of_memory(std::size_t bytes) {
+[[noreturn, gnu::noinline]] void out_of_memory(std::size_t bytes) {
   fail("array: out of memory for {}", bytes_text(bytes));
 }
 
@@ -61,16 +61,23 @@ bool has_memory_limit() {
   return false;
 }
 
-// Eight sizes to each doubling, so that near sizes share blocks and little is wasted.
+// Near sizes share blocks. Tiny ones rise in malloc's own steps, to which it adds a word, and then
+// there are eight sizes to each doubling.
 struct SizeClass {
+  static constexpr std::size_t most_tiny = 512;
+  static constexpr std::size_t tiny_classes = most_tiny / 16 + 1;
+
   std::size_t index;
 
   static constexpr SizeClass of(std::size_t bytes) {
-    const std::size_t last = std::max<std::size_t>(bytes, 16) - 1;
-    const auto shift = static_cast<std::size_t>(std::bit_width(last)) - 4;
-    return {8 * shift + (last >> shift) - 8};
+    if (bytes <= most_tiny) return {(bytes + 7) / 16};
+    const auto shift = static_cast<std::size_t>(std::bit_width(bytes - 1)) - 4;
+    return {tiny_classes + 8 * shift + ((bytes - 1) >> shift) - 8};
   }
-  constexpr std::size_t bytes() const { return (index % 8 + 9) << (index / 8); }
+  constexpr std::size_t bytes() const {
+    if (index < tiny_classes) return 16 * index + 8;
+    return ((index - tiny_classes) % 8 + 9) << ((index - tiny_classes) / 8);
+  }
 };
 
 // Free blocks of one class, linked through their first word. The newest comes out first, since it
@@ -213,7 +220,7 @@ class Pool {
 };
 
 // Never destroyed: a static array of the user's may outlive any static of ours.
-Pool& pool() {
+[[gnu::noinline]] Pool& pool() {
   static Pool* const instance = new Pool;
   return *instance;
 }
@@ -222,16 +229,16 @@ Pool& pool() {
 
 void* take_block(std::size_t bytes) {
   if (bytes > largest_block) out_of_memory(bytes);
-  const SizeClass size = SizeClass::of(bytes);
-  void* const block = bytes < large_block ? thread_cache.take(size) : pool().take(size);
-  ASAN_POISON_MEMORY_REGION(block, size.bytes());
+  void* const block = bytes < large_block ? thread_cache.take(SizeClass::of(bytes))
+                                          : pool().take(SizeClass::of(bytes));
+  ASAN_POISON_MEMORY_REGION(block, SizeClass::of(bytes).bytes());
   ASAN_UNPOISON_MEMORY_REGION(block, bytes);
   return block;
 }
 
 void give_back_block(void* block, std::size_t bytes) noexcept {
-  const SizeClass size = SizeClass::of(bytes);
-  bytes < large_block ? thread_cache.give_back(block, size) : pool().give_back(block, size);
+  if (bytes < large_block) return thread_cache.give_back(block, SizeClass::of(bytes));
+  pool().give_back(block, SizeClass::of(bytes));
 }
 
 bool memory_is_capped() {

@@ -37,9 +37,14 @@ struct Identity {
     return x;
   }
 
-  /// What a tape has kept, as a backward rule reads it.
-  static Tensor saved(const Buffers::Buffer& elements, const Shape& shape, DType dtype, Id id) {
-    Tensor x{std::in_place, [&] { return Buffers::array(elements, shape, dtype); }};
+  /// What a tape has kept, as a backward rule reads it. The owners of the elements are not counted
+  /// up, so the result must never be destroyed.
+  static Tensor saved(Buffers::Buffer::Header* elements, const Shape& shape, DType dtype, Id id) {
+    Tensor x{std::in_place, [&] {
+               Buffers::Buffer buffer;
+               buffer.header = elements;
+               return Buffers::array(std::move(buffer), shape, dtype);
+             }};
     x.id_ = id;
     x.is_saved_ = x.defined();
     return x;

@@ -1,7 +1,9 @@
 // What backward rules share.
 #pragma once
 
+#include <algorithm>
 #include <tare/record.hpp>
+#include <utility>
 
 #include "lib/storage.hpp"
 
@@ -9,6 +11,14 @@ namespace tare {
 
 /// Undoes a broadcast: sums `dy` over the axes that `shape` lacks or has with size 1.
 Tensor sum_to(const Tensor& dy, const Shape& shape);
+inline Tensor sum_to(Tensor&& dy, const Shape& shape) {
+  return std::ranges::equal(dy.shape(), shape) ? std::move(dy) : sum_to(std::as_const(dy), shape);
+}
+
+/// False if `record` would only return the value, as in inference and in most backward passes. An
+/// op that is often tiny asks first, since the arguments of `record` cost as much as it does.
+bool needs_record(const Tensor& a, const Tensor& b);
+inline bool needs_record(const Tensor& x) { return needs_record(x, x); }
 
 /// `function` of the tensors, in f32 if they have 16 bits, so that its result is rounded once.
 template <class Function, class... Others>
@@ -27,7 +37,8 @@ Tensors wanted(const Backward& b, const Make&... make) {
   int input = 0;
   Tensors gradients;
   gradients.reserve(sizeof...(make));
-  (gradients.push_back(b.needs(input++) ? Tensor{make()} : Tensor{}), ...);
+  const Tensor none;
+  ((b.needs(input++) ? gradients.push_back(make()) : gradients.push_back(none)), ...);
   return gradients;
 }
 

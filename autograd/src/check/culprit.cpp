@@ -300,9 +300,9 @@ class Detective {
 
   Tensors run_rule(const TracedStep& was, const TracedStep& now, const std::vector<Slot>& varied,
                    const Tensors& dy) const {
-    std::vector<bool> needs;
+    Needs needs;
     for (const Slot slot : was.inputs)
-      needs.push_back(std::find(varied.begin(), varied.end(), slot) != varied.end());
+      needs.emplace_back(std::find(varied.begin(), varied.end(), slot) != varied.end());
     const Tensors contributions = RuleCall{*now.operation, dy, needs}.run();
     Tensors totals;
     for (const Slot slot : varied) {

@@ -19,6 +19,7 @@ Tensor record_binary(std::string_view op, Binary function, const Tensor& a, cons
   if (a.dtype() != b.dtype() && should_widen(a, b))
     return record_binary(op, function, a.to(wider_of(a, b)), b.to(wider_of(a, b)), std::move(rule),
                          saves);
+  if (!needs_record(a, b)) return raw::binary(op, function, a.value(), b.value());
   return record(op, raw::binary(op, function, a.value(), b.value()), {a, b}, std::move(rule),
                 {.saves = saves});
 }
@@ -30,6 +31,7 @@ Tensor with_number(std::string_view op, const Tensor& x, double number, const Co
     return combine(x, full({}, number, DType::i64));
   require_floating(op, x.value());
   const DType dtype = work_dtype(x.dtype());
+  if (dtype == x.dtype()) return combine(x, full({}, number, dtype));
   return combine(x.to(dtype), full({}, number, dtype)).to(x.dtype());
 }
 

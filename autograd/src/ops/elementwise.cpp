@@ -17,6 +17,7 @@ Tensor record_elementwise(const F& f, const Tensor& x, Attributes attributes = {
 // dx = dy * slope(at) in one pass. It is an op too, linear in dy, which gives higher derivatives.
 template <class F>
 Tensor record_gradient(const F& f, const Tensor& dy, const Tensor& at) {
+  if (!needs_record(dy, at)) return raw::unary_gradient(f, dy.value(), at.value());
   const auto rule = [f](const Backward& b) {
     const auto by_saved = [&] {
       if constexpr (functions::HasCurvature<F>) {
@@ -40,10 +41,12 @@ Tensor record_gradient(const F& f, const Tensor& dy, const Tensor& at) {
 
 template <class F>
 Tensor record_elementwise(const F& f, const Tensor& x, Attributes attributes) {
+  if (!needs_record(x)) return raw::unary(f, x.value());
   if constexpr (functions::HasGradient<F>) {
     const auto rule = [f](const Backward& b) {
       const bool reads_output = functions::gradient_reads_output<F>(size_of(b.dy().dtype()));
-      return Tensors{record_gradient(f, b.dy(), reads_output ? b.output() : b.input(0))};
+      return wanted(
+          b, [&] { return record_gradient(f, b.dy(), reads_output ? b.output() : b.input(0)); });
     };
     const bool reads_output = functions::gradient_reads_output<F>(size_of(x.dtype()));
     return record(F::name, raw::unary(f, x.value()), {x}, rule,

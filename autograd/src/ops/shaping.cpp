@@ -44,6 +44,7 @@ Tensors reshape_rule(const Backward& b) { return {b.dy().reshape(b.input_shape(0
 Tensor Tensor::reshape(const Shape& shape) const {
   Array value = value_.reshape(shape);
   if (value.shape() == value_.shape()) return *this;
+  if (!needs_record(*this)) return value;
   return record("reshape", std::move(value), {*this}, reshape_rule,
                 {.attributes = {{"shape", shape}}, .saves = Saves::nothing});
 }

@@ -165,8 +165,8 @@ class Teller {
   static std::string local_derivative(const TracedStep& step, std::size_t input,
                                       const TracedValue& y) {
     const NoRecord pause;
-    std::vector<bool> needs(step.inputs.size());
-    needs[input] = true;
+    Needs needs(step.inputs.size());
+    needs[input] = 1;
     const Tensors dy{ones(y.shape, y.dtype)};
     const Tensor slope = RuleCall{*step.operation, dy, needs}.run()[input];
     return slope.defined() ? values_text(slope.value()) : "0";

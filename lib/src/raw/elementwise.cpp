@@ -26,6 +26,11 @@ Array filled_like(const Array& x, Index cost, const Fill& fill) {
   return y;
 }
 
+const UnaryLoops& unary_loops() {
+  static const UnaryLoops& chosen = loops<UnaryLoops>();
+  return chosen;
+}
+
 const void* elements_from(const Array& x, Index begin) {
   return advance(x.data(), begin, x.dtype());
 }
@@ -61,14 +66,14 @@ Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
 
 Array unary(Unary function, const Array& x) {
   require_floating(function.name, x);
-  const auto loop = loops<UnaryLoops>().of[function.position].value;
+  const auto loop = unary_loops().of[function.position].value;
   return filled_like(x, 1, [&](Index begin, Index count, void* y) {
     loop(function.functor, x.dtype(), elements_from(x, begin), y, count);
   });
 }
 
 Array unary_gradient(Unary function, const Array& dy, const Array& at) {
-  const auto loop = loops<UnaryLoops>().of[function.position].gradient;
+  const auto loop = unary_loops().of[function.position].gradient;
   return filled_like(at, 1, [&](Index begin, Index count, void* dx) {
     loop(function.functor, at.dtype(), elements_from(dy, begin), elements_from(at, begin), dx,
          count);
@@ -76,8 +81,13 @@ Array unary_gradient(Unary function, const Array& dy, const Array& at) {
 }
 
 Array binary(std::string_view op, Binary function, const Array& a, const Array& b) {
-  const BinaryLoops& loop = loops<BinaryLoops>();
+  static const BinaryLoops& loop = loops<BinaryLoops>();
   const DType dtype = a.dtype();
+  if (a.size() == 1 && b.size() == 1 && is_floating(dtype) && dtype == b.dtype()) {
+    Array y = Array::uninitialized(a.rank() >= b.rank() ? a.shape() : b.shape(), dtype);
+    loop.dense(function, dtype, a.data(), b.data(), const_cast<void*>(y.data()), 1);
+    return y;
+  }
   if (dtype == DType::i64 && function <= Binary::mul) {
     const auto kernel = [&](const Block& block) { loop.integer(function, block); };
     return broadcast(check_pair(op, a, b), dtype, kernel, a, b);
