@@ -19,6 +19,8 @@ tare_add_library(lib USES base SOURCES
   src/cpu/gemm.cpp
   src/cpu/index_loops.cpp
   src/cpu/loop_nest.cpp
+  src/cpu/tiled_attention.cpp
+  src/raw/attention.cpp
   src/raw/cast.cpp
   src/raw/conv.cpp
   src/raw/elementwise.cpp
@@ -35,6 +37,7 @@ tare_add_library(lib USES base SOURCES
 tare_unite(tare_lib src/threads)
 tare_add_simd_sources(tare_lib
   src/cpu/array_loops.cpp
+  src/cpu/attention_loops.cpp
   src/cpu/binary_loops.cpp
   src/cpu/copy_loops.cpp
   src/cpu/random_loops.cpp
@@ -50,8 +53,7 @@ tare_add_simd_sources(tare_lib
   src/cpu/patch_loops.cpp
 )
 target_link_libraries(tare_lib PRIVATE fmt::fmt ZLIB::ZLIB tare::zip Threads::Threads
-  $<BUILD_INTERFACE:xtensor> $<BUILD_INTERFACE:Eigen3::Eigen>
-  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  $<BUILD_INTERFACE:xtensor> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 if(TARE_HAS_OPENMP)
   target_link_libraries(tare_lib PRIVATE OpenMP::OpenMP_CXX)
 endif()

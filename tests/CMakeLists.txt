@@ -10,10 +10,12 @@ add_executable(tare_tests
   autograd/ops_test.cpp
   autograd/pictures_test.cpp
   autograd/planted_mistakes_test.cpp
+  autograd/product_sweep_test.cpp
   autograd/sums_test.cpp
   autograd/tape_test.cpp
   autograd/whole_range_test.cpp
   autograd/window_test.cpp
+  layers/attention_sweep_test.cpp
   layers/batch_norm_tools_test.cpp
   layers/causal_attention_test.cpp
   layers/extremes_test.cpp

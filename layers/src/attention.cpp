@@ -1,23 +1,25 @@
+#include "lib/attention.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <tare/attention.hpp>
+#include <tare/indexing.hpp>
 #include <tare/init.hpp>
 #include <tare/linear_ops.hpp>
 #include <tare/logic.hpp>
 #include <tare/mixed_precision.hpp>
-#include <tare/random.hpp>
 #include <tare/reductions.hpp>
 #include <tare/shaping.hpp>
 
 #include "autograd/casting.hpp"
+#include "autograd/dropout.hpp"
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
-#include "lib/raw.hpp"
 
 namespace tare {
 namespace {
 
-constexpr std::string_view attention_op = "scaled_dot_product_attention";
+using raw::attention_op;
 
 // How far beyond its own index a query sees.
 Index causal_offset(Index queries, Index keys, const AttentionOptions& options) {
@@ -31,34 +33,98 @@ Index causal_offset(Index queries, Index keys, const AttentionOptions& options) 
   return options.alignment == CausalAlignment::lower_right ? keys - queries : 0;
 }
 
-Tensor attention_of(const Tensor& query, const Tensor& key, const Tensor& value,
-                    const AttentionOptions& options) {
-  const Index queries = query.shape()[-2];
-  const Index keys = key.shape()[-2];
-  const Index offset = options.causal ? causal_offset(queries, keys, options) : 0;
-  Tensor scores =
-      matmul(query / std::sqrt(static_cast<double>(query.shape()[-1])), key, {.transpose_b = true});
+Tensor repeat_heads(const Tensor& x, Index heads) {
+  const Index own = x.shape()[-3];
+  if (own == heads) return x;
+  std::vector<Index> sources;
+  for (Index head = 0; head < heads; ++head) sources.push_back(head * own / heads);
+  return index_select(x, -3, tensor(sources));
+}
 
-  Tensor allowed = options.mask;
-  if (allowed.defined() &&
-      (allowed.dtype() != DType::boolean ||
-       raw::broadcast_shapes(attention_op, allowed.shape(), scores.shape()) != scores.shape())) {
-    fail("{}: the mask is {}, but must be boolean and broadcast to {}", attention_op,
-         describe(allowed.value()), scores.shape());
+Tensor attention_weights(const Tensor& query, const Tensor& key, const Tensor& mask,
+                         const raw::AttentionSettings& settings) {
+  Tensor scores = matmul(query * settings.scale, key, {.transpose_b = true});
+  if (scores.size() == 0) return scores;
+  if (mask.defined()) {
+    scores = is_floating(mask.dtype()) ? scores + mask.to(scores.dtype())
+                                       : where(mask, scores, -INFINITY);
   }
-  if (options.causal) {
-    const Tensor earlier = arange(keys) <= unsqueeze(arange(queries) + scalar(offset), 1);
-    allowed = allowed.defined() ? allowed & earlier : earlier;
+  if (settings.diagonal) {
+    const Tensor last = unsqueeze(arange(query.shape()[-2]) + scalar(*settings.diagonal), 1);
+    scores = where(arange(key.shape()[-2]) <= last, scores, -INFINITY);
   }
   // A row that is all masked is left open for the softmax, which would give NaN, and zeroed after.
-  Tensor fully_masked;
-  if (options.mask.defined() || offset < 0) {
-    fully_masked = sum(broadcast_to(allowed, scores.shape()), -1, {.keepdim = true}) == 0;
-    allowed = allowed | fully_masked;
+  const Tensor fully_masked = max(scores, -1, {.keepdim = true}) == -INFINITY;
+  const Tensor weights = where(fully_masked, 0, softmax(where(fully_masked, 0, scores)));
+  if (settings.dropout == 0) return weights;
+  Array numbers = Array::uninitialized(weights.shape(), DType::f32);
+  settings.stream.fill_uniform(0, numbers.size(), numbers.writable<float>().data());
+  return where(Tensor{numbers} < settings.dropout, 0,
+               settings.dropout < 1 ? weights / (1 - settings.dropout) : weights);
+}
+
+// Of query, key, value and mask.
+Tensor attention_definition(const Tensors& in, const raw::AttentionSettings& settings) {
+  const MixedPrecision full_precision{DType::f32};
+  Tensors parts =
+      in[1].defined() ? Tensors{in[0], in[1], in[2]} : split(in[0], in[0].shape()[2] / 3, 2);
+  const Shape joined = parts[0].shape();
+  for (Tensor& x : parts) {
+    x = x.to(work_dtype(x.dtype()));
+    if (const Index heads = settings.heads; heads > 0)
+      x = transpose(x.reshape({x.shape()[0], x.shape()[1], heads, x.shape()[2] / heads}), 1, 2);
+    if (settings.groups_heads) x = repeat_heads(x, joined[-3]);
   }
-  Tensor weights = softmax(allowed.defined() ? where(allowed, scores, -INFINITY) : scores);
-  if (fully_masked.defined()) weights = where(fully_masked, 0, weights);
-  return matmul(dropout(weights, options.dropout), value);
+  const Tensor y = matmul(attention_weights(parts[0], parts[1], in[3], settings), parts[2]);
+  return (settings.heads > 0 ? transpose(y, 1, 2).reshape(joined) : y).to(in[0].dtype());
+}
+
+Attributes attention_attributes(const AttentionOptions& options, Index heads) {
+  Attributes attributes{{"causal", options.causal}};
+  if (options.alignment) {
+    const bool is_upper = options.alignment == CausalAlignment::upper_left;
+    attributes.push_back(attribute("alignment", is_upper ? "upper_left" : "lower_right"));
+  }
+  if (options.scale) attributes.push_back({"scale", *options.scale});
+  if (options.enable_gqa) attributes.push_back({"enable_gqa", true});
+  if (options.dropout > 0) attributes.push_back({"dropout", options.dropout});
+  if (heads > 0) attributes.push_back({"heads", heads});
+  return attributes;
+}
+
+// `heads` is that of raw::AttentionSettings: it lets a layer pass its projections as they are.
+Tensor fused_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                       const AttentionOptions& options, Index heads) {
+  if (options.alignment && !options.causal)
+    fail("{}: an alignment masks nothing by itself; set causal too", attention_op);
+  if (!(options.dropout >= 0 && options.dropout <= 1))
+    fail("{}: dropout: p {} is not from 0 to 1", attention_op, options.dropout);
+  if (options.scale && !std::isfinite(*options.scale))
+    fail("{}: the scale {} is not finite", attention_op, *options.scale);
+  const Tensor mask = as_checked(options.mask);
+  const raw::AttentionOperands operands{query.value(), key.value(), value.value(), mask.value()};
+  const Index width = query.shape()[-1] / std::max<Index>(key.defined() ? heads : 3 * heads, 1);
+  raw::AttentionSettings settings{
+      .scale = options.scale.value_or(1 / std::sqrt(std::max(static_cast<double>(width), 1.0))),
+      .groups_heads = options.enable_gqa,
+      .heads = heads,
+      .dropout = options.dropout};
+  const Shape scores = raw::scores_shape(operands, settings);
+  if (options.causal) settings.diagonal = causal_offset(scores[-2], scores[-1], options);
+  if (options.dropout > 0) settings.stream = dropout_stream(default_generator(), scores.elements());
+
+  const raw::Attended result = raw::attention(operands, settings);
+  const auto rule = [=](const Backward& b) {
+    const raw::AttentionOperands d = raw::attention_backward(
+        {b.input(0).value(), b.input(1).value(), b.input(2).value(), b.input(3).value()}, settings,
+        result, b.dy().value(), {b.needs(0), b.needs(1), b.needs(2), b.needs(3)});
+    return Tensors{d.query, d.key, d.value, d.mask};
+  };
+  return record(
+      attention_op, result.y.to(query.dtype()), {query, key, value, mask}, rule,
+      {.attributes = attention_attributes(options, heads),
+       .saves = Saves::both,
+       .definition = [=](const Tensors& in) { return attention_definition(in, settings); }});
 }
 
 }  // namespace
@@ -70,16 +136,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     fail("{}: query {}, key {} and value {} do not fit each other", attention_op, query.shape(),
          key.shape(), value.shape());
   }
-  if (options.alignment && !options.causal)
-    fail("{}: an alignment masks nothing by itself; set causal too", attention_op);
   const Tensor inputs[] = {narrowed(query), narrowed(key), narrowed(value)};
   for (const Tensor& x : inputs) {
     require_floating(attention_op, x.value(), "an input");
     require_same_dtype(attention_op, inputs[0].value(), x.value());
   }
-  const MixedPrecision full_precision{DType::f32};
-  return in_work_dtype([&](const auto&... wide) { return attention_of(wide..., options); },
-                       inputs[0], inputs[1], inputs[2]);
+  return fused_attention(inputs[0], inputs[1], inputs[2], options, 0);
 }
 
 MultiheadAttention::MultiheadAttention(Index width, Index heads,
@@ -97,21 +159,24 @@ MultiheadAttention::MultiheadAttention(Index width, Index heads,
 Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value,
                                   const Tensor& mask) const {
   const Index width = in_proj_weight.shape()[1];
-  const Tensors weights = split(in_proj_weight, width);
-  const Tensors biases = in_proj_bias.defined() ? split(in_proj_bias, width) : Tensors(3);
-  const auto heads_of = [&](const Tensor& x, std::size_t part) {
-    if (x.rank() != 3 || x.shape()[2] != width || x.shape()[0] != query.shape()[0]) {
+  for (const Tensor* x : {&query, &key, &value}) {
+    if (x->rank() != 3 || x->shape()[2] != width || x->shape()[0] != query.shape()[0] ||
+        key.shape() != value.shape()) {
       fail("MultiheadAttention: needs inputs [N, length, {}], but got {}, {} and {}", width,
            query.shape(), key.shape(), value.shape());
     }
-    return transpose(linear(x, weights[part], biases[part])
-                         .reshape({x.shape()[0], x.shape()[1], heads_, width / heads_}),
-                     1, 2);
-  };
-  const Tensor mixed = scaled_dot_product_attention(
-      heads_of(query, 0), heads_of(key, 1), heads_of(value, 2),
-      {options_.causal, mask, is_training() ? options_.dropout : 0, options_.alignment});
-  return out_proj(transpose(mixed, 1, 2).reshape(query.shape()));
+  }
+  const AttentionOptions options{options_.causal, mask, is_training() ? options_.dropout : 0,
+                                 options_.alignment};
+  if (&query == &key && &query == &value)  // one product gives all three projections
+    return out_proj(
+        fused_attention(linear(query, in_proj_weight, in_proj_bias), {}, {}, options, heads_));
+
+  const Tensors weights = split(in_proj_weight, width);
+  const Tensors biases = in_proj_bias.defined() ? split(in_proj_bias, width) : Tensors(3);
+  const Tensor parts[] = {linear(query, weights[0], biases[0]), linear(key, weights[1], biases[1]),
+                          linear(value, weights[2], biases[2])};
+  return out_proj(fused_attention(parts[0], parts[1], parts[2], options, heads_));
 }
 
 void MultiheadAttention::visit(Visitor& visitor) {

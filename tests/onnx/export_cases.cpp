@@ -113,6 +113,11 @@ void add_others(Cases& cases) {
   cases.add("rms norm", RMSNorm{{7, 8}, {.eps = 0.1, .bias = true}});
   cases.add("spectral norm", SpectralNorm{Linear{8, 3}});
   cases.add("attention", MultiheadAttention{8, 2, {.causal = true}}, {5, 6, 8});
+  cases.op("grouped attention with a float mask", [](X x) {
+    const Tensor key = slice(x, 1, 0, 1);
+    return scaled_dot_product_attention(
+        x, key, key, {.mask = slice(x, 3, 0, 7), .scale = 0.3, .enable_gqa = true});
+  });
   cases.op("masked attention", [](X x) {
     return scaled_dot_product_attention(x, x, x, {.causal = true, .mask = slice(x, 3, 0, 7) > 0});
   });

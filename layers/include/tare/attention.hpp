@@ -11,18 +11,26 @@ enum class CausalAlignment {
   lower_right,  ///< The last query sees every key, as a key-value cache needs.
 };
 
-/// Which keys a query may look at.
+/// Which keys a query may look at, and how they are weighted.
 struct AttentionOptions {
   bool causal = false;  ///< A query sees the keys up to its own position.
-  Tensor mask{};        ///< Boolean, true where it may look; it broadcasts to [..., queries, keys].
-  double dropout = 0;   ///< Of the attention weights.
+  /// It broadcasts to [..., queries, keys]. A boolean one is true where a query may look. A
+  /// floating one is added to the scores, and has a gradient; its dtype is the inputs', or f32 for
+  /// 16 bits.
+  Tensor mask{};
+  double dropout = 0;  ///< Of the attention weights.
   /// For `causal` alone, and required unless there are as many queries as keys.
   std::optional<CausalAlignment> alignment{};
+  std::optional<double> scale{};  ///< Of query keyᵀ; by default 1 / sqrt(width).
+  /// Grouped-query attention. The third axis from the end counts heads, and each head of the key or
+  /// the value serves an equal run of the query's.
+  bool enable_gqa = false;
 };
 
-/// softmax(query keyᵀ / sqrt(width)) value, for query [..., queries, width], key [..., keys, width]
-/// and value [..., keys, any]. A query that may see nothing gives zeros. For f16 and bf16 it works
-/// in f32. Throws if shapes or dtypes disagree.
+/// softmax(scale * query keyᵀ + mask) value, for query [..., queries, width], key [..., keys,
+/// width] and value [..., keys, any]. A query that may see nothing gives zeros. The scores are not
+/// stored, so memory is linear in the lengths, except for higher derivatives. For f16 and bf16 it
+/// works in f32. Throws if shapes or dtypes disagree.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 
@@ -43,7 +51,7 @@ class MultiheadAttention : public Layer {
   /// Self-attention.
   Tensor forward(const Tensor& x) const override { return attend(x, x, x); }
 
-  /// `mask` is true where a query may look, and broadcasts to [N, heads, queries, keys].
+  /// `mask` is as in AttentionOptions, and broadcasts to [N, heads, queries, keys].
   Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
                 const Tensor& mask = {}) const;
 

@@ -16,6 +16,7 @@ constexpr Index usual_opset = 18;
 const Forms& forms() {
   static const Forms all = [] {
     Forms joined = tensor_forms();
+    joined.merge(attention_forms());
     joined.merge(norm_forms());
     joined.merge(reduction_forms());
     joined.merge(window_forms());

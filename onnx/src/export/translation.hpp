@@ -94,6 +94,7 @@ using Form = std::function<void(Translation&)>;
 using Forms = std::map<std::string_view, Form>;
 
 /// Each family's.
+Forms attention_forms();
 Forms norm_forms();
 Forms reduction_forms();
 Forms tensor_forms();

@@ -3,11 +3,8 @@
 #include <cmath>
 #include <tare/arithmetic.hpp>
 #include <tare/attention.hpp>
-#include <tare/indexing.hpp>
 #include <tare/linear_ops.hpp>
 #include <tare/logic.hpp>
-#include <tare/mixed_precision.hpp>
-#include <tare/reductions.hpp>
 #include <tare/shaping.hpp>
 
 #include "lib/fail.hpp"
@@ -74,48 +71,30 @@ Tensor in_heads(const Call& call, std::size_t input, std::string_view attribute)
   return transpose(call[input].reshape({shape[0], shape[1], heads, shape[2] / heads}), 1, 2);
 }
 
-// Each head of the keys or values serves a run of the query's heads.
-Tensor repeated_for(const Tensor& x, Index heads) {
-  const Index own = x.shape()[1];
-  if (own == heads) return x;
-  if (heads % own != 0) fail("{} heads of keys do not divide {} of queries", own, heads);
-  require_room(x.shape(), 1, heads);
-  Integers sources;
-  for (Index head = 0; head < heads; ++head) sources.push_back(head * own / heads);
-  return index_select(x, 1, tensor(sources));
-}
-
 Tensor attention(const Call& call) {
   const auto wide = [](const Tensor& x) { return size_of(x.dtype()) == 2 ? x.to(DType::f32) : x; };
-  Tensor query = wide(in_heads(call, 0, "q_num_heads"));
+  const Tensor query = wide(in_heads(call, 0, "q_num_heads"));
+  const Tensor key = wide(in_heads(call, 1, "kv_num_heads"));
+  const Tensor value = wide(in_heads(call, 2, "kv_num_heads"));
   const Shape shape = query.shape();
-  const Tensor key = repeated_for(wide(in_heads(call, 1, "kv_num_heads")), shape[1]);
-  const Tensor value = repeated_for(wide(in_heads(call, 2, "kv_num_heads")), shape[1]);
-  require_product_fits(shape, key.shape(), shape[2], key.shape()[2]);
-  require_product_fits(shape, value.shape(), shape[2], value.shape()[3]);
-  const double usual_scale = 1 / std::sqrt(static_cast<double>(shape[3]));
-  const double scale = call.number("scale", usual_scale);
-  const Tensor& mask = call[3];
-  const bool causal = call.flag("is_causal");
-
-  Tensor y;
+  for (Shape other : {key.shape(), value.shape()}) {
+    if (shape[1] % other[1] != 0)
+      fail("{} heads of keys do not divide {} of queries", other[1], shape[1]);
+    other[1] = shape[1];
+    checked_shape(other);
+    require_product_fits(shape, other, shape[2], other[2]);
+    require_product_fits(shape, other, shape[2], other[3]);
+  }
+  const Tensor mask = wide(call[3]);
   if (mask.defined() && mask.rank() > 0 && mask.shape()[-1] != key.shape()[2])
     fail("the mask {} does not span the keys {}", mask.shape(), key.shape());
-  if (mask.defined() && is_floating(mask.dtype())) {
-    const MixedPrecision full_precision{DType::f32};
-    Tensor scores = matmul(query * scale, key, {.transpose_b = true});
-    checked_broadcast(scores.shape(), mask.shape());
-    scores += wide(mask);
-    if (causal)
-      scores = where(arange(key.shape()[2]) <= unsqueeze(arange(shape[2]), 1), scores, -INFINITY);
-    const Tensor blind = max(scores, -1, {.keepdim = true}) == -INFINITY;
-    y = matmul(where(blind, 0, softmax(where(blind, 0, scores))), value);
-  } else {
-    if (scale != usual_scale) query *= scale / usual_scale;
-    AttentionOptions options{.causal = causal, .mask = mask};
-    if (causal) options.alignment = CausalAlignment::upper_left;
-    y = scaled_dot_product_attention(query, key, value, options);
-  }
+  AttentionOptions options{
+      .causal = call.flag("is_causal"),
+      .mask = mask,
+      .scale = call.number("scale", 1 / std::sqrt(std::max(static_cast<double>(shape[3]), 1.0))),
+      .enable_gqa = key.shape()[1] != shape[1] || value.shape()[1] != shape[1]};
+  if (options.causal) options.alignment = CausalAlignment::upper_left;
+  Tensor y = scaled_dot_product_attention(query, key, value, options);
   if (size_of(call[0].dtype()) == 2) y = y.to(call[0].dtype());
   if (call[0].rank() == 4) return y;
   return transpose(y, 1, 2).reshape({shape[0], shape[2], shape[1] * y.shape()[3]});

@@ -40,7 +40,8 @@ std::vector<std::string> Op::differentiable(const Named& given) const {
   std::vector<std::string> names;
   for (const InputSpec& input : inputs) {
     if ((input.role == Role::required || input.role == Role::optional) &&
-        given.contains(input.name))
+        given.contains(input.name) &&
+        !(input.name == "mask" && given(input.name).dtype() == DType::boolean))
       names.emplace_back(input.name);
   }
   return names;

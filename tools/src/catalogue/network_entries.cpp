@@ -136,20 +136,25 @@ void add_layer_ops(std::vector<Op>& ops) {
       {"x", {2, 3, 2}}, {"key", {2, 4, 2}}, {"value", {2, 4, 1}}};
   std::vector<SampleInput> masked = sequences;
   masked.push_back({"mask", {3, 4}, Fill::mask});
+  const std::vector<SampleInput> grouped{
+      {"x", {4, 2, 2}}, {"key", {2, 3, 2}}, {"value", {1, 3, 1}}, {"mask", {2, 3}}};
   ops.push_back({"scaled_dot_product_attention",
-                 {{"x"}, {"key"}, {"value"}, {"mask", Role::optional_constant}},
-                 {{"causal", "false"}, {"alignment"}},
+                 {{"x"}, {"key"}, {"value"}, {"mask", Role::optional}},
+                 {{"causal", "false"}, {"alignment"}, {"scale"}, {"enable_gqa", "false"}},
                  [](In in, Set s) {
                    constexpr std::string_view alignments[] = {"upper_left", "lower_right"};
                    AttentionOptions options{s.flag("causal"), in("mask")};
                    if (s.has("alignment"))
                      options.alignment = s.choice<CausalAlignment>("alignment", alignments);
+                   if (s.has("scale")) options.scale = s.number("scale");
+                   options.enable_gqa = s.flag("enable_gqa");
                    return result(
                        scaled_dot_product_attention(in("x"), in("key"), in("value"), options));
                  },
                  {{sequences},
                   {masked, {"causal=true", "alignment=upper_left"}},
-                  {sequences, {"causal=true", "alignment=lower_right"}}}});
+                  {sequences, {"causal=true", "alignment=lower_right"}},
+                  {grouped, {"scale=0.5", "enable_gqa=true"}}}});
 }
 
 Reduction reduction_of(Set s) {

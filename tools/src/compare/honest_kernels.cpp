@@ -99,11 +99,20 @@ HonestKernel power_kernel(const Case& c) {
 // As flash attention does, it stores the weights P, y, dP = dy Vᵀ and dS = P * (dP - sum(dy * y)),
 // and forms P anew from the scores and their logsumexp. Variances are carried through each product.
 HonestKernel attention_kernel(const Case& c) {
-  const Tensor key = c.inputs("key");
-  const Tensor value = c.inputs("value");
+  const bool is_grouped = c.settings.flag("enable_gqa");
+  const auto ungrouped = [&](const Tensor& x) {
+    if (!is_grouped) return x;
+    Tensors heads;
+    for (const Tensor& head : split(x, 1, -3))
+      heads.insert(heads.end(), c.x.shape()[-3] / x.shape()[-3], head);
+    return concat(heads, -3);
+  };
+  const Tensor key = ungrouped(c.inputs("key"));
+  const Tensor value = ungrouped(c.inputs("value"));
   const Tensor places = arange(value.shape()[-2]);
   Named probe = c.inputs;
   probe["value"] = (places == unsqueeze(places, 1)).to(DType::f64);
+  if (is_grouped) probe["value"] = unsqueeze(probe["value"], 0);
   const Tensor p = c.op.call(probe, c.settings)("y");
   const Tensor p2 = square(c.as_stored(p));
   const Tensor y2 = matmul(p2, square(value));
@@ -112,7 +121,8 @@ HonestKernel attention_kernel(const Case& c) {
   const Tensor centred = dp - sum(c.dy * c.y, -1, keepdim);
   const Tensor total2 = sum(square(c.dy) * (y2 + 2 * square(c.y)), -1, keepdim);
   const Tensor ds2 = p2 * (square(dp) + square(centred)) + square(c.as_stored(p * centred));
-  const auto width = static_cast<double>(key.shape()[-1]);
+  const double width = c.settings.has("scale") ? std::pow(c.settings.number("scale"), -2)
+                                               : static_cast<double>(key.shape()[-1]);
   const Tensor dx2 = (matmul(ds2, square(key)) + total2 * square(matmul(p, key))) / width;
   const Tensor dkey2 = matmul(ds2 + p2 * total2, square(c.x), {.transpose_a = true}) / width;
   const Tensor dvalue2 = matmul(p2, square(c.dy), {.transpose_a = true});
@@ -123,14 +133,21 @@ HonestKernel attention_kernel(const Case& c) {
   const auto summed_as = [](Tensor squares, const Tensor& like) {
     while (squares.rank() > like.rank()) squares = sum(squares, 0);
     for (int axis = -squares.rank(); axis < 0; ++axis) {
-      if (like.shape()[axis] == 1) squares = sum(squares, {axis}, keepdim);
+      const Index own = like.shape()[axis];
+      if (own == squares.shape()[axis]) continue;
+      Tensors groups = split(squares, std::max<Index>(squares.shape()[axis] / own, 1), axis);
+      for (Tensor& group : groups) group = sum(group, {axis}, keepdim);
+      squares = concat(groups, axis);
     }
     return sqrt(squares);
   };
-  HonestKernel kernel{{{"y", sqrt(y2)},
-                       {"dx", summed_as(dx2, c.x)},
-                       {"dkey", std::sqrt(blocks) * c.as_stored(summed_as(dkey2, key))},
-                       {"dvalue", std::sqrt(blocks) * c.as_stored(summed_as(dvalue2, value))}}};
+  HonestKernel kernel{
+      {{"y", sqrt(y2)},
+       {"dx", summed_as(dx2, c.x)},
+       {"dkey", std::sqrt(blocks) * c.as_stored(summed_as(dkey2, c.inputs("key")))},
+       {"dvalue", std::sqrt(blocks) * c.as_stored(summed_as(dvalue2, c.inputs("value")))}}};
+  if (const Tensor mask = c.inputs("mask"); mask.defined() && is_floating(mask.dtype()))
+    kernel.stored["dmask"] = summed_as(ds2 + p2 * total2, mask);
   const double score = max(abs(matmul(c.x, key, {.transpose_b = true}))).item() / std::sqrt(width);
   for (const auto& [name, stored] : kernel.stored) kernel.cancelled[name] = stored * (score / 16);
   return kernel;

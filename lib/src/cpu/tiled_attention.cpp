@@ -1,0 +1,366 @@
+// Both passes pack one block of keys and values at a time, and run the blocks of queries past it.
+// The softmax is kept up to date from block to block, as in FlashAttention (Dao et al. 2022).
+#include "tiled_attention.hpp"
+
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "gemm.hpp"
+#include "lib/isa.hpp"
+#include "lib/parallel.hpp"
+#include "lib/pool.hpp"
+#include "lib/storage.hpp"
+
+namespace tare::raw {
+namespace {
+
+constexpr Index keys_per_tile = 256;
+
+// A tile on a causal mask's diagonal is partly wasted, which matters more in a short sequence.
+template <class W>
+Index tile_height(const TiledAttention<W>& a) {
+  const bool is_short_and_causal = a.keys <= keys_per_tile && a.diagonal < a.keys;
+  return std::min(a.queries, (is_short_and_causal ? 4 : 8) * tile_rows);
+}
+
+// An uninitialized matrix whose rows have room for whole panels.
+template <class T>
+class PaddedMatrix {
+ public:
+  PaddedMatrix(Index rows, Index columns)
+      : stride_{round_up(columns, widest_panel) + (columns > 64 ? 16 : 0)},  // not a power of two
+        size_{rows * stride_},
+        buffer_{size_ > 0 ? allocate_buffer(static_cast<std::size_t>(size_) * sizeof(T))
+                          : nullptr} {}
+
+  MatrixView<T> view() const { return {static_cast<T*>(buffer_.get()), stride_}; }
+  MatrixView<const T> read_only() const { return view().read_only(); }
+  void clear() { std::fill_n(view().data, size_, T{0}); }
+
+ private:
+  Index stride_;
+  Index size_;
+  std::shared_ptr<void> buffer_;
+};
+
+template <class W>
+void clear_rows(MatrixView<W> x, Index rows, Index columns) {
+  if (x.row == columns) columns *= std::exchange(rows, 1);
+  for (Index i = 0; i < rows; ++i) std::fill_n(x.at(i), columns, W{0});
+}
+
+// The right factor of several products. It is packed for the first, unless it is large and they
+// have few rows.
+template <class W>
+class ReusedFactor {
+ public:
+  ReusedFactor(Index rows, Index k, Index n)
+      : is_direct_{k * n == 0 || (rows <= few_rows && k * n > 512)},
+        panels_{is_direct_ ? 0 : k, n} {}
+
+  void set(MatrixView<const W> b, Index k, Index n) {
+    b_ = b;
+    k_ = k;
+    n_ = n;
+    is_packed_ = false;
+  }
+
+  // With its first k rows and n columns.
+  void multiply(Index m, Index n, Index k, MatrixView<const W> a, MatrixView<W> c, bool adds) {
+    MatrixProduct<W> product{m, n, k, a, b_, c, {adds ? c.data : nullptr, c.row}};
+    if (is_direct_) return gemm(product);
+    if (!std::exchange(is_packed_, true)) kernels_.pack_panels(b_, k_, n_, panels_.view().data);
+    product.b = {panels_.view().data, kernels_.panel};
+    kernels_.multiply(product, k_ * kernels_.panel, false);
+  }
+
+ private:
+  const BlockLoops<W>& kernels_ = loops<BlockLoops<W>>();
+  bool is_direct_;
+  PaddedMatrix<W> panels_;
+  MatrixView<const W> b_;
+  Index k_ = 0;
+  Index n_ = 0;
+  bool is_packed_ = false;
+};
+
+// How the work is divided. With few heads, each is cut into parts, which take turns at its blocks.
+struct HeadSplit {
+  Index parts = 1;
+  Index units;  // parts of all heads
+  Index tasks;
+
+  template <class W>
+  HeadSplit(const TiledAttention<W>& a, Index most_parts) {
+    const double products = static_cast<double>(a.heads * std::max(a.queries, few_rows)) *
+                            static_cast<double>(a.keys * (a.width + a.value_width + 32));
+    const auto threads = static_cast<Index>(
+        std::clamp<double>(products / 16 / elements_per_thread, 1, num_threads()));
+    if (a.heads < 4 * threads)
+      parts = std::clamp<Index>(most_parts, 1, threads / std::gcd(threads, a.heads));
+    units = a.heads * parts;
+    tasks = std::min(threads, units);
+  }
+
+  // The order turns around in each round, since a causal mask makes later blocks longer or shorter.
+  bool takes(Index unit, Index block) const {
+    if (parts == 1) return true;
+    return unit % parts == (block / parts % 2 == 0 ? block % parts : parts - 1 - block % parts);
+  }
+
+  // Calls `body(task, first unit, end)` on each thread.
+  template <class Body>
+  void run(const Body& body) const {
+    parallel_for(tasks, elements_per_thread, [&](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i) body(i, units * i / tasks, units * (i + 1) / tasks);
+    });
+  }
+};
+
+// Computes tiles of scores, for one thread of either pass.
+template <class W>
+class Scorer {
+ public:
+  Scorer(const TiledAttention<W>& a, Index most_keys)
+      : height{tile_height(a)},
+        scaled_queries{height, a.width},
+        a_{a},
+        scores_{height, most_keys},
+        numbers_{a.dropout > 0 ? height : 0, most_keys},
+        keys_{a.queries, a.width, most_keys} {
+    scaled_queries.clear();
+    numbers_.clear();
+  }
+
+  void set_keys(Index head, Index first, Index count) {
+    head_ = head;
+    first_key_ = first;
+    key_count_ = count;
+    keys_.set(a_.key[head].from(first).transposed(), a_.width, count);
+  }
+
+  // For the block of queries that starts at `top`. The tile has no columns if all is masked.
+  ScoreTile<W> score(Index top) {
+    ScoreTile<W> tile{.rows = std::min(height, a_.queries - top),
+                      .columns = key_count_,
+                      .diagonal = top + a_.diagonal - first_key_,
+                      .scores = scores_.view(),
+                      .allowed = a_.allowed[head_].from(top, first_key_),
+                      .bias = a_.bias[head_].from(top, first_key_),
+                      .numbers = numbers_.read_only(),
+                      .dropout = a_.dropout};
+    tile.columns = tile.visible(tile.rows - 1);
+    const bool has_mask = tile.allowed.data != nullptr || tile.bias.data != nullptr;
+    if (tile.columns == 0 || (has_mask && kernels_.is_masked(tile))) return {};
+    kernels_.scale(a_.query[head_].from(top), scaled_queries.view(), tile.rows, a_.width, a_.scale);
+    keys_.multiply(tile.rows, tile.columns, a_.width, scaled_queries.read_only(), tile.scores,
+                   false);
+    for (Index i = 0; a_.dropout > 0 && i < tile.rows; ++i) {
+      a_.stream.fill_uniform(a_.stream_offsets[head_] + (top + i) * a_.keys + first_key_,
+                             tile.visible(i), numbers_.view().at(i));
+    }
+    return tile;
+  }
+
+  const Index height;
+  PaddedMatrix<W> scaled_queries;  // those of the last tile
+
+ private:
+  const AttentionLoops<W>& kernels_ = loops<AttentionLoops<W>>();
+  const TiledAttention<W>& a_;
+  PaddedMatrix<W> scores_;
+  PaddedMatrix<float> numbers_;
+  ReusedFactor<W> keys_;
+  Index head_ = 0;
+  Index first_key_ = 0;
+  Index key_count_ = 0;
+};
+
+// A gradient with several writers for one matrix. Each gets its own, and they are summed in order.
+template <class W>
+class SummedGradient {
+ public:
+  SummedGradient(const HeadMatrices<W>& to, Index heads, Index parts, Index rows, Index columns)
+      : to_{to},
+        heads_{heads},
+        parts_{parts},
+        rows_{rows},
+        columns_{columns},
+        terms_{is_wanted() && (to.is_shared || parts > 1) ? heads * parts * rows : 0, columns} {}
+
+  bool is_wanted() const { return to_.first.data != nullptr; }
+
+  MatrixView<W> operator[](Index writer) const {
+    return terms_.view().data != nullptr ? terms_.view().from(writer * rows_)
+                                         : to_[writer / parts_];
+  }
+
+  void finish() const {
+    if (terms_.view().data == nullptr) return;
+    const auto& kernels = loops<AttentionLoops<W>>();
+    parallel_for(rows_, heads_ * parts_ * columns_, [&](Index begin, Index end) {
+      for (Index head = 0; head < heads_; ++head)
+        clear_rows(to_[head].from(begin), end - begin, columns_);
+      for (Index i = 0; i < heads_ * parts_; ++i) {
+        kernels.add((*this)[i].from(begin).read_only(), to_[i / parts_].from(begin), end - begin,
+                    columns_);
+      }
+    });
+  }
+
+ private:
+  HeadMatrices<W> to_;
+  Index heads_;
+  Index parts_;
+  Index rows_;
+  Index columns_;
+  PaddedMatrix<W> terms_;
+};
+
+}  // namespace
+
+template <class W>
+void attend_in_tiles(const TiledAttention<W>& a, const HeadMatrices<W>& y,
+                     RowStatistics<W>* statistics) {
+  const auto& kernels = loops<AttentionLoops<W>>();
+  const HeadSplit split{a, divide_up(a.queries, tile_height(a))};
+  const Index block = std::min(a.keys, keys_per_tile);
+  split.run([&](Index, Index begin, Index end) {
+    Scorer<W> scorer{a, block};
+    ReusedFactor<W> values{a.queries, block, a.value_width};
+    for (Index unit = begin; unit < end; ++unit) {
+      const Index head = unit / split.parts;
+      RowStatistics<W>* const rows = statistics + head * a.queries;
+      const auto for_own_queries = [&](const auto& body) {
+        for (Index top = 0; top < a.queries; top += scorer.height) {
+          if (split.takes(unit, top / scorer.height))
+            body(top, std::min(scorer.height, a.queries - top));
+        }
+      };
+      for_own_queries([&](Index top, Index count) {
+        std::fill_n(rows + top, count, RowStatistics<W>{-std::numeric_limits<W>::infinity(), 0});
+        clear_rows(y[head].from(top), count, a.value_width);
+      });
+      for (Index first = 0; first < a.keys; first += block) {
+        const Index keys = std::min(block, a.keys - first);
+        scorer.set_keys(head, first, keys);
+        values.set(a.value[head].from(first), keys, a.value_width);
+        for_own_queries([&](Index top, Index count) {
+          const ScoreTile<W> tile = scorer.score(top);
+          if (tile.columns == 0) return;
+          kernels.weigh(tile, rows + top, y[head].from(top), a.value_width);
+          values.multiply(count, a.value_width, tile.columns, tile.scores.read_only(),
+                          y[head].from(top), true);
+        });
+      }
+      for_own_queries([&](Index top, Index count) {
+        kernels.normalize(y[head].from(top), rows + top, count, a.value_width);
+      });
+    }
+  });
+}
+
+template <class W>
+void attend_backward_in_tiles(const TiledAttention<W>& a, const HeadMatrices<const W>& y,
+                              const RowStatistics<W>* statistics, const HeadMatrices<const W>& dy,
+                              const AttentionGradients<W>& gradients) {
+  const auto& kernels = loops<AttentionLoops<W>>();
+  const auto& products = loops<BlockLoops<W>>();
+  const HeadSplit split{a, a.keys / widest_panel};
+  const Index block = std::min(
+      split.parts == 1 ? a.keys : round_up(divide_up(a.keys, 2 * split.parts), widest_panel),
+      keys_per_tile);
+  const SummedGradient<W> dquery{gradients.query, a.heads, split.parts, a.queries, a.width};
+  const SummedGradient<W> dkey{gradients.key, a.heads, 1, a.keys, a.width};
+  const SummedGradient<W> dvalue{gradients.value, a.heads, 1, a.keys, a.value_width};
+  // A bias may be as large as the scores, so it is copied for each thread, not for each head.
+  const bool copies_bias = gradients.bias.first.data != nullptr && gradients.bias.is_shared;
+  PaddedMatrix<W> dbias_copies{copies_bias ? split.tasks - 1 : 0, gradients.bias_size};
+  dbias_copies.clear();
+
+  split.run([&](Index task, Index begin, Index end) {
+    Scorer<W> scorer{a, block};
+    ReusedFactor<W> values{a.queries, a.value_width, block};
+    ReusedFactor<W> keys{a.queries, block, a.width};
+    const PaddedMatrix<W> centres{1, a.queries};
+    PaddedMatrix<W> dscores{scorer.height, block};
+    PaddedMatrix<W> dy_rows{scorer.height, a.value_width};
+    const PaddedMatrix<W> dkey_sums{block, a.width};
+    const PaddedMatrix<W> dvalue_sums{block, a.value_width};
+    dy_rows.clear();
+    HeadMatrices<W> dbias = gradients.bias;
+    if (copies_bias && task > 0) dbias.first.data = dbias_copies.view().at(task - 1);
+
+    for (Index unit = begin; unit < end; ++unit) {
+      const Index head = unit / split.parts;
+      kernels.row_products(dy[head], y[head], a.queries, a.value_width, centres.view().data);
+      if (dquery.is_wanted()) clear_rows(dquery[unit], a.queries, a.width);
+      for (Index first = 0; first < a.keys; first += block) {
+        if (!split.takes(unit, first / block)) continue;
+        const Index count = std::min(block, a.keys - first);
+        scorer.set_keys(head, first, count);
+        values.set(a.value[head].from(first).transposed(), a.value_width, count);
+        keys.set(a.key[head].from(first), count, a.width);
+        std::fill(dkey_sums.view().data, dkey_sums.view().at(count), W{0});
+        std::fill(dvalue_sums.view().data, dvalue_sums.view().at(count), W{0});
+
+        for (Index top = 0; top < a.queries; top += scorer.height) {
+          const ScoreTile<W> tile = scorer.score(top);
+          if (tile.columns == 0) continue;
+          const auto add_transposed = [&](MatrixView<const W> left, const PaddedMatrix<W>& right,
+                                          const PaddedMatrix<W>& sums, Index width) {
+            products.multiply({tile.columns, round_up(width, products.panel), tile.rows,
+                               left.transposed(), right.read_only(), sums.view(), sums.read_only()},
+                              products.panel, false);
+          };
+          kernels.scale(dy[head].from(top), dy_rows.view(), tile.rows, a.value_width, 1);
+          values.multiply(tile.rows, tile.columns, a.value_width, dy_rows.read_only(),
+                          dscores.view(), false);
+          kernels.differentiate(tile, statistics + head * a.queries + top,
+                                centres.view().data + top, dscores.view().data);
+          if (dvalue.is_wanted())
+            add_transposed(tile.scores.read_only(), dy_rows, dvalue_sums, a.value_width);
+          if (dkey.is_wanted())
+            add_transposed(dscores.read_only(), scorer.scaled_queries, dkey_sums, a.width);
+          if (dquery.is_wanted()) {
+            keys.multiply(tile.rows, a.width, tile.columns, dscores.read_only(),
+                          dquery[unit].from(top), true);
+          }
+          if (dbias.first.data != nullptr)
+            kernels.add(dscores.read_only(), dbias[head].from(top, first), tile.rows, tile.columns);
+        }
+        if (dkey.is_wanted())
+          kernels.scale(dkey_sums.read_only(), dkey[head].from(first), count, a.width, 1);
+        if (dvalue.is_wanted())
+          kernels.scale(dvalue_sums.read_only(), dvalue[head].from(first), count, a.value_width, 1);
+      }
+      if (dquery.is_wanted())
+        kernels.scale(dquery[unit].read_only(), dquery[unit], a.queries, a.width, a.scale);
+    }
+  });
+
+  for (const SummedGradient<W>* gradient : {&dquery, &dkey, &dvalue}) gradient->finish();
+  if (!copies_bias) return;
+  parallel_for(gradients.bias_size, split.tasks - 1, [&](Index begin, Index end) {
+    kernels.add(dbias_copies.read_only().from(0, begin), {gradients.bias.first.data + begin, 0},
+                split.tasks - 1, end - begin);
+  });
+}
+
+template void attend_in_tiles(const TiledAttention<float>&, const HeadMatrices<float>&,
+                              RowStatistics<float>*);
+template void attend_in_tiles(const TiledAttention<double>&, const HeadMatrices<double>&,
+                              RowStatistics<double>*);
+template void attend_backward_in_tiles(const TiledAttention<float>&,
+                                       const HeadMatrices<const float>&,
+                                       const RowStatistics<float>*,
+                                       const HeadMatrices<const float>&,
+                                       const AttentionGradients<float>&);
+template void attend_backward_in_tiles(const TiledAttention<double>&,
+                                       const HeadMatrices<const double>&,
+                                       const RowStatistics<double>*,
+                                       const HeadMatrices<const double>&,
+                                       const AttentionGradients<double>&);
+
+}  // namespace tare::raw
