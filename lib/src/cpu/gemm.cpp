@@ -44,9 +44,9 @@ class PackingSpace {
   std::vector<std::byte> bytes_;
 };
 
-// The size of equal blocks of at most `largest` that cover `size`, as a multiple of `unit`.
-Index even_block(Index size, Index largest, Index unit = 1) {
-  return round_up(size <= largest ? size : divide_up(size, divide_up(size, largest)), unit);
+// The size of equal blocks of at most `largest` that cover `size`.
+Index even_block(Index size, Index largest) {
+  return size <= largest ? size : divide_up(size, divide_up(size, largest));
 }
 
 template <class W>
@@ -82,8 +82,9 @@ MatrixProduct<W> terms_of(const MatrixProduct<W>& p, Index first, Index count) {
 template <class W>
 void multiply_packed(const BlockLoops<W>& kernels, const MatrixProduct<W>& p) {
   const Index depth = even_block(p.k, block_depth);
-  const Index width = even_block(
-      p.n, block_bytes / Index{sizeof(W)} / std::max(depth, block_depth / 4), kernels.panel);
+  constexpr Index widest = block_bytes / Index{sizeof(W)} / block_depth;
+  const Index width =
+      whole_panels(kernels, even_block(p.n, depth <= block_depth / 2 ? 2 * widest : widest));
   // Read down its columns, a would fall into few cache sets once their stride is long.
   const bool packs_a = p.a.column > 64 && depth * p.a.column > cached_elements;
   W* const panels = PackingSpace::take<W>(depth * (width + (packs_a ? strip_rows : 0)));
@@ -111,7 +112,7 @@ void multiply_packed(const BlockLoops<W>& kernels, const MatrixProduct<W>& p) {
 // b is read where it lies. A large one is read a few rows at a time, which prefetchers can follow.
 template <class W>
 void multiply_in_place(const BlockLoops<W>& kernels, const MatrixProduct<W>& p) {
-  const Index whole = p.n / kernels.panel * kernels.panel;
+  const Index whole = whole_panels(kernels, p.n + 1) - kernels.panel;
   const Index depth = std::clamp<Index>(cached_elements / p.b.row, 8, block_depth);
   for (Index term = 0; term < p.k; term += depth)
     kernels.multiply(terms_of(columns_of(p, 0, whole), term, depth), kernels.panel, false);
@@ -120,7 +121,7 @@ void multiply_in_place(const BlockLoops<W>& kernels, const MatrixProduct<W>& p) 
 
 template <class W>
 void multiply_as_dot_products(const BlockLoops<W>& kernels, const MatrixProduct<W>& p) {
-  const Index depth = even_block(p.k, cached_elements, kernels.panel);
+  const Index depth = whole_panels(kernels, even_block(p.k, cached_elements));
   for (Index term = 0; term < p.k; term += depth) {
     MatrixProduct<W> block = terms_of(p, term, depth);
     if (p.a.column != 1) {
@@ -206,7 +207,7 @@ void split_result(const BlockLoops<W>& kernels, const MatrixProduct<W>& p, Index
   const auto cost = [](Index rows, Index columns) { return (rows + 8) * (columns + 4); };
   for (Index down = threads; down >= 1; --down) {
     const Index rows = divide_up(p.m, down);
-    const Index columns = round_up(divide_up(p.n, threads / down), kernels.panel);
+    const Index columns = whole_panels(kernels, divide_up(p.n, threads / down));
     if (cost(rows, std::min(columns, p.n)) >= cost(height, width)) continue;
     height = rows;
     width = std::min(columns, p.n);

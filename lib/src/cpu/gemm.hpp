@@ -21,6 +21,12 @@ struct Factor {
 /// Up to so many rows of a do not repay a packed copy of b.
 inline constexpr Index few_rows = 4;
 
+/// `columns`, rounded up. A panel's width is a power of two.
+template <class W>
+Index whole_panels(const BlockLoops<W>& kernels, Index columns) {
+  return (columns + kernels.panel - 1) & -kernels.panel;
+}
+
 /// On as many threads as it is worth. W is float or double.
 template <class W>
 void gemm(const MatrixProduct<W>& product);

@@ -4,13 +4,9 @@
 
 #include <limits>
 #include <numeric>
-#include <utility>
 
-#include "gemm.hpp"
-#include "lib/isa.hpp"
 #include "lib/parallel.hpp"
-#include "lib/pool.hpp"
-#include "lib/storage.hpp"
+#include "tile_products.hpp"
 
 namespace tare::raw {
 namespace {
@@ -24,65 +20,43 @@ Index tile_height(const TiledAttention<W>& a) {
   return std::min(a.queries, (is_short_and_causal ? 4 : 8) * tile_rows);
 }
 
-// An uninitialized matrix whose rows have room for whole panels.
-template <class T>
-class PaddedMatrix {
- public:
-  PaddedMatrix(Index rows, Index columns)
-      : stride_{round_up(columns, widest_panel) + (columns > 64 ? 16 : 0)},  // not a power of two
-        size_{rows * stride_},
-        buffer_{size_ > 0 ? allocate_buffer(static_cast<std::size_t>(size_) * sizeof(T))
-                          : nullptr} {}
-
-  MatrixView<T> view() const { return {static_cast<T*>(buffer_.get()), stride_}; }
-  MatrixView<const T> read_only() const { return view().read_only(); }
-  void clear() { std::fill_n(view().data, size_, T{0}); }
-
- private:
-  Index stride_;
-  Index size_;
-  std::shared_ptr<void> buffer_;
-};
-
+// The gradient of a block of keys or values: a sum over the tiles, in cache if there are several.
 template <class W>
-void clear_rows(MatrixView<W> x, Index rows, Index columns) {
-  if (x.row == columns) columns *= std::exchange(rows, 1);
-  for (Index i = 0; i < rows; ++i) std::fill_n(x.at(i), columns, W{0});
-}
-
-// The right factor of several products. It is packed for the first, unless it is large and they
-// have few rows.
-template <class W>
-class ReusedFactor {
+class BlockGradient {
  public:
-  ReusedFactor(Index rows, Index k, Index n)
-      : is_direct_{k * n == 0 || (rows <= few_rows && k * n > 512)},
-        panels_{is_direct_ ? 0 : k, n} {}
+  BlockGradient(Index most_keys, Index width, bool has_one_tile)
+      : sums_{has_one_tile ? 0 : most_keys, width}, width_{width}, is_direct_{has_one_tile} {}
 
-  void set(MatrixView<const W> b, Index k, Index n) {
-    b_ = b;
-    k_ = k;
-    n_ = n;
-    is_packed_ = false;
+  void start(MatrixView<W> to) {
+    to_ = to;
+    written_ = 0;
   }
 
-  // With its first k rows and n columns.
-  void multiply(Index m, Index n, Index k, MatrixView<const W> a, MatrixView<W> c, bool adds) {
-    MatrixProduct<W> product{m, n, k, a, b_, c, {adds ? c.data : nullptr, c.row}};
-    if (is_direct_) return gemm(product);
-    if (!std::exchange(is_packed_, true)) kernels_.pack_panels(b_, k_, n_, panels_.view().data);
-    product.b = {panels_.view().data, kernels_.panel};
-    kernels_.multiply(product, k_ * kernels_.panel, false);
+  // Adds tileᵀ rows. No tile has fewer columns than the one before it.
+  void add(const ScoreTile<W>& tile, MatrixView<const W> elements, const PaddedMatrix<W>& rows) {
+    if (to_.data == nullptr) return;
+    const MatrixView<W> sums = is_direct_ ? to_ : sums_.view();
+    if (written_ > 0) clear_rows(sums.from(written_), tile.columns - written_, sums.row);
+    kernels_.multiply({tile.columns, is_direct_ ? width_ : whole_panels(kernels_, width_),
+                       tile.rows, elements.transposed(), rows.read_only(), sums,
+                       written_ > 0 ? sums.read_only() : MatrixView<const W>{}},
+                      kernels_.panel, false);
+    written_ = tile.columns;
+  }
+
+  void finish(Index keys) const {
+    if (to_.data == nullptr) return;
+    if (!is_direct_) loops<AttentionLoops<W>>().scale(sums_.read_only(), to_, written_, width_, 1);
+    if (written_ < keys) clear_rows(to_.from(written_), keys - written_, width_);
   }
 
  private:
   const BlockLoops<W>& kernels_ = loops<BlockLoops<W>>();
+  PaddedMatrix<W> sums_;
+  MatrixView<W> to_;
+  Index width_;
+  Index written_ = 0;
   bool is_direct_;
-  PaddedMatrix<W> panels_;
-  MatrixView<const W> b_;
-  Index k_ = 0;
-  Index n_ = 0;
-  bool is_packed_ = false;
 };
 
 // How the work is divided. With few heads, each is cut into parts, which take turns at its blocks.
@@ -154,8 +128,7 @@ class Scorer {
     const bool has_mask = tile.allowed.data != nullptr || tile.bias.data != nullptr;
     if (tile.columns == 0 || (has_mask && kernels_.is_masked(tile))) return {};
     kernels_.scale(a_.query[head_].from(top), scaled_queries.view(), tile.rows, a_.width, a_.scale);
-    keys_.multiply(tile.rows, tile.columns, a_.width, scaled_queries.read_only(), tile.scores,
-                   false);
+    keys_.write_product(tile.rows, tile.columns, scaled_queries.read_only(), scores_);
     for (Index i = 0; a_.dropout > 0 && i < tile.rows; ++i) {
       a_.stream.fill_uniform(a_.stream_offsets[head_] + (top + i) * a_.keys + first_key_,
                              tile.visible(i), numbers_.view().at(i));
@@ -250,8 +223,7 @@ void attend_in_tiles(const TiledAttention<W>& a, const HeadMatrices<W>& y,
           const ScoreTile<W> tile = scorer.score(top);
           if (tile.columns == 0) return;
           kernels.weigh(tile, rows + top, y[head].from(top), a.value_width);
-          values.multiply(count, a.value_width, tile.columns, tile.scores.read_only(),
-                          y[head].from(top), true);
+          values.add_product(count, tile.columns, tile.scores.read_only(), y[head].from(top));
         });
       }
       for_own_queries([&](Index top, Index count) {
@@ -266,7 +238,6 @@ void attend_backward_in_tiles(const TiledAttention<W>& a, const HeadMatrices<con
                               const RowStatistics<W>* statistics, const HeadMatrices<const W>& dy,
                               const AttentionGradients<W>& gradients) {
   const auto& kernels = loops<AttentionLoops<W>>();
-  const auto& products = loops<BlockLoops<W>>();
   const HeadSplit split{a, a.keys / widest_panel};
   const Index block = std::min(
       split.parts == 1 ? a.keys : round_up(divide_up(a.keys, 2 * split.parts), widest_panel),
@@ -284,10 +255,10 @@ void attend_backward_in_tiles(const TiledAttention<W>& a, const HeadMatrices<con
     ReusedFactor<W> values{a.queries, a.value_width, block};
     ReusedFactor<W> keys{a.queries, block, a.width};
     const PaddedMatrix<W> centres{1, a.queries};
-    PaddedMatrix<W> dscores{scorer.height, block};
+    const PaddedMatrix<W> dscores{scorer.height, block};
     PaddedMatrix<W> dy_rows{scorer.height, a.value_width};
-    const PaddedMatrix<W> dkey_sums{block, a.width};
-    const PaddedMatrix<W> dvalue_sums{block, a.value_width};
+    BlockGradient<W> dkey_block{block, a.width, scorer.height == a.queries};
+    BlockGradient<W> dvalue_block{block, a.value_width, scorer.height == a.queries};
     dy_rows.clear();
     HeadMatrices<W> dbias = gradients.bias;
     if (copies_bias && task > 0) dbias.first.data = dbias_copies.view().at(task - 1);
@@ -302,38 +273,25 @@ void attend_backward_in_tiles(const TiledAttention<W>& a, const HeadMatrices<con
         scorer.set_keys(head, first, count);
         values.set(a.value[head].from(first).transposed(), a.value_width, count);
         keys.set(a.key[head].from(first), count, a.width);
-        std::fill(dkey_sums.view().data, dkey_sums.view().at(count), W{0});
-        std::fill(dvalue_sums.view().data, dvalue_sums.view().at(count), W{0});
+        dkey_block.start(dkey[head].from(first));
+        dvalue_block.start(dvalue[head].from(first));
 
         for (Index top = 0; top < a.queries; top += scorer.height) {
           const ScoreTile<W> tile = scorer.score(top);
           if (tile.columns == 0) continue;
-          const auto add_transposed = [&](MatrixView<const W> left, const PaddedMatrix<W>& right,
-                                          const PaddedMatrix<W>& sums, Index width) {
-            products.multiply({tile.columns, round_up(width, products.panel), tile.rows,
-                               left.transposed(), right.read_only(), sums.view(), sums.read_only()},
-                              products.panel, false);
-          };
           kernels.scale(dy[head].from(top), dy_rows.view(), tile.rows, a.value_width, 1);
-          values.multiply(tile.rows, tile.columns, a.value_width, dy_rows.read_only(),
-                          dscores.view(), false);
+          values.write_product(tile.rows, tile.columns, dy_rows.read_only(), dscores);
           kernels.differentiate(tile, statistics + head * a.queries + top,
                                 centres.view().data + top, dscores.view().data);
-          if (dvalue.is_wanted())
-            add_transposed(tile.scores.read_only(), dy_rows, dvalue_sums, a.value_width);
-          if (dkey.is_wanted())
-            add_transposed(dscores.read_only(), scorer.scaled_queries, dkey_sums, a.width);
-          if (dquery.is_wanted()) {
-            keys.multiply(tile.rows, a.width, tile.columns, dscores.read_only(),
-                          dquery[unit].from(top), true);
-          }
+          dvalue_block.add(tile, tile.scores.read_only(), dy_rows);
+          dkey_block.add(tile, dscores.read_only(), scorer.scaled_queries);
+          if (dquery.is_wanted())
+            keys.add_product(tile.rows, tile.columns, dscores.read_only(), dquery[unit].from(top));
           if (dbias.first.data != nullptr)
             kernels.add(dscores.read_only(), dbias[head].from(top, first), tile.rows, tile.columns);
         }
-        if (dkey.is_wanted())
-          kernels.scale(dkey_sums.read_only(), dkey[head].from(first), count, a.width, 1);
-        if (dvalue.is_wanted())
-          kernels.scale(dvalue_sums.read_only(), dvalue[head].from(first), count, a.value_width, 1);
+        dkey_block.finish(count);
+        dvalue_block.finish(count);
       }
       if (dquery.is_wanted())
         kernels.scale(dquery[unit].read_only(), dquery[unit], a.queries, a.width, a.scale);

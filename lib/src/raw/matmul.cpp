@@ -24,13 +24,17 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b,
   const Index n = b.shape()[transpose_b ? -2 : -1];
   const Shape a_batch = leading_axes(a.shape());
   const Shape b_batch = leading_axes(b.shape());
-  const Shape batch = broadcast_shapes("matmul", a_batch, b_batch);
+  const Shape batch = b.rank() == 2 ? a_batch : broadcast_shapes("matmul", a_batch, b_batch);
   const DType dtype = work_dtype(a.dtype());
   Array product = Array::uninitialized(with_matrix_axes(batch, m, n), dtype);
   if (product.size() == 0) return product.to(a.dtype());
-  const Array left = a.to(dtype);
-  const Array right = b.to(dtype);
-  const Array addend = bias.defined() ? bias.to(dtype) : bias;
+  Array copies[3];
+  const auto widened = [&](const Array& x, Array& copy) {
+    return x.dtype() == dtype || !x.defined() ? x.data() : (copy = x.to(dtype)).data();
+  };
+  const void* const left = widened(a, copies[0]);
+  const void* const right = widened(b, copies[1]);
+  const void* const addend = widened(bias, copies[2]);
 
   Index count = batch.elements();
   if (b_batch.elements() == 1 && !transpose_a) m *= std::exchange(count, 1);  // one tall product
@@ -38,9 +42,9 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b,
     W* const c = product.writable<W>().data();
     const auto multiply_range = [&](Index begin, Index end) {
       for (Index i = begin; i < end; ++i) {
-        const auto factor = [&](const Array& x, const Shape& own, Index size, bool transposed) {
+        const auto factor = [&](const void* x, const Shape& own, Index size, bool transposed) {
           const Index matrix = own.elements() == count ? i : matrix_for(i, batch, own);
-          return Factor<W>{static_cast<const W*>(x.data()) + matrix * size, transposed};
+          return Factor<W>{static_cast<const W*>(x) + matrix * size, transposed};
         };
         gemm<W>({.m = m,
                  .n = n,
@@ -48,9 +52,10 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b,
                  .a = factor(left, a_batch, m * k, transpose_a).view(m, k),
                  .b = factor(right, b_batch, k * n, transpose_b).view(k, n),
                  .c = {c + i * m * n, n},
-                 .addend = {static_cast<const W*>(addend.data()), 0}});
+                 .addend = {static_cast<const W*>(addend), 0}});
       }
     };
+    if (count == 1) return multiply_range(0, 1);
     // Threads take whole matrices while each gets as many, and share each of the rest.
     const Index even = count - count % num_threads();
     const Index cost = m * n * k / 16 + (m * k + k * n + m * n) / 4 + 64;
@@ -59,6 +64,7 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b,
     multiply_range(whole, count);
   };
   dtype == DType::f64 ? multiply(double{}) : multiply(float{});
+  if (dtype == a.dtype()) return product;
   return product.to(a.dtype());
 }
 
