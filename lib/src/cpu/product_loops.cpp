@@ -63,12 +63,38 @@ template <int rows, class W>
   each([&](V& sum, Index i, Index j) { store_lanes(c + i * p.c.row + j, sum); });
 }
 
+// One row has too few sums in a panel to hide their latency, so it takes four panels at once.
+template <class W>
+[[gnu::always_inline]] inline void multiply_one_row(const MatrixProduct<W>& p, const W* b,
+                                                    Index panel_stride, Index row, Index column) {
+  using V = Vec<W>;
+  V sums[8];
+  for (V& sum : sums) sum = V(W{0});
+  const W* a = p.a.at(row);
+  for (Index k = p.k; k > 0; --k, a += p.a.column, b += p.b.row) {
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i)
+      sums[i] = fma(V(*a), load(b + i / 2 * panel_stride + i % 2 * lanes<W>), sums[i]);
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < 8; ++i) {
+    const Index j = column + i * lanes<W>;
+    store_lanes(p.c.at(row) + j,
+                p.addend.data != nullptr ? sums[i] + load(p.addend.at(row) + j) : sums[i]);
+  }
+}
+
 // The rows of a stay in the first-level cache while the panels of b stream past them.
 template <int rows, class W>
 [[gnu::always_inline]] inline void multiply_rows(const MatrixProduct<W>& p, Index row,
                                                  Index panel_stride, bool is_cold) {
   const W* b = p.b.data;
-  for (Index column = 0; column < p.n; column += panel_of<W>, b += panel_stride) {
+  Index column = 0;
+  for (; rows == 1 && column + 4 * panel_of<W> <= p.n; column += 4 * panel_of<W>) {
+    multiply_one_row(p, b, panel_stride, row, column);
+    b += 4 * panel_stride;
+  }
+  for (; column < p.n; column += panel_of<W>, b += panel_stride) {
     if (rows == tile_rows && is_cold) {
 #pragma GCC unroll 6
       for (int i = 0; i < rows; ++i) {
