@@ -3,6 +3,7 @@
 #include <tare/reductions.hpp>
 #include <tare/shaping.hpp>
 
+#include "autograd/region.hpp"
 #include "autograd/rules.hpp"
 #include "autograd/trace.hpp"
 #include "lib/fail.hpp"
@@ -26,6 +27,15 @@ Tensor record_reduction(std::string_view op, Reduction function, const Tensor& x
   return record(op, kept.reshape(raw::reduced_shape(op, x.shape(), axes, options.keepdim)), {x},
                 rule,
                 {.attributes = {{"axes", axes}, {"keepdim", options.keepdim}}, .saves = saves});
+}
+
+// The gradient of a sum. Where x has a gradient already, dy is added to that without being repeated
+// first; but not in 16 bits, where the total would have to be widened.
+Tensor repeated_over_input(const Backward& b, const Tensor& dy) {
+  const auto whole = [&] { return broadcast_to(dy, b.input_shape(0)); };
+  if (dy.dtype() != work_dtype(dy.dtype())) return whole();
+  return region_gradient(b, 0, whole,
+                         [&](Array& total, const Array&) { raw::add_to(total, dy.value()); });
 }
 
 // Integers are reduced in f64, which is exact while their magnitudes add up to less than 2^53.
@@ -124,17 +134,14 @@ Tensor is_extreme(const Tensor& x, const Tensor& y) {
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   if (x.defined() && !is_floating(x.dtype()))
     return sum(exactly_as_f64("sum", x, Reduction::sum), axes, options).to(DType::i64);
-  const auto dx = [](const Backward& b, const Tensor& dy) {
-    return broadcast_to(dy, b.input_shape(0));
-  };
+  const auto dx = [](const Backward& b, const Tensor& dy) { return repeated_over_input(b, dy); };
   return record_reduction("sum", Reduction::sum, x, axes, options, Saves::nothing, dx);
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const auto dx = [](const Backward& b, const Tensor& dy) {
-    const Shape& shape = b.input_shape(0);
-    return broadcast_to(
-        dy / (static_cast<double>(shape.elements()) / static_cast<double>(dy.size())), shape);
+    const auto elements = static_cast<double>(b.input_shape(0).elements());
+    return repeated_over_input(b, dy / (elements / static_cast<double>(dy.size())));
   };
   return record_reduction("mean", Reduction::mean, x, axes, options, Saves::nothing, dx);
 }

@@ -47,6 +47,9 @@ struct TileCursor {
   }
   void write(W* y, Vec<W> v) const { store(y + offset, v, extent); }
 
+  /// Starts fetching this place of x, or the one `ahead` of it, for a later pass.
+  void fetch(const W* x, Index ahead = 0) const { prefetch(x, offset + ahead); }
+
   /// For each lane, the value of its line, or of its position along the line.
   Vec<W> of(const PerLine<W>& each) const {
     return in_row ? Vec<W>(each[line]) : load_lanes(each.values + line);
@@ -121,6 +124,7 @@ struct LineMax {
 
 /// Both kinds of tile have `count` lines, the first of which starts at `origin`.
 /// - `each` calls `body(cursor)` on vectors that cover the tile, and overlap if it `may_repeat`.
+/// - `to_next` is how far on the next tile is likely to start.
 /// - `each_line` calls `body(line, offset of its first element, stride)`.
 /// - `fold` merges `term(cursor)` along each line, by a `LineSum` or a `LineMax`.
 struct RowTile {
@@ -128,6 +132,8 @@ struct RowTile {
   Index count;
   Index length;
   Index pitch;
+
+  Index to_next() const { return count * pitch; }
 
   template <class Body>
   void each_line(const Body& body) const {
@@ -178,6 +184,8 @@ struct ColumnTile {
   Index stride;
   Index width = count;
   Index pitch = 0;
+
+  Index to_next() const { return width < stride ? width : count / width * pitch; }
 
   template <class Body>
   void each_line(const Body& body) const {

@@ -18,7 +18,9 @@ template <class W, class Tile>
   largest.set(tile.count, [&](Index i) {  // all -infinity: there is no probability to share
     return largest[i] == static_cast<W>(-__builtin_inf()) ? __builtin_nanf("") : largest[i];
   });
+  const Index next = tile.to_next();
   tile.fold(LineSum<W>{}, totals, [&](auto at) {
+    at.fetch(x, next);  // memory is idle while the exponentials are computed
     const Vec<W> power = full_range::exp(below_largest(at.read(x), at.of(largest)));
     if (powers != nullptr) at.write(powers, power);
     return power;
@@ -55,8 +57,10 @@ template <class W, class Tile>
 void softmax_gradient_tile(const Tile& tile, bool logarithm, const W* y, const W* dy, W* dx) {
   PerLine<double> totals;
   PerLine<W> total;
-  tile.fold(LineSum<W>{}, totals,
-            [&](auto at) { return logarithm ? at.read(dy) : at.read(dy) * at.read(y); });
+  tile.fold(LineSum<W>{}, totals, [&](auto at) {
+    at.fetch(dx);
+    return logarithm ? at.read(dy) : at.read(dy) * at.read(y);
+  });
   total.set(tile.count, [&](Index i) { return totals[i]; });
   if (logarithm) {
     tile.each(W{}, [&](auto at) {

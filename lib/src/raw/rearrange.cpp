@@ -115,7 +115,7 @@ void write_slice(Array& x, const Slice& slice, const Array& values) {
 }
 
 void add_to(Array& x, const Array& values) {
-  add(values.shape(), x.dtype(), whole_writable(x), whole(values));
+  add(x.shape(), x.dtype(), whole_writable(x), whole(values));
 }
 
 void add_to_slice(Array& x, const Slice& slice, const Array& values) {

@@ -34,7 +34,8 @@ class Pass {
     // Threads would get unequal numbers of a few long rows, or narrow strips of a few columns.
     const Index worthwhile = x.size() * cost() / elements_per_thread;
     const Index threads = worthwhile < 2 ? 1 : std::min<Index>(worthwhile, num_threads());
-    if (lines_.outer < 4 * threads && lines_.outer % threads != 0 && lines_.length >= 32 * threads)
+    if (lines_.outer < 4 * threads && lines_.outer % threads != 0 &&
+        lines_.length >= 32 * threads && lines_.inner < 2048 * threads)
       pieces_ = threads;
   }
 
