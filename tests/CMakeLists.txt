@@ -135,7 +135,7 @@ endif()
 
 add_executable(bench_worker EXCLUDE_FROM_ALL bench/tare_worker.cpp)
 tare_configure(bench_worker)
-tare_use_internals(bench_worker tools)
+tare_use_internals(bench_worker tools autograd)
 target_include_directories(bench_worker PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(bench_worker PRIVATE tare_tools nlohmann_json::nlohmann_json)
 if(TARE_HAS_ONEDNN)

@@ -181,13 +181,31 @@ def step_sections(rows):
     }
 
 
-def chart(norms, steps):
-    by_op = {}
-    for row in norms:
-        by_op.setdefault(row["op"], []).append(lead(row)[0])
-    bars = [(f"{op}, {len(r)} rows", statistics.geometric_mean(r)) for op, r in by_op.items()]
-    bars += [(title_and_target(r)[0], lead(r)[0]) for r in steps if r["kind"] != "memory"]
-    left, doubling, bottom = 230, 85, 50 + 22 * len(bars)
+def model_sections(rows: list[dict]) -> dict[str, str]:
+    def best_of(row: dict, library: str) -> str:
+        names = [name for name in row["peers"] if name.startswith(library)]
+        name = min(names, key=lambda name: statistics.median(row["times"][name]))
+        return amount(row, name) + " (wrong)" * (name in row["wrong"])
+
+    lines = [
+        [
+            row["title"],
+            amount(row, "tare"),
+            best_of(row, "PyTorch"),
+            best_of(row, "JAX"),
+            spread(*lead(row)),
+            f"{row['products']:.0%}",
+        ]
+        for row in rows
+    ]
+    mean = statistics.geometric_mean(lead(row)[0] for row in rows)
+    lines.append(["Geometric mean", "", "", "", f"{mean:.2f}", ""])
+    return {"models": table(["Model", "tare", "PyTorch", "JAX", "Ratio", "In products"], lines)}
+
+
+def chart(models: list[dict]) -> str:
+    bars = [(row["title"], lead(row)[0]) for row in models]
+    left, doubling, bottom = 200, 260, 50 + 22 * len(bars)
     one = left + doubling * max(0, -math.log2(min(value for _, value in bars)))
     doublings = math.ceil(math.log2(max(value for _, value in bars)))
     width = round(one + doubling * doublings + 50)
@@ -199,7 +217,7 @@ def chart(norms, steps):
         '<rect width="100%" height="100%" fill="white"/>',
         (
             '<text x="12" y="26" font-size="15" font-weight="bold">'
-            "tare's speed over the fastest of PyTorch and oneDNN</text>"
+            "Training speed of tare over the faster of PyTorch and JAX</text>"
         ),
     ]
     for power in range(doublings + 1):
@@ -208,12 +226,11 @@ def chart(norms, steps):
         parts.append(f'<text x="{x:.0f}" y="{bottom + 18}" text-anchor="middle">{2**power}×</text>')
     for number, (name, value) in enumerate(bars):
         y, length = 50 + 22 * number, doubling * math.log2(value)
-        colour = "#0072b2" if number < len(by_op) else "#009e73"
         parts += [
             f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{escape(name)}</text>',
             (
                 f'<rect x="{one + min(length, 0):.0f}" y="{y}" width="{abs(length):.0f}" height="15" '
-                f'fill="{colour}"/>'
+                'fill="#0072b2"/>'
             ),
             f'<text x="{one + max(length, 0) + 5:.0f}" y="{y + 12}">{value:.1f}</text>',
         ]
@@ -227,15 +244,16 @@ def replace(path, text):
 
 
 def write():
-    """Rewrites the parts of the page for which there are times, and the chart if there are all."""
-    files = {part: BUILD / f"bench/{part}.json" for part in ("norms", "steps")}
+    """Rewrites the parts of the page for which there are times, and the models' chart."""
+    writers = {"models": model_sections, "norms": norm_sections, "steps": step_sections}
+    files = {part: BUILD / f"bench/{part}.json" for part in writers}
     parts = {part: json.loads(file.read_text()) for part, file in files.items() if file.exists()}
     page = (DOCS / "performance.md").read_text()
     for part, results in parts.items():
-        sections = (norm_sections if part == "norms" else step_sections)(results["rows"])
+        sections = writers[part](results["rows"])
         for name, text in (sections | {f"{part} setup": f"On {results['setup']}."}).items():
             before, start, rest = page.partition(f"<!-- {name} -->\n")
             page = f"{before}{start}{text}\n{rest[rest.index('<!-- end -->') :]}"
     replace(DOCS / "performance.md", page)
-    if len(parts) == len(files):
-        replace(DOCS / "performance.svg", chart(parts["norms"]["rows"], parts["steps"]["rows"]))
+    if "models" in parts:
+        replace(DOCS / "performance.svg", chart(parts["models"]["rows"]))

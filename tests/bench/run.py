@@ -1,13 +1,16 @@
-"""Times tare beside PyTorch and oneDNN, and rewrites the tables and the chart in docs/.
+"""Times tare beside PyTorch, JAX and oneDNN, and rewrites the tables and the chart in docs/.
 
-Usage: run.py [norms] [steps]      (default: both)
+Usage: run.py [models] [norms] [steps]      (default: all)
 """
 
 import itertools
 import json
 import statistics
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
 
+import models
 import report
 import workers
 from workers import BUILD, distance, interleave, prepare
@@ -57,7 +60,9 @@ def checked(case, samples, expected, tolerance, others):
 
 def measured(case, times, wrong):
     medians = ", ".join(f"{name} {statistics.median(t) * 1e3:.4g}" for name, t in times.items())
-    print(*(v for k, v in case.items() if k != "file"), f"ms: {medians}", flush=True)
+    print(
+        *(v for k, v in case.items() if k not in ("file", "layers")), f"ms: {medians}", flush=True
+    )
     return case | {"times": times, "peers": peers_among(times), "wrong": wrong}
 
 
@@ -124,16 +129,32 @@ def time_steps(team):
             yield time_case([tare, libtorch], case, 41)
 
 
+def time_models(team: list[workers.Worker]) -> Iterator[models.Case]:
+    """The losses are compared without dropout, whose masks differ among the libraries."""
+    file = {"file": str(BUILD / "bench/model.safetensors")}
+    for plain, case in zip(models.cases(0), models.cases(0.1), strict=True):
+        owners, samples = prepare(team, plain | file | {"checked": 3})
+        wrong = checked(case, samples, samples["PyTorch"], 2e-3, {})
+        if case != plain:
+            owners, _ = prepare(team, case | file | {"checked": 1})
+        times = interleave(owners, 11, peers_among(owners), least_calls=2)
+        fractions = team[0].ask(case | file | {"kind": "profile", "checked": 7})["tare"]
+        products = statistics.median(fraction[0] for fraction in fractions)
+        yield measured(case | {"products": products}, times, wrong)
+
+
 def main():
-    parts = {"norms": time_norms, "steps": time_steps}
+    parts = {"models": time_models, "norms": time_norms, "steps": time_steps}
     chosen = sys.argv[1:] or list(parts)
     if not set(chosen) <= set(parts):
         sys.exit(__doc__)
     (BUILD / "bench").mkdir(exist_ok=True)
     for part in chosen:
-        with workers.tare() as tare, workers.pytorch() as pytorch:
-            rows = list(parts[part]([tare, pytorch]))
-            results = {"setup": report.setup([tare.version, pytorch.version]), "rows": rows}
+        with ExitStack() as stack:
+            starters = [workers.tare, workers.pytorch] + [workers.jax] * (part == "models")
+            team = [stack.enter_context(start()) for start in starters]
+            rows = list(parts[part](team))
+            results = {"setup": report.setup([worker.version for worker in team]), "rows": rows}
         (BUILD / f"bench/{part}.json").write_text(json.dumps(results))
         report.write()
 

@@ -2,9 +2,11 @@
 #include <memory>
 #include <tare/tare.hpp>
 
+#include "autograd/profile.hpp"
 #include "examples/resnet18.hpp"
 #include "examples/transformer.hpp"
 #include "protocol.hpp"
+#include "tare_models.hpp"
 #include "tools/bench.hpp"
 #include "tools/models.hpp"
 
@@ -149,11 +151,30 @@ Work scalar_chain(int length) {
   };
 }
 
+// The fraction of a step's time that goes on convolutions, matrix products and attention.
+Work fraction_in_products(const Work& step) {
+  return [step] {
+    Profile profile;
+    const auto start = std::chrono::steady_clock::now();
+    step();
+    const double total =
+        std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count();
+    double products = 0;
+    for (const auto& [op, seconds] : profile.by_name) {
+      if (op.starts_with("conv") || op == "linear" || op == "matmul" || op.ends_with("attention"))
+        products += seconds.forward + seconds.backward;
+    }
+    return Tensors{scalar(products / total)};
+  };
+}
+
 Contenders<Tensor> prepare(const Json& request) {
   set_num_threads(request["threads"]);
   const std::string kind = request["kind"];
   if (kind == "norm") return norm_contenders(request);
   if (kind == "step") return step_contenders(request);
+  if (kind == "model") return {{"tare", models::training(request)}};
+  if (kind == "profile") return {{"tare", fraction_in_products(models::training(request))}};
   if (kind == "latency") return {{"tare", prediction(request)}};
   if (kind == "tiny") return {{"tare", tiny_step()}};
   if (kind == "scalar") return {{"tare", scalar_chain(request["length"])}};

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import torch
+import torch_models
 from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional
@@ -84,14 +85,6 @@ def norm_contenders():
     }
 
 
-class FusedAttention(nn.MultiheadAttention):
-    def forward(self, x):
-        mixed = functional.linear(x, self.in_proj_weight, self.in_proj_bias)
-        heads = mixed.unflatten(2, (3, self.num_heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(*heads.unbind(), is_causal=True)
-        return self.out_proj(attended.transpose(1, 2).flatten(2))
-
-
 def make_model(file):
     if case["model"] == "cnn":
         model = cnn(NORMS[case["norm"]])
@@ -104,7 +97,7 @@ def make_model(file):
         std = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
         model.register_forward_pre_hook(lambda _, pixels: (pixels[0] - mean) / std)
     else:
-        model = Transformer(nn.LayerNorm, FusedAttention)
+        model = Transformer(nn.LayerNorm, torch_models.FusedAttention)
     model.load_state_dict({k[6:]: v for k, v in file.items() if k.startswith("first.")})
     return model
 
@@ -155,6 +148,7 @@ def latency_contenders():
 def prepare():
     torch.set_num_threads(case["threads"])
     makers = {"norm": norm_contenders, "step": step_contenders, "latency": latency_contenders}
+    makers["model"] = lambda: torch_models.contenders(case)
     if contenders:
         torch.compiler.reset()
     contenders.clear()

@@ -82,6 +82,10 @@ def pytorch(environment=KEEP_MEMORY):
     return Worker([sys.executable, HERE / "torch_worker.py"], environment | settings)
 
 
+def jax() -> Worker:
+    return Worker([sys.executable, "-B", HERE / "jax_worker.py"], KEEP_MEMORY)
+
+
 def libtorch():
     import torch
     from torch.utils import cpp_extension
