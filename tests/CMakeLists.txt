@@ -23,6 +23,8 @@ add_executable(tare_tests
   layers/model_layers_test.cpp
   layers/module_test.cpp
   layers/norm_accuracy_test.cpp
+  layers/norm_derivatives_test.cpp
+  layers/norm_fusion_test.cpp
   layers/norm_property_test.cpp
   layers/norms_test.cpp
   layers/random_cases.cpp

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <ostream>
 #include <tare/tape.hpp>
 #include <utility>
 
+#include "autograd/rules.hpp"
 #include "lib/fail.hpp"
 #include "recording.hpp"
 #include "rule_watch.hpp"
@@ -165,5 +167,11 @@ std::ostream& operator<<(std::ostream& out, const Tape& tape) {
 NoRecord::NoRecord()
     : paused_before_{std::exchange(LiveTapes::here().paused_before, Identity::fresh())} {}
 NoRecord::~NoRecord() { LiveTapes::here().paused_before = paused_before_; }
+
+bool has_nested_tapes() {
+  const LiveTapes& live = LiveTapes::here();
+  return std::ranges::count_if(live.all,
+                               [&](const auto& tape) { return live.is_recording(*tape); }) > 1;
+}
 
 }  // namespace tare

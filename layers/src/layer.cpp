@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "autograd/trace.hpp"
-#include "layers/unlisted.hpp"
+#include "layers/calling.hpp"
 #include "layers/walk.hpp"
 #include "lib/fail.hpp"
 
@@ -69,20 +69,26 @@ class Running {
 
 }  // namespace
 
+void rethrow_from(const Layer& layer) {
+  try {
+    throw;
+  } catch (const LayerError& error) {
+    throw LayerError{error.cause, joined_path(paths_within(layer)[error.layer], error.path),
+                     &layer};
+  } catch (const Error& error) {
+    if (typeid(error) != typeid(Error)) throw;  // a user's own kind stays what it is
+    throw LayerError{error.what(), "", &layer};
+  }
+}
+
 Tensor Layer::operator()(const Tensor& x) const {
   std::optional<Running> running;
   if (Place::is_wanted()) running.emplace(*this);
-  const UnlistedParameters::Forward own_forward{*this};
-  try {
+  return run_as(*this, [&] {
     Tensor y = forward(x);
     if (LayerObserver::current != nullptr) LayerObserver::current->tell(*this, y);
     return y;
-  } catch (const LayerError& error) {
-    throw LayerError{error.cause, joined_path(paths_within(*this)[error.layer], error.path), this};
-  } catch (const Error& error) {
-    if (typeid(error) != typeid(Error)) throw;  // a user's own kind stays what it is
-    throw LayerError{error.what(), "", this};
-  }
+  });
 }
 
 }  // namespace tare

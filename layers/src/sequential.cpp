@@ -1,10 +1,71 @@
 #include <tare/arithmetic.hpp>
 #include <tare/sequential.hpp>
+#include <typeinfo>
 
+#include "layers/calling.hpp"
 #include "layers/walk.hpp"
 #include "lib/fail.hpp"
+#include "norms/fusion.hpp"
 
 namespace tare {
+
+// A pass through a Sequential and those nested in it, in which a norm takes over the layers after
+// it.
+class Sequential::FusingPass {
+ public:
+  // The members from `next` on, and then the rest of the Sequentials around them.
+  struct Rest {
+    const List& list;
+    std::size_t next;
+    const Rest* outer;
+  };
+
+  Tensor run(const List& list, Tensor y, const Rest* outer) {
+    for (Rest rest{list, 0, outer}; rest.next < list.members.size();) {
+      const Layer& layer = *list.members[rest.next++].layer;
+      if (const List* const inner = list_of(layer)) {
+        y = run_as(layer, [&] { return run(*inner, y, &rest); });
+      } else if (taken_over_ > 0) {
+        --taken_over_;
+      } else if (NormFusion::is_norm(layer)) {
+        const NormFusion fused{layer, followers_in(rest), y};
+        y = run_as(layer, [&] { return fused(y); });
+        taken_over_ = fused.followers();
+      } else {
+        y = layer(y);
+      }
+    }
+    return y;
+  }
+
+ private:
+  static const List* list_of(const Layer& layer) {
+    return typeid(layer) == typeid(Sequential) ? static_cast<const Sequential&>(layer).list_.get()
+                                               : nullptr;
+  }
+
+  static void look_ahead(const List& list, std::size_t next, NormFusion::Followers& followers,
+                         std::size_t& found) {
+    for (; next < list.members.size() && found < followers.size(); ++next) {
+      const Layer& layer = *list.members[next].layer;
+      if (const List* const inner = list_of(layer)) {
+        look_ahead(*inner, 0, followers, found);
+      } else {
+        followers[found++] = &layer;
+      }
+    }
+  }
+
+  static NormFusion::Followers followers_in(const Rest& after) {
+    NormFusion::Followers followers{};
+    std::size_t found = 0;
+    for (const Rest* rest = &after; rest != nullptr; rest = rest->outer)
+      look_ahead(rest->list, rest->next, followers, found);
+    return followers;
+  }
+
+  int taken_over_ = 0;
+};
 
 // By value, since `other` may be one of its own layers.
 Sequential& Sequential::operator=(Sequential other) {
@@ -42,6 +103,7 @@ const Layer& Sequential::layer_at(std::size_t position) const {
 }
 
 Tensor Sequential::forward(const Tensor& x) const {
+  if (NormFusion::is_allowed()) return FusingPass{}.run(*list_, x, nullptr);
   Tensor y = x;
   for (const Member& member : list_->members) y = (*member.layer)(y);
   return y;

@@ -39,7 +39,7 @@ NormCase random_norm_case(Dice& dice) {
     norm.activation =
         dice.pick({Activation::relu(), Activation::relu6(), Activation::relu_n1_to_1(),
                    Activation::relux(0.7), Activation::leaky_relu(0.2), Activation::tanh(),
-                   Activation::sigmoid()});
+                   Activation::sigmoid(), Activation::silu(), Activation::gelu()});
   }
   if (kind == NormKind::scale_shift && mean < 0) norm.activation = {};  // no unit would be on
 

@@ -72,6 +72,12 @@ std::pair<Real, Real> activation_and_slope(const Activation& activation, Real z)
       return {std::tanh(z), 1 - std::tanh(z) * std::tanh(z)};
     case Activation::Kind::sigmoid:
       return {logistic, logistic * (1 - logistic)};
+    case Activation::Kind::silu:
+      return {z * logistic, logistic * (1 + z * (1 - logistic))};
+    case Activation::Kind::gelu: {
+      const Real below = std::erfc(-z / std::sqrt(2.0L)) / 2;
+      return {z * below, below + z * std::exp(-z * z / 2) / std::sqrt(2 * std::acos(-1.0L))};
+    }
   }
   return {z, 1};
 }

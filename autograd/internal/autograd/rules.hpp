@@ -9,6 +9,9 @@
 
 namespace tare {
 
+/// Whether several tapes are recording, so that a higher derivative is likely to be asked for.
+bool has_nested_tapes();
+
 /// Undoes a broadcast: sums `dy` over the axes that `shape` lacks or has with size 1.
 Tensor sum_to(const Tensor& dy, const Shape& shape);
 inline Tensor sum_to(Tensor&& dy, const Shape& shape) {

@@ -71,6 +71,9 @@ class LeakyReLU : public Layer {
   explicit LeakyReLU(double slope = 0.01) : slope_{slope} {}
   Tensor forward(const Tensor& x) const override { return leaky_relu(x, slope_); }
 
+  /// Its slope below 0.
+  double slope() const { return slope_; }
+
  private:
   double slope_;
 };

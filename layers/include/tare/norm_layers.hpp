@@ -9,6 +9,8 @@
 
 namespace tare {
 
+struct NormEpilogue;
+
 /// A layer with a gamma and a beta, either of which may be empty.
 class AffineNorm : public Layer {
  public:
@@ -45,6 +47,7 @@ class TrackingNorm : public AffineNorm {
  private:
   friend class BatchNorm;
   friend class BatchNormTools;
+  friend class NormFusion;
 
   BatchNormOptions options_;
   Parameter batches_;
@@ -75,6 +78,8 @@ class BatchNorm : public TrackingNorm {
 
  private:
   friend class BatchNormTools;
+  friend class NormFusion;
+  Tensor apply(const Tensor& x, const NormEpilogue& epilogue) const;
 
   enum class Folded { no, into_conv, into_linear };
 
@@ -98,6 +103,10 @@ class InstanceNorm : public TrackingNorm {
  public:
   explicit InstanceNorm(Index channels, const InstanceNormLayerOptions& options = {});
   Tensor forward(const Tensor& x) const override;
+
+ private:
+  friend class NormFusion;
+  Tensor apply(const Tensor& x, const NormEpilogue& epilogue) const;
 };
 
 /// As GroupNormOptions, and whether there are a weight and a bias.
@@ -116,6 +125,9 @@ class GroupNorm : public AffineNorm {
   Tensor forward(const Tensor& x) const override;
 
  private:
+  friend class NormFusion;
+  Tensor apply(const Tensor& x, const NormEpilogue& epilogue) const;
+
   Index groups_;
   GroupNormOptions options_;
 };
@@ -135,6 +147,9 @@ class LayerNorm : public AffineNorm {
   Tensor forward(const Tensor& x) const override;
 
  private:
+  friend class NormFusion;
+  Tensor apply(const Tensor& x, const NormEpilogue& epilogue) const;
+
   LayerNormOptions options_;
 };
 
@@ -153,6 +168,9 @@ class RMSNorm : public AffineNorm {
   Tensor forward(const Tensor& x) const override;
 
  private:
+  friend class NormFusion;
+  Tensor apply(const Tensor& x, const NormEpilogue& epilogue) const;
+
   RMSNormOptions options_;
 };
 
@@ -163,6 +181,9 @@ class ScaleShift : public AffineNorm {
   Tensor forward(const Tensor& x) const override;
 
  private:
+  friend class NormFusion;
+  Tensor apply(const Tensor& x, const NormEpilogue& epilogue) const;
+
   ScaleShiftOptions options_;
 };
 

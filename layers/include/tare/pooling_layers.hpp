@@ -12,6 +12,10 @@ class WindowPool : public Layer {
   explicit WindowPool(Size size, const Options& options = {}) : size_{size}, options_{options} {}
   Tensor forward(const Tensor& x) const override { return pool(x, size_, options_); }
 
+  /// What it passes to its op.
+  Size size() const { return size_; }
+  const Options& options() const { return options_; }
+
  private:
   Size size_;
   Options options_;
@@ -29,6 +33,9 @@ class GlobalPool : public Layer {
  public:
   explicit GlobalPool(const GlobalPoolOptions& options = {}) : options_{options} {}
   Tensor forward(const Tensor& x) const override { return pool(x, options_); }
+
+  /// What it passes to its op.
+  const GlobalPoolOptions& options() const { return options_; }
 
  private:
   GlobalPoolOptions options_;

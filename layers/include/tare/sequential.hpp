@@ -13,7 +13,8 @@ namespace tare {
 
 /// Layers applied one after another. It holds copies, which share the originals' weights and mode.
 /// A copy of a Sequential has the very same layers. Adding to one makes it another module, which
-/// shares the layers that it had.
+/// shares the layers that it had. A norm layer runs as one op with the activation and pooling after
+/// it.
 class Sequential : public Layer {
  public:
   /// The layers are named "0", "1" and so on.
@@ -63,6 +64,7 @@ class Sequential : public Layer {
  private:
   friend void detail::unshare(Module& copy, const Module& original);
   friend class BatchNormTools;
+  class FusingPass;
 
   struct Member {
     std::string name;

@@ -8,7 +8,8 @@
 namespace tare {
 
 inline constexpr std::string_view activation_names[] = {
-    "none", "relu", "relu6", "relu_n1_to_1", "relux", "leaky_relu", "tanh", "sigmoid"};
+    "none",       "relu", "relu6",   "relu_n1_to_1", "relux",
+    "leaky_relu", "tanh", "sigmoid", "silu",         "gelu"};
 inline constexpr std::string_view convention_names[] = {"pytorch", "onnx", "tensorflow"};
 inline constexpr std::string_view region_names[] = {"across", "within"};
 

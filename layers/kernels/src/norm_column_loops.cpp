@@ -97,7 +97,7 @@ void gradient_sums(const Block<W>& given) {
                                                    Index i, Index next, auto extent) {
       prefetch(x, next);
       prefetch(dy, next);
-      add_gradient_terms<false>(sums, x + i, dy + i, extent, f, deviation, act);
+      add_gradient_terms<false>(sums, block, x + i, dy + i, extent, f, deviation, act);
     });
   });
 }

@@ -1,6 +1,8 @@
 // What happens to one vector of elements, in both loop families.
 #pragma once
 
+#include "cpu/pack.hpp"
+#include "lib/functions.hpp"
 #include "lib/wide.hpp"
 #include "norm_loops.hpp"
 
@@ -50,15 +52,30 @@ struct LeakyRectifier {
   V back(V z, V dy) const { return select(z <= splat<V>(0), dy * slope, dy); }
 };
 
-/// Not inlined: the loops would be many times larger, and no faster.
+/// The element-wise ops' own functions. Not inlined: the loops would be many times larger.
 template <class V>
 struct Smooth {
-  bool is_tanh;
+  Activation::Kind kind;
 
-  [[gnu::noinline]] V operator()(V z) const { return is_tanh ? tanh(z) : sigmoid(z); }
-  V back(V z, V dy) const {
-    const V y = (*this)(z);
-    return dy * (splat<V>(1) - y) * (is_tanh ? splat<V>(1) + y : y);
+  [[gnu::noinline, gnu::flatten]] V operator()(V z) const {
+    return with_function([&]<class F>(F) { return F::value(P::of(z)); });
+  }
+  [[gnu::noinline, gnu::flatten]] V back(V z, V dy) const {
+    return with_function([&]<class F>(F) {
+      if constexpr (requires { F::reads_output; })
+        return F::gradient(P::of(dy), F::value(P::of(z)));
+      return F::gradient(P::of(dy), P::of(z));
+    });
+  }
+
+  using P = Pack<Lane<V>>;
+
+  template <class Body>
+  V with_function(const Body& body) const {
+    if (kind == Activation::Kind::silu) return body(functions::Silu{}).v;
+    if (kind == Activation::Kind::gelu) return body(functions::Gelu{}).v;
+    if (kind == Activation::Kind::tanh) return body(functions::Tanh{}).v;
+    return body(functions::Sigmoid{}).v;
   }
 };
 
@@ -74,7 +91,9 @@ void with_activation(const Activation& activation, const Body& body) {
       return body(LeakyRectifier<V>{splat<V>(activation.slope)});
     case Kind::tanh:
     case Kind::sigmoid:
-      return body(Smooth<V>{activation.kind == Kind::tanh});
+    case Kind::silu:
+    case Kind::gelu:
+      return body(Smooth<V>{activation.kind});
     default: {
       const bool is_symmetric = activation.kind == Kind::relu_n1_to_1;
       const double high = is_symmetric ? 1 : activation.kind == Kind::relu6 ? 6 : activation.limit;
@@ -199,9 +218,14 @@ void add_moments(ShortSums& sums, const T* x, Extent extent, const Deviation<flo
 }
 
 template <bool by_position, class AnySums, class T, class Extent, class V, class Act>
-void add_gradient_terms(AnySums& sums, const T* x, const T* dy, Extent extent, const Formula<V>& f,
-                        const Deviation<Work<T>>& deviation, const Act& act) {
+void add_gradient_terms(AnySums& sums, const Block<Work<T>>& block, const T* x, const T* dy,
+                        Extent extent, const Formula<V>& f, const Deviation<Work<T>>& deviation,
+                        const Act& act) {
   const V d = upstream(x, dy, extent, f, act);
+  if constexpr (std::is_same_v<Act, Smooth<V>> && sizeof(T) > 2) {
+    if (block.keeps_d)
+      store(static_cast<T*>(block.result) + (x - static_cast<const T*>(block.x)), d, extent);
+  }
   if constexpr (std::is_same_v<AnySums, ShortSums>) {
     sums.add(by_position ? d * f.gamma : d,
              (pad(load(x, extent), f.centre, extent) - f.centre) * f.rstd);

@@ -55,6 +55,8 @@ struct Block {
   const void* dy;
   void* result;  ///< y or dx; null if dx is not wanted.
   bool in_place;
+  bool
+      keeps_d;  ///< `gradient_sums` leaves d in `result`, as a smooth activation is slow to repeat.
 
   Coefficients<W> coefficients;
   ByPosition<W> gamma;  ///< If set, these replace the coefficients' gamma and beta.

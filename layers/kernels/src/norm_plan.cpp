@@ -2,13 +2,14 @@
 
 #include <cmath>
 #include <numeric>
+#include "pool_loops.hpp"
 #include "resources.hpp"
 
 namespace tare::kernels {
 namespace {
 
 bool is_sound(const Activation& activation) {
-  return activation.kind <= Activation::Kind::sigmoid &&
+  return activation.kind <= Activation::Kind::gelu &&
          (activation.kind != Activation::Kind::relux || activation.limit >= 0) &&
          std::isfinite(activation.slope);
 }
@@ -57,6 +58,19 @@ Status view_channels(const Norm& norm, NormPlan& plan) {
   return Status::ok;
 }
 
+constexpr Index in_a_piece = 8192;  // elements
+
+// A band is an image or, with channels last, a row of windows if those leave no rows over.
+void cut_into_pieces(NormPlan& plan) {
+  const Size2d image = plan.pooling->image;
+  const Index rows = plan.pooling->window.height;
+  plan.band = (plan.columns && image.height % rows == 0 ? rows : image.height) * image.width;
+  const Index bands = std::max<Index>(in_a_piece / (plan.band * plan.tile_channels), 1);
+  plan.piece = std::min(bands * plan.band, plan.positions);
+  const Index in_a_tile = (plan.across_samples ? plan.samples : 1) * plan.positions / plan.band;
+  plan.share_tiles = plan.share_tiles && in_a_tile >= plan.threads;
+}
+
 void cut_into_tiles(NormPlan& plan, int most_threads) {
   constexpr Index in_second_level_cache = 32768;  // elements of x, leaving room for dy and dx
   constexpr Index in_last_level_cache = 1 << 21;
@@ -70,14 +84,19 @@ void cut_into_tiles(NormPlan& plan, int most_threads) {
       plan.across_samples
           ? (elements <= in_last_level_cache ? elements : 2 * in_second_level_cache / plan.samples)
           : std::min(in_second_level_cache, elements / plan.threads);
-  const Index channels =
-      plan.columns ? most_columns
-                   : std::clamp<Index>(tile / std::max<Index>(plan.positions, 1), 1, most_runs);
+  // What is pooled at once lies together in memory, and in the scratch stays close to the core.
+  const bool pools = plan.pooling != nullptr;
+  const Index channels = plan.columns
+                             ? (pools ? plan.channels : most_columns)
+                             : std::clamp<Index>((pools ? std::min(tile, in_a_piece) : tile) /
+                                                     std::max<Index>(plan.positions, 1),
+                                                 1, most_runs);
   // Tiles of equal size, each of whole groups.
   const Index groups = std::max<Index>(plan.channels / plan.group, 1);
   const Index tiles = divide_up(groups, std::max<Index>(channels / plan.group, 1));
   plan.tile_channels = divide_up(groups, tiles) * plan.group;
   plan.share_tiles = plan.tiles() < Index{4} * plan.threads && plan.tiles() % plan.threads != 0;
+  if (pools) cut_into_pieces(plan);
 
   if (plan.is_roomy && plan.columns && plan.channels < 4 * widest_vector) {
     const Index fold = widest_vector / std::gcd(plan.channels, widest_vector);
@@ -111,6 +130,12 @@ Status check_inputs(const NormPlan& plan, const Norm& norm, const Buffers& buffe
                         check_running(buffers.running_mean), check_running(buffers.running_var)});
 }
 
+template <class Buffer>
+Status check_like_y(const NormPlan& plan, const Norm& norm, const Buffer& buffer) {
+  if (plan.pooling == nullptr) return check_like_x(buffer, norm.shape, norm.dtype);
+  return check_like_x(buffer, {plan.pooled(norm.shape.elements())}, norm.dtype);
+}
+
 Status check_statistic(const NormPlan& plan, std::size_t size) {
   return unless(size == 0 || (plan.statistics == Statistics::measured &&
                               static_cast<Index>(size) == plan.sets()),
@@ -119,7 +144,8 @@ Status check_statistic(const NormPlan& plan, std::size_t size) {
 
 }  // namespace
 
-NormPlan::NormPlan(const Norm& norm, int most_threads, bool is_share) {
+NormPlan::NormPlan(const Norm& norm, int most_threads, bool is_share, const Pooling* pool)
+    : pooling{pool} {
   status =
       first_problem({unless(is_valid(norm.shape), Status::bad_shape),
                      unless(is_floating(norm.dtype), Status::bad_dtype),
@@ -140,6 +166,23 @@ NormPlan NormPlan::roomy() const {
   return plan;
 }
 
+Index NormPlan::pooled(Index elements) const {
+  return elements / band * (band / pooling->image.width / pooling->window.height) *
+         pooling->output().width;
+}
+
+bool can_pool(const Norm& norm, const Pooling& pooling, int threads) noexcept {
+  if (norm.shape.elements() == 0 || norm.kind == NormKind::layer || norm.kind == NormKind::rms)
+    return false;
+  const NormPlan plan{norm, threads, false, &pooling};
+  const Size2d window = pooling.window;
+  const bool has_loops =
+      pooling.kind == Pooling::global_mean ||
+      (window.height * window.width <= largest_window && (plan.columns || window.width == 2));
+  return plan.status == Status::ok && has_loops &&
+         (plan.share_tiles || plan.tiles() >= plan.threads);
+}
+
 Index NormPlan::tiles() const {
   return (across_samples ? 1 : samples) * divide_up(channels, tile_channels);
 }
@@ -153,17 +196,17 @@ Tile NormPlan::tile(Index number) const {
 
 Status NormPlan::check(const Norm& norm, const NormForward& buffers) const {
   if (status != Status::ok) return status;
-  return first_problem(
-      {check_inputs(*this, norm, buffers), check_like_x(buffers.y, norm.shape, norm.dtype),
-       check_same_or_apart(buffers.x, buffers.y), check_statistic(*this, buffers.mean.size()),
-       check_statistic(*this, buffers.rstd.size()),
-       check_statistic(*this, buffers.variance.size())});
+  return first_problem({check_inputs(*this, norm, buffers), check_like_y(*this, norm, buffers.y),
+                        check_same_or_apart(buffers.x, buffers.y),
+                        check_statistic(*this, buffers.mean.size()),
+                        check_statistic(*this, buffers.rstd.size()),
+                        check_statistic(*this, buffers.variance.size())});
 }
 
 Status NormPlan::check(const Norm& norm, const NormBackward& buffers) const {
   if (status != Status::ok) return status;
   return first_problem(
-      {check_inputs(*this, norm, buffers), check_like_x(buffers.dy, norm.shape, norm.dtype),
+      {check_inputs(*this, norm, buffers), check_like_y(*this, norm, buffers.dy),
        buffers.dx.size > 0 ? check_like_x(buffers.dx, norm.shape, norm.dtype) : Status::ok,
        check_same_or_apart(buffers.x, buffers.dx), check_same_or_apart(buffers.dy, buffers.dx),
        check_parameter(*this, norm.dtype, buffers.dgamma),

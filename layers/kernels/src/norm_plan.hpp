@@ -3,6 +3,8 @@
 
 #include <tare/kernels.hpp>
 
+#include "kernels/pooled.hpp"
+
 namespace tare::kernels {
 
 /// Where a norm's mean and rstd come from.
@@ -38,8 +40,13 @@ struct NormPlan {
   int threads = 1;
   bool share_tiles = false;  ///< Too few tiles to deal out, so all threads work on each.
 
+  const Pooling* pooling;  ///< Null unless y is pooled.
+  Index band = 0;          ///< Positions that are pooled apart from the others.
+  Index piece = 0;         ///< The most positions that are pooled at once: whole bands.
+
   /// If x `is_share` of a batch, it may have one value for each channel.
-  NormPlan(const Norm& norm, int most_threads, bool is_share = false);
+  NormPlan(const Norm& norm, int most_threads, bool is_share = false,
+           const Pooling* pool = nullptr);
 
   NormPlan roomy() const;
 
@@ -52,6 +59,9 @@ struct NormPlan {
   /// The length of a gamma that is the same for every sample, and of the longest one allowed.
   Index parameters() const { return by_position ? positions : channels; }
   Index most_parameters() const { return parameters() * (per_sample ? samples : 1); }
+
+  /// What pooling leaves of that many elements, which are whole bands.
+  Index pooled(Index elements) const;
 
   Index tiles() const;
   Tile tile(Index number) const;

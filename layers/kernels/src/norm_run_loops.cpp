@@ -127,8 +127,8 @@ void gradient_sums(const Block<W>& given) {
                        const Run<W, by_position>& run, const Act& act) {
     const Deviation<W> deviation{run.shared.centre};
     const auto add = [&](auto& sums, Index i, auto extent) {
-      add_gradient_terms<by_position>(sums, x + i, dy + i, extent, run.at(i, extent), deviation,
-                                      act);
+      add_gradient_terms<by_position>(sums, block, x + i, dy + i, extent, run.at(i, extent),
+                                      deviation, act);
     };
     const auto prefetch_at = [&](Index i) {
       prefetch(x, i);

@@ -6,6 +6,7 @@
 
 #include "norm_loops.hpp"
 #include "norm_plan.hpp"
+#include "pool_loops.hpp"
 #include "resources.hpp"
 
 namespace tare::kernels {
@@ -30,6 +31,7 @@ struct Workspace {
   double* lost[2];
   PositionSums<W> dbeta;  ///< For the whole call.
   PositionSums<W> dgamma;
+  void* piece;  ///< Of the y or dy that is pooled.
 
   Workspace(Arena& arena, const NormPlan& plan, bool backward) {
     const Index n = plan.tile_channels * plan.fold;
@@ -50,6 +52,8 @@ struct Workspace {
       if (backward && plan.by_position && plan.is_roomy)
         gradient->recent = arena.take<W>(plan.positions);
     }
+    piece =
+        arena.take<W>(plan.pooling != nullptr ? plan.piece * plan.tile_channels + piece_margin : 0);
   }
 
   /// Plain f64 additions in a row, which then err by less than 5e-13 of the sum.
@@ -90,7 +94,12 @@ struct Sweeper {
   Block<W> whole;
   bool sums_dgamma = false;  ///< By position.
   bool sums_dbeta = false;
+  const PoolLoops* pool_loops = nullptr;
+  void* pooled = nullptr;  ///< y or dy, if the plan pools.
 };
+
+/// Which of y and dy a loop writes or reads. It is the one that pooling stands in front of.
+enum class Uses { neither, y, dy };
 
 template <class W>
 class Sweep {
@@ -100,26 +109,32 @@ class Sweep {
   Sweep(const Sweeper<W>& call, const Tile& tile, const Workspace<W>& own)
       : call_{call}, tile_{tile}, own_{own} {}
 
-  /// Runs a loop that writes y or dx.
-  void apply(Loop loop) const {
+  /// Runs a loop that writes y or dx. One that uses neither y nor dy reads the d that the sums
+  /// kept.
+  void apply(Loop loop, Uses uses) const {
     repeat_coefficients();
     in_parts([&](int part, const Workspace<W>& space) {
       const auto from = [](const PositionSums<W>& sums, Index position) {
         return PositionSums<W>{sums.recent != nullptr ? sums.recent + position : nullptr,
                                sums.totals + position};
       };
-      for_each_block(part, call_.plan.positions, [&](Block<W>& block, Index position) {
+      for_each_block(part, call_.plan.positions, uses, space, [&](Block<W>& block, Index position) {
         if (call_.sums_dgamma) block.dgamma = from(space.dgamma, position);
         if (call_.sums_dbeta) block.dbeta = from(space.dbeta, position);
+        if (uses == Uses::neither) {
+          block.activation = {};
+          block.dy = block.result;
+          block.in_place = true;
+        }
         loop(block);
       });
     });
   }
 
   /// Leaves a loop's two sums for each channel in the tile's workspace.
-  void sum(Loop loop) const {
+  void sum(Loop loop, Uses uses = Uses::neither) const {
     repeat_coefficients();
-    in_parts([&](int part, const Workspace<W>& space) { sum_part(loop, part, space); });
+    in_parts([&](int part, const Workspace<W>& space) { sum_part(loop, uses, part, space); });
     for (int part = 1; part < parts(); ++part) {
       const Workspace<W> other = call_.workspaces[part];
       for_each_sum([&](int i, Index c) { own_.sums[i][c] += other.sums[i][c]; });
@@ -157,10 +172,15 @@ class Sweep {
 
   // Calls `body(block, its first position)` for one part's share of the samples and positions.
   template <class Body>
-  void for_each_block(int part, Index longest, const Body& body) const {
-    const Index positions = call_.plan.positions;
+  void for_each_block(int part, Index longest, Uses uses, const Workspace<W>& space,
+                      const Body& body) const {
+    const NormPlan& plan = call_.plan;
+    if (plan.pooling == nullptr) uses = Uses::neither;
+    if (uses != Uses::neither) longest = plan.piece;
+    const Index positions = plan.positions;
     const Index count = tile_.samples * positions;
-    const Index share = parts() == 1 ? count : round_up(divide_up(count, parts()), widest_vector);
+    const Index step = plan.pooling != nullptr ? plan.band : widest_vector;
+    const Index share = parts() == 1 ? count : round_up(divide_up(count, parts()), step);
     Index left = std::min(share, count - part * share);
     Index sample = part == 0 ? 0 : part * share / positions;
     Index position = part == 0 ? 0 : part * share % positions;
@@ -170,7 +190,9 @@ class Sweep {
     block.first_row = tile_.channel;
     while (left > 0) {
       const Index length = std::min({left, longest, positions - position});
-      run_piece(block, sample, position, length, body);
+      if (uses == Uses::dy) call_.pool_loops->unpool(piece_at(sample, position, length, space));
+      run_piece(block, sample, position, length, uses, space.piece, body);
+      if (uses == Uses::y) call_.pool_loops->pool(piece_at(sample, position, length, space));
       left -= length;
       position += length;
       if (position == positions) {
@@ -180,22 +202,46 @@ class Sweep {
     }
   }
 
+  Index start_of(Index sample, Index position) const {
+    const NormPlan& plan = call_.plan;
+    return (tile_.sample + sample) * plan.channels * plan.positions +
+           (plan.columns ? position * plan.channels + tile_.channel
+                         : tile_.channel * plan.positions + position);
+  }
+
+  PoolPiece piece_at(Index sample, Index position, Index length, const Workspace<W>& space) const {
+    const NormPlan& plan = call_.plan;
+    const Pooling& pooling = *plan.pooling;
+    const DType dtype = call_.whole.dtype;
+    const Index start = plan.pooled(start_of(sample, position));
+    return {.kind = pooling.kind,
+            .dtype = dtype,
+            .images = length / plan.band * (plan.columns ? 1 : tile_.channels),
+            .depth = plan.columns ? plan.channels : 1,
+            .image = {plan.band / pooling.image.width, pooling.image.width},
+            .window = pooling.window,
+            .full = space.piece,
+            .pooled = advance(call_.pooled, start, dtype),
+            .winners = advance(pooling.winners, start, dtype)};
+  }
+
   template <class Body>
-  void run_piece(Block<W>& block, Index sample, Index position, Index length,
-                 const Body& body) const {
+  void run_piece(Block<W>& block, Index sample, Index position, Index length, Uses uses,
+                 void* piece, const Body& body) const {
     const NormPlan& plan = call_.plan;
     const Block<W>& whole = call_.whole;
+    const Index first = start_of(sample, position);
     // The rows that are left over from folding make a block of their own.
     for (Index fold = plan.fold; length > 0; fold = 1) {
-      const Index start = (tile_.sample + sample) * plan.channels * plan.positions +
-                          (plan.columns ? position * plan.channels + tile_.channel
-                                        : tile_.channel * plan.positions + position);
+      const Index start = start_of(sample, position);
       block.channels = tile_.channels * fold;
       block.stride = whole.stride * fold;
       block.positions = fold == 1 ? length : length / fold;
       block.x = advance(whole.x, start, whole.dtype);
       block.dy = advance(whole.dy, start, whole.dtype);
       block.result = advance(whole.result, start, whole.dtype);
+      if (uses == Uses::dy) block.dy = advance(piece, start - first, whole.dtype);
+      if (uses == Uses::y) block.result = advance(piece, start - first, whole.dtype);
       if (plan.by_position) {
         block.gamma.values = whole.gamma.values + (position & whole.gamma.mask);
         block.beta.values = whole.beta.values + (position & whole.beta.mask);
@@ -206,7 +252,7 @@ class Sweep {
     }
   }
 
-  void sum_part(Loop loop, int part, const Workspace<W>& space) const {
+  void sum_part(Loop loop, Uses uses, int part, const Workspace<W>& space) const {
     const auto clear = [&](double* const(&pair)[2]) {
       for (double* values : pair) std::fill_n(values, round_up(columns(), widest_vector), 0.0);
     };
@@ -218,7 +264,7 @@ class Sweep {
     clear(space.sums);
     bool has_totals = false;
     Index length = 0;
-    for_each_block(part, Workspace<W>::longest_sum, [&](Block<W>& block, Index) {
+    for_each_block(part, Workspace<W>::longest_sum, uses, space, [&](Block<W>& block, Index) {
       if (length >= Workspace<W>::longest_sum) {
         if (!std::exchange(has_totals, true)) {
           clear(space.totals);

@@ -5,6 +5,7 @@
 #include <tare/norms.hpp>
 #include <tare/record.hpp>
 
+#include "epilogue.hpp"
 #include "layers/reducer.hpp"
 
 namespace tare {
@@ -17,6 +18,7 @@ struct FusedNorm {
   Array running_mean{};  ///< As they were at the call; used when not training.
   Array running_var{};
   std::shared_ptr<const Reducer> reducer{};  ///< Batch norm's, if x is a share of the batch.
+  std::optional<FusedPool> pool{};
 };
 
 /// The statistics are f64, and empty where none were measured.
@@ -25,6 +27,7 @@ struct Normalized {
   Array mean;
   Array rstd;
   Array variance;
+  Array winners;    ///< Of a fused max pooling.
   Index count = 0;  ///< Of the values in a set, in all the shares; for batch and instance norm.
   bool is_tracked = false;  ///< Whether the running statistics took it in.
 };
@@ -41,7 +44,14 @@ enum class NonFinite { spoils, is_skipped };
 
 /// `batch_norm` or `instance_norm`, with all that it measured.
 Normalized tracking_norm(kernels::NormKind kind, const Tensor& x, const Tensor& gamma,
-                         const Tensor& beta, const BatchNormOptions& options, NonFinite non_finite);
+                         const Tensor& beta, const BatchNormOptions& options, NonFinite non_finite,
+                         const std::optional<FusedPool>& pool = {});
+
+/// `group_norm` and `scale_shift`, and then the pooling if there is one.
+Tensor pooled_group_norm(const Tensor& x, Index groups, const Tensor& gamma, const Tensor& beta,
+                         const GroupNormOptions& options, const std::optional<FusedPool>& pool);
+Tensor pooled_scale_shift(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                          const ScaleShiftOptions& options, const std::optional<FusedPool>& pool);
 
 /// The activation in ordinary ops.
 Tensor activate(const Tensor& z, const Activation& activation);

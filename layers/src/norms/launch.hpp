@@ -18,22 +18,37 @@ inline kernels::Output output_of(Array& x) {
   return {x.writable_data(), static_cast<std::size_t>(x.size()), x.dtype()};
 }
 
+/// Of f64 statistics, which may be left out.
+inline std::span<double> span_of(Array& x) {
+  return x.defined() ? x.writable<double>() : std::span<double>{};
+}
+inline std::span<const double> span_of(const Array& x) {
+  return x.defined() ? x.span<double>() : std::span<const double>{};
+}
+
+/// Throws if there is no instruction set to run on.
+inline kernels::Threads library_threads() {
+  required_isa();
+  return {num_threads(), [](void*, int tasks, void (*task)(void*, int), void* argument) {
+            run_tasks(tasks, task, argument);
+          }};
+}
+
+inline void require_ok(std::string_view op, const Shape& input, kernels::Status status) {
+  if (status != kernels::Status::ok)
+    fail("{}: {} (input {})", op, kernels::describe(status), input);
+}
+
 /// Calls `kernel(scratch, threads)`, and throws unless its status is `ok`.
 template <class Kernel>
 void with_resources(std::string_view op, const Shape& input, std::size_t scratch_bytes,
                     const Kernel& kernel) {
-  required_isa();
-  const kernels::Threads threads{num_threads(),
-                                 [](void*, int tasks, void (*task)(void*, int), void* argument) {
-                                   run_tasks(tasks, task, argument);
-                                 }};
+  const kernels::Threads threads = library_threads();
   // With room to spare the kernels take faster plans. Only what they use is ever touched.
   scratch_bytes = 2 * scratch_bytes + static_cast<std::size_t>(threads.count) * (512 << 10);
   const std::shared_ptr<void> buffer = allocate_buffer(scratch_bytes);
-  const kernels::Status status =
-      kernel(std::span{static_cast<std::byte*>(buffer.get()), scratch_bytes}, threads);
-  if (status != kernels::Status::ok)
-    fail("{}: {} (input {})", op, kernels::describe(status), input);
+  require_ok(op, input,
+             kernel(std::span{static_cast<std::byte*>(buffer.get()), scratch_bytes}, threads));
 }
 
 template <class Description, class Buffers>

@@ -35,6 +35,12 @@ BatchNormOptions op_options(const Options& options) {
           .activation = options.activation};
 }
 
+template <class Options>
+Options with(const NormEpilogue& epilogue, Options options) {
+  options.activation = epilogue.activation;
+  return options;
+}
+
 }  // namespace
 
 AffineNorm::AffineNorm(const char* name, const Shape& shape, bool has_weight, bool has_bias)
@@ -84,7 +90,9 @@ bool BatchNorm::is_frozen() const {
   return running_mean().defined() && Identity::is_frozen(running_mean());
 }
 
-Tensor BatchNorm::forward(const Tensor& x) const {
+Tensor BatchNorm::forward(const Tensor& x) const { return apply(x, {options_.activation}); }
+
+Tensor BatchNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
   require_channels("batch_norm", x, options_.layout, shape());
   if (folded_ != Folded::no) {
     if (folded_ == Folded::into_linear &&
@@ -94,12 +102,13 @@ Tensor BatchNorm::forward(const Tensor& x) const {
           "{}, layout {})",
           x.shape(), options_.layout);
     }
-    return activate(x, options_.activation);
+    const Tensor y = activate(x, epilogue.activation);
+    return epilogue.pool ? epilogue.pool->op(y) : y;
   }
 
   // In eval mode a rank may use the model on its own.
   const SharedBatches batches{is_training() ? SharedBatches::reducer() : nullptr};
-  BatchNormOptions options = options_;
+  BatchNormOptions options = with(epilogue, options_);
   if (pooled_ && x.size() == shape()[0]) {
     // One row has no variance of its own, so it is normalized by all that has been seen.
     if (raw::all_finite(x.value()))
@@ -107,19 +116,21 @@ Tensor BatchNorm::forward(const Tensor& x) const {
     options.training = false;
     options.running_mean = Parameter::buffer(tensor(pooled_->mean).to(running_mean().dtype()));
     options.running_var = Parameter::buffer(tensor(pooled_->variance).to(running_var().dtype()));
-    return batch_norm(x, weight, bias, options);
+    return tracking_norm(kernels::NormKind::batch, x, weight, bias, options, NonFinite::spoils,
+                         epilogue.pool)
+        .y;
   }
   if (pooled_) {
     options.running_mean = options.running_var = {};
-    const Normalized result =
-        tracking_norm(kernels::NormKind::batch, x, weight, bias, options, NonFinite::is_skipped);
+    const Normalized result = tracking_norm(kernels::NormKind::batch, x, weight, bias, options,
+                                            NonFinite::is_skipped, epilogue.pool);
     if (x.size() > 0 && raw::all_finite(result.variance))
       pooled_->add(x.size() / shape()[0], result.mean, result.variance);
     return result.y;
   }
   options.training = !batches_.defined() || (is_training() && !is_frozen());
-  Normalized result =
-      tracking_norm(kernels::NormKind::batch, x, weight, bias, options, NonFinite::is_skipped);
+  Normalized result = tracking_norm(kernels::NormKind::batch, x, weight, bias, options,
+                                    NonFinite::is_skipped, epilogue.pool);
   if (result.is_tracked) {
     Parameter{batches_}.update([](Array& count) { ++count.writable<Index>()[0]; });
   }
@@ -130,11 +141,15 @@ InstanceNorm::InstanceNorm(Index channels, const InstanceNormLayerOptions& optio
     : TrackingNorm{"InstanceNorm", channels, op_options(options), options.affine,
                    options.track_running_stats} {}
 
-Tensor InstanceNorm::forward(const Tensor& x) const {
-  InstanceNormOptions call = options();
+Tensor InstanceNorm::forward(const Tensor& x) const { return apply(x, {options().activation}); }
+
+Tensor InstanceNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
+  InstanceNormOptions call = with(epilogue, options());
   call.training = is_training();
   require_channels("instance_norm", x, call.layout, shape());
-  return tracking_norm(kernels::NormKind::instance, x, weight, bias, call, NonFinite::is_skipped).y;
+  return tracking_norm(kernels::NormKind::instance, x, weight, bias, call, NonFinite::is_skipped,
+                       epilogue.pool)
+      .y;
 }
 
 GroupNorm::GroupNorm(Index groups, Index channels, const GroupNormLayerOptions& options)
@@ -145,33 +160,43 @@ GroupNorm::GroupNorm(Index groups, Index channels, const GroupNormLayerOptions& 
     fail("GroupNorm: {} channels do not divide into {} groups", channels, groups);
 }
 
-Tensor GroupNorm::forward(const Tensor& x) const {
+Tensor GroupNorm::forward(const Tensor& x) const { return apply(x, {options_.activation}); }
+
+Tensor GroupNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
   require_channels("group_norm", x, options_.layout, shape());
-  return group_norm(x, groups_, weight, bias, options_);
+  return pooled_group_norm(x, groups_, weight, bias, with(epilogue, options_), epilogue.pool);
 }
 
 LayerNorm::LayerNorm(const Shape& shape, const LayerNormLayerOptions& options)
     : AffineNorm{"LayerNorm", shape, options.affine, options.affine && options.bias},
       options_{.eps = options.eps, .axis = -shape.rank(), .activation = options.activation} {}
 
-Tensor LayerNorm::forward(const Tensor& x) const {
+Tensor LayerNorm::forward(const Tensor& x) const { return apply(x, {options_.activation}); }
+
+Tensor LayerNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
   require_last_axes("layer_norm", x, shape());
-  return layer_norm(x, weight, bias, options_);
+  return layer_norm(x, weight, bias, with(epilogue, options_));
 }
 
 RMSNorm::RMSNorm(const Shape& shape, const RMSNormLayerOptions& options)
     : AffineNorm{"RMSNorm", shape, options.affine, options.affine && options.bias},
       options_{.eps = options.eps, .axis = -shape.rank(), .activation = options.activation} {}
 
-Tensor RMSNorm::forward(const Tensor& x) const {
+Tensor RMSNorm::forward(const Tensor& x) const { return apply(x, {options_.activation}); }
+
+Tensor RMSNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
   require_last_axes("rms_norm", x, shape());
-  return rms_norm(x, weight, bias, options_);
+  return rms_norm(x, weight, bias, with(epilogue, options_));
 }
 
 ScaleShift::ScaleShift(Index channels, const ScaleShiftOptions& options)
     : AffineNorm{"ScaleShift", {channels}, true, true}, options_{options} {}
 
-Tensor ScaleShift::forward(const Tensor& x) const { return scale_shift(x, weight, bias, options_); }
+Tensor ScaleShift::forward(const Tensor& x) const { return apply(x, {options_.activation}); }
+
+Tensor ScaleShift::apply(const Tensor& x, const NormEpilogue& epilogue) const {
+  return pooled_scale_shift(x, weight, bias, with(epilogue, options_), epilogue.pool);
+}
 
 Tensor LocalResponseNorm::forward(const Tensor& x) const { return lrn(x, size_, options_); }
 

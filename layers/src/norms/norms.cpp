@@ -5,12 +5,12 @@
 
 #include "autograd/casting.hpp"
 #include "autograd/rules.hpp"
-#include "autograd/trace.hpp"
 #include "fused_norm.hpp"
+#include "kernels/statistics.hpp"
+#include "launch.hpp"
 #include "layers/names.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
-#include "lib/reductions.hpp"
 
 namespace tare {
 namespace {
@@ -84,19 +84,16 @@ class Call {
   bool has_layout_ = false;
 };
 
-// (1 - weight) * running + weight * factor * the mean over the rows of `measured`
-Array blended(const Parameter& running, const Array& measured, double weight, double factor) {
-  if (weight == 0) return running.value();
-  std::vector<double> values = running.to_vector<double>();
-  const Index rows = measured.size() / running.value().size();
-  const Array batch =
-      raw::reduce("running statistics", raw::Reduction::mean, measured.reshape({rows, -1}), {0});
-  for (std::size_t c = 0; c < values.size(); ++c) {
-    values[c] =
-        (weight == 1 ? 0 : (1 - weight) * values[c]) + weight * factor * batch.span<double>()[c];
-  }
-  return tensor(values).value().to(running.dtype());
-}
+// A running statistic, once it has taken in a batch.
+struct Blended {
+  Blended(const Parameter& running, const Array& measured, double weight, double factor)
+      : value{Array::uninitialized(running.shape(), running.dtype())},
+        is_finite{kernels::blend(input_of(running.value()), span_of(measured), weight, factor,
+                                 output_of(value))} {}
+
+  Array value;
+  bool is_finite;
+};
 
 // The batch's statistics, which are to be multiplied by the factors.
 struct Measured {
@@ -110,10 +107,8 @@ struct Measured {
 std::optional<Measured> over_shares(const Reducer& reducer, Index channels, const Normalized& own,
                                     double unbiasing) {
   std::vector<double> sums(2 * channels + 1);
-  for (Index i = 0; i < own.mean.size(); ++i) {
-    sums[i % channels] += own.mean.span<double>()[i];
-    sums[channels + i % channels] += unbiasing * own.variance.span<double>()[i];
-  }
+  kernels::add_rows(span_of(own.mean), 1, std::span{sums}.first(channels));
+  kernels::add_rows(span_of(own.variance), unbiasing, std::span{sums}.subspan(channels, channels));
   sums.back() = own.count > 0 ? static_cast<double>(own.mean.shape()[0]) : 0;
   reducer("instance_norm", sums);
   if (sums.back() == 0) return std::nullopt;
@@ -138,12 +133,14 @@ Tensor over_last_axes(std::string_view op, NormKind kind, const Tensor& x, const
 }  // namespace
 
 Normalized tracking_norm(NormKind kind, const Tensor& x, const Tensor& gamma, const Tensor& beta,
-                         const BatchNormOptions& options, NonFinite non_finite) {
+                         const BatchNormOptions& options, NonFinite non_finite,
+                         const std::optional<FusedPool>& pool) {
   const bool is_batch = kind == NormKind::batch;
   Call call{is_batch ? "batch_norm" : "instance_norm", kind, x, options.eps, options.activation};
   const Index channels = call.set_layout(options.layout, !is_batch                        ? 3
                                                          : options.layout == Layout::nhwc ? 1
                                                                                           : 2);
+  call.fused.pool = pool;
   call.fused.sets = is_batch ? Shape{channels} : Shape{x.shape()[0], channels};
   const Index count = x.size() == 0 ? 0 : x.size() / call.fused.sets.elements();
 
@@ -190,17 +187,6 @@ Normalized tracking_norm(NormKind kind, const Tensor& x, const Tensor& gamma, co
                                           options.statistics);
   if (!call.fused.reducer) result.count = count;
   require_several(result.count);
-  if (tracks && !options.training && Place::is_wanted()) {
-    const Activation& activation = options.activation;
-    note_equivalent(result.y, "batch_norm",
-                    {x, gamma, beta, options.running_mean, options.running_var},
-                    {attribute("layout", name_of(options.layout)),
-                     {"eps", options.eps},
-                     {"momentum", is_onnx ? momentum : 1 - momentum},
-                     attribute("activation", activation_names[static_cast<int>(activation.kind)]),
-                     {"limit", activation.limit},
-                     {"slope", activation.slope}});
-  }
   if (!tracks || !options.training) return result;
   const double weight = is_onnx ? 1 - momentum : momentum;
   const auto m = static_cast<double>(result.count);
@@ -212,13 +198,12 @@ Normalized tracking_norm(NormKind kind, const Tensor& x, const Tensor& gamma, co
     batch = {result.mean, result.variance, 1, unbiasing};
   }
   if (!batch) return result;
-  const Array mean = blended(options.running_mean, batch->mean, weight, batch->mean_factor);
-  const Array var = blended(options.running_var, batch->variance, weight, batch->variance_factor);
-  result.is_tracked =
-      non_finite == NonFinite::spoils || (raw::all_finite(mean) && raw::all_finite(var));
+  const Blended mean{options.running_mean, batch->mean, weight, batch->mean_factor};
+  const Blended var{options.running_var, batch->variance, weight, batch->variance_factor};
+  result.is_tracked = non_finite == NonFinite::spoils || (mean.is_finite && var.is_finite);
   if (result.is_tracked) {
-    Parameter{options.running_mean}.assign(mean);
-    Parameter{options.running_var}.assign(var);
+    Parameter{options.running_mean}.assign(mean.value);
+    Parameter{options.running_var}.assign(var.value);
   }
   return result;
 }
@@ -235,11 +220,17 @@ Tensor instance_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta,
 
 Tensor group_norm(const Tensor& x, Index groups, const Tensor& gamma, const Tensor& beta,
                   const GroupNormOptions& options) {
+  return pooled_group_norm(x, groups, gamma, beta, options, {});
+}
+
+Tensor pooled_group_norm(const Tensor& x, Index groups, const Tensor& gamma, const Tensor& beta,
+                         const GroupNormOptions& options, const std::optional<FusedPool>& pool) {
   Call call{"group_norm", NormKind::group, x, options.eps, options.activation};
   const Index channels = call.set_layout(options.layout, 2);
   if (groups < 1 || channels % groups != 0)
     call.refuse("{} channels do not divide into {} groups", channels, groups);
   call.fused.norm.groups = groups;
+  call.fused.pool = pool;
   call.fused.sets = {x.shape()[0], channels == 0 ? 0 : groups};
   call.attributes.push_back({"groups", groups});
   return call.run(x, gamma, beta, {{channels}, {x.shape()[0], channels}}, options.statistics).y;
@@ -257,8 +248,14 @@ Tensor rms_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta,
 
 Tensor scale_shift(const Tensor& x, const Tensor& gamma, const Tensor& beta,
                    const ScaleShiftOptions& options) {
+  return pooled_scale_shift(x, gamma, beta, options, {});
+}
+
+Tensor pooled_scale_shift(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                          const ScaleShiftOptions& options, const std::optional<FusedPool>& pool) {
   Call call{"scale_shift", NormKind::scale_shift, x, 0, options.activation};
   const Index channels = call.set_layout(options.layout, options.layout == Layout::nhwc ? 1 : 2);
+  call.fused.pool = pool;
   return call.run(x, gamma, beta, {{channels}}, nullptr).y;
 }
 

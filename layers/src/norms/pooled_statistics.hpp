@@ -3,6 +3,8 @@
 #include <tare/array.hpp>
 #include <vector>
 
+#include "kernels/statistics.hpp"
+
 namespace tare {
 
 /// The mean and variance of each channel over many batches, merged without cancellation.
@@ -13,13 +15,9 @@ struct PooledStatistics {
     variance.resize(mean.size());
     values += count;
     ++batches;
-    const double share = static_cast<double>(count) / static_cast<double>(values);
-    for (std::size_t c = 0; c < mean.size(); ++c) {
-      const double gap = batch_mean.span<double>()[c] - mean[c];
-      mean[c] += share * gap;
-      variance[c] = (1 - share) * (variance[c] + share * gap * gap) +
-                    share * batch_variance.span<double>()[c];
-    }
+    kernels::pool_moments(batch_mean.span<double>().data(), batch_variance.span<double>().data(),
+                          static_cast<double>(count) / static_cast<double>(values), mean,
+                          variance.data());
   }
 
   Index values = 0;

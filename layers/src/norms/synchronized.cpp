@@ -1,9 +1,8 @@
 // Batch norm over a batch that several processes share: the usual kernels, with a reducer between
 // their sums and their last loop.
-#include <cmath>
-
 #include "fused_norm.hpp"
 #include "kernels/share.hpp"
+#include "kernels/statistics.hpp"
 #include "launch.hpp"
 
 namespace tare {
@@ -16,6 +15,10 @@ struct Moments {
 
   Stage stage(Stage::Kind kind, double* d = nullptr, double* d_xhat = nullptr) {
     return {kind, high.data(), low.data(), variance.data(), d, d_xhat};
+  }
+
+  kernels::Moments view() {
+    return {std::ssize(high), count, high.data(), low.data(), variance.data()};
   }
 
   double count = 0;
@@ -37,28 +40,19 @@ void launch_stage(const FusedNorm& call, const Buffers& buffers, const Stage& st
 // and sums about that value do not cancel, however far it is from 0.
 void merge(const FusedNorm& call, Moments& moments) {
   const std::size_t channels = moments.high.size();
-  const double own = moments.count;
-  std::vector<double> near(channels + 1, own);
-  for (std::size_t c = 0; c < channels; ++c) near[c] *= moments.high[c];
+  std::vector<double> near(channels + 1);
+  kernels::add_rows(moments.high, moments.count, std::span{near}.first(channels));
+  near[channels] = moments.count;
   (*call.reducer)(call.op, near);
-  moments.count = near[channels];
-  if (moments.count == 0) return;
+  const double count = near[channels];
+  if (count == 0) return;
+  kernels::divide(near, count);
 
   std::vector<double> sums(2 * channels);
-  for (std::size_t c = 0; c < channels; ++c) {
-    near[c] /= moments.count;
-    const double gap = own == 0 ? 0 : (moments.high[c] - near[c]) + moments.low[c];
-    sums[c] = own * gap;
-    sums[channels + c] = own * (moments.variance[c] + gap * gap);
-  }
+  kernels::to_sums(moments.view(), near.data(), sums.data());
   (*call.reducer)(call.op, sums);
-  for (std::size_t c = 0; c < channels; ++c) {
-    const double off = sums[c] / moments.count;
-    const double variance = sums[channels + c] / moments.count - off * off;
-    moments.high[c] = near[c];
-    moments.low[c] = off;
-    moments.variance[c] = variance < 0 ? 0 : variance;
-  }
+  moments.count = count;
+  kernels::from_sums(near.data(), sums.data(), moments.view());
 }
 
 // dgamma and dbeta are the share's: they are summed later, with all the other gradients.
@@ -80,7 +74,7 @@ Tensors backward_kernel(const FusedNorm& call, Moments moments, const Backward& 
   if (!b.needs(0)) return {{}, dgamma, dbeta};
 
   (*call.reducer)("batch_norm's backward pass", sums);
-  for (double& sum : sums) sum /= moments.count;
+  kernels::divide(sums, moments.count);
   Array dx = Array::uninitialized(b.input_shape(0), b.input_dtype(0));
   buffers.dx = output_of(dx);
   buffers.dgamma = buffers.dbeta = {};
@@ -118,12 +112,8 @@ Normalized record_synchronized_norm(const FusedNorm& call, const Tensor& x, cons
     result.variance = {moments.variance, call.sets};
     result.mean = Array::uninitialized(call.sets, DType::f64);
     result.rstd = Array::uninitialized(call.sets, DType::f64);
-    const std::span<double> mean = result.mean.writable<double>();
-    const std::span<double> rstd = result.rstd.writable<double>();
-    for (Index c = 0; c < channels; ++c) {
-      mean[c] = moments.high[c] + moments.low[c];
-      rstd[c] = 1 / std::sqrt(moments.variance[c] + call.norm.eps);
-    }
+    kernels::write_mean_and_rstd(moments.view(), call.norm.eps, span_of(result.mean).data(),
+                                 span_of(result.rstd).data());
   }
   result.y = record(
       call.op, std::move(y), {x, gamma, beta},

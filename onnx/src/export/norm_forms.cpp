@@ -1,4 +1,7 @@
 // The ONNX forms of the norms. A fused activation becomes a node of its own.
+#include <cmath>
+#include <limits>
+
 #include "translation.hpp"
 
 namespace tare::onnx {
@@ -18,6 +21,11 @@ std::string activated(Translation& t, const std::string& z) {
   if (kind == "relu_n1_to_1") return clipped(-1, 1);
   if (kind == "relux") return clipped(0, t.get<double>("limit"));
   if (kind == "leaky_relu") return t.node("LeakyRelu", {z}, {{"alpha", t.get<double>("slope")}});
+  if (kind == "silu") return t.node("Mul", {z, t.node("Sigmoid", {z})});
+  if (kind == "gelu") {
+    t.need_opset(20);
+    return t.node("Gelu", {z});
+  }
   return t.node(kind == "relu" ? "Relu" : kind == "tanh" ? "Tanh" : "Sigmoid", {z});
 }
 
@@ -72,7 +80,8 @@ void batch_norm_form(Translation& t) {
     if (t.has(3)) {
       for (const std::size_t input : {3, 4})  // beside 16 bits they stay f32
         names.push_back(t.result().dtype == DType::f64 ? operand_of(t, input) : t.in(input));
-      attributes["momentum"] = t.get<double>("momentum");
+      const double momentum = t.get<double>("momentum");
+      attributes["momentum"] = t.get<std::string>("convention") == "onnx" ? momentum : 1 - momentum;
     } else {
       names.insert(names.end(), {filled(t, channels, 0), filled(t, channels, 1)});
       attributes["training_mode"] = Index{1};
@@ -84,7 +93,9 @@ void batch_norm_form(Translation& t) {
   });
 }
 
+// With running statistics it is batch norm.
 void instance_norm_form(Translation& t) {
+  if (t.has(3)) return batch_norm_form(t);
   give_by_channel(t, [&](const Names& names) {
     return t.node("InstanceNormalization", names, {{"epsilon", t.get<double>("eps")}});
   });
@@ -157,13 +168,63 @@ void lrn_form(Translation& t) {
   t.give(y, t.channels_second());
 }
 
+// The steps of the two norms by a length, in f64, for settings that their operators lack.
+struct InParts {
+  Translation& t;
+  Integers axes;
+
+  std::string input() const { return t.cast(t.in(0), t.input(0).dtype, DType::f64); }
+  std::string number(double value) const { return t.constant(scalar(value)); }
+  std::string reduced(const char* op, const std::string& x) const {
+    return t.node(op, {x, t.integers(axes)}, {{"keepdims", Index{1}}});
+  }
+  std::string at_least(const std::string& x,
+                       double low = std::numeric_limits<double>::min()) const {
+    return t.node("Clip", {x, number(low), number(INFINITY)});
+  }
+
+  // The p-th root of the sum or mean of |x|^p, in the unit of the largest magnitude.
+  std::string length(const std::string& x, double p, const char* reduction) const {
+    const std::string unit = at_least(reduced("ReduceMax", t.node("Abs", {x})));
+    const std::string u = t.node("Div", {x, unit});
+    const std::string powers =
+        p == 2 ? t.node("Mul", {u, u}) : t.node("Pow", {t.node("Abs", {u}), number(p)});
+    const std::string root = t.node("Pow", {at_least(reduced(reduction, powers)), number(1 / p)});
+    return t.node("Mul", {unit, root});
+  }
+
+  void give_quotient(const std::string& x, const std::string& divisor) const {
+    t.give(t.cast(t.node("Div", {x, divisor}), DType::f64, t.result().dtype));
+  }
+};
+
+// ONNX's two operators have no eps to set. Up to our defaults it only guards against 0.
+
+void lp_form(Translation& t) {
+  const double p = t.get<double>("p");
+  const double eps = t.get<double>("eps");
+  const Index axis = t.get<Index>("axis");
+  if ((p == 1 || p == 2) && eps <= 1e-12)
+    return t.give(
+        t.node("LpNormalization", {t.in(0)}, {{"axis", axis}, {"p", static_cast<Index>(p)}}));
+  const InParts parts{t, {axis < 0 ? axis + t.input(0).shape.rank() : axis}};
+  const std::string x = parts.input();
+  parts.give_quotient(x, parts.at_least(parts.length(x, p, "ReduceSum"), eps));
+}
+
 void mean_variance_form(Translation& t) {
   const Shape& shape = t.input(0).shape;
+  const double eps = t.get<double>("eps");
   Integers axes;
   for (const Index axis : t.get<Shape>("axes"))
     axes.push_back(axis < 0 ? axis + shape.rank() : axis);
   if (axes.empty()) axes = arange(shape.rank()).to_vector<Index>();
-  t.give(t.node("MeanVarianceNormalization", {t.in(0)}, {{"axes", axes}}));
+  if (eps <= 1e-9) return t.give(t.node("MeanVarianceNormalization", {t.in(0)}, {{"axes", axes}}));
+  const InParts parts{t, axes};
+  const std::string x = parts.input();
+  const std::string centred = t.node("Sub", {x, parts.reduced("ReduceMean", x)});
+  const std::string deviation = parts.length(centred, 2, "ReduceMean");
+  parts.give_quotient(centred, t.node("Add", {deviation, parts.number(eps)}));
 }
 
 }  // namespace
@@ -175,12 +236,7 @@ Forms norm_forms() {
       {"group_norm", group_norm_form},
       {"instance_norm", instance_norm_form},
       {"layer_norm", [](T t) { last_axes_form(t, false); }},
-      {"lp_normalize",
-       [](T t) {
-         const auto p = static_cast<Index>(t.get<double>("p"));
-         const Index axis = t.get<Index>("axis");
-         t.give(t.node("LpNormalization", {t.in(0)}, {{"axis", axis}, {"p", p}}));
-       }},
+      {"lp_normalize", lp_form},
       {"lrn", lrn_form},
       {"mean_variance_normalize", mean_variance_form},
       {"rms_norm", [](T t) { last_axes_form(t, true); }},

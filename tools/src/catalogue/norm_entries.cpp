@@ -95,7 +95,8 @@ Op over_last_axes(std::string_view name, decltype(&layer_norm) function) {
           {affine({3, 5}, {5}),
            affine({2, 2, 3}, {2, 3}, {"axis=1", "activation=tanh"}),
            {{{"x", {6}}}, {"eps=0"}},
-           {{{"x", {2, 4}}, {"beta", {4}}}, {"activation=relu"}}}};
+           {{{"x", {2, 4}}, {"beta", {4}}}, {"activation=relu"}},
+           affine({2, 3}, {3}, {"activation=gelu"})}};
 }
 
 Op group_entry() {
@@ -111,7 +112,8 @@ Op group_entry() {
           call,
           {affine({2, 4, 3}, {4}, {"groups=2"}),
            affine({2, 3, 4}, {2, 4}, {"groups=2", "layout=nhwc", "activation=sigmoid"}),
-           affine({2, 8}, {8}, {"groups=2", "activation=relu_n1_to_1"})}};
+           affine({2, 8}, {8}, {"groups=2", "activation=relu_n1_to_1"}),
+           affine({1, 4, 2}, {4}, {"groups=2", "activation=silu"})}};
 }
 
 Op scale_shift_entry() {

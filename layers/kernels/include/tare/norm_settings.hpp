@@ -16,7 +16,9 @@ struct Activation {
     relux,
     leaky_relu,
     tanh,
-    sigmoid
+    sigmoid,
+    silu,
+    gelu
   };
 
   Kind kind = Kind::none;
@@ -36,6 +38,9 @@ struct Activation {
   }
   static constexpr Activation tanh() { return {Kind::tanh}; }
   static constexpr Activation sigmoid() { return {Kind::sigmoid}; }
+  static constexpr Activation silu() { return {Kind::silu}; }
+  /// The exact one, z * Φ(z).
+  static constexpr Activation gelu() { return {Kind::gelu}; }
 
   constexpr bool operator==(const Activation&) const = default;
 };

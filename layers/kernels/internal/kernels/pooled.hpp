@@ -1,0 +1,31 @@
+// A norm whose result is pooled while it is still in cache. The full-size y and dy exist only a
+// piece at a time, in the scratch.
+#pragma once
+
+#include <tare/kernels.hpp>
+
+namespace tare::kernels {
+
+/// Windows that lie side by side, with no padding. A sequence is an image of one row.
+struct Pooling {
+  enum Kind { max, mean, global_mean } kind;
+  Size2d image;
+  Size2d window;
+
+  /// For `max`, like the pooled y: each maximum's place in its window. The forward pass writes it.
+  void* winners = nullptr;
+
+  Size2d output() const { return {image.height / window.height, image.width / window.width}; }
+};
+
+/// Whether there are loops for it, and it can keep the threads busy.
+bool can_pool(const Norm& norm, const Pooling& pooling, int threads) noexcept;
+
+/// As the plain passes, but y and dy are the pooled ones.
+std::size_t pooled_scratch(const Norm& norm, const Pooling& pooling, int threads) noexcept;
+Status run_pooled(const Norm& norm, const NormForward& buffers, const Pooling& pooling,
+                  std::span<std::byte> scratch, const Threads& threads) noexcept;
+Status run_pooled(const Norm& norm, const NormBackward& buffers, const Pooling& pooling,
+                  std::span<std::byte> scratch, const Threads& threads) noexcept;
+
+}  // namespace tare::kernels
