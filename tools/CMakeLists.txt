@@ -5,7 +5,7 @@ tare_add_library(tools STATIC USES train optim layers autograd lib SOURCES
   src/catalogue/running.cpp src/catalogue/settings.cpp src/catalogue/tensor_entries.cpp
   src/compare/attribute_causes.cpp src/compare/c_header.cpp src/compare/compare.cpp
   src/compare/expected.cpp src/compare/formula_causes.cpp src/compare/judge.cpp
-  src/catalogue/sized_samples.cpp src/compare/heavy_tails.cpp src/compare/honest_kernels.cpp
+  src/catalogue/sized_samples.cpp src/compare/heavy_tails.cpp src/catalogue/honest_kernels.cpp
   src/compare/norm_model.cpp src/compare/precision_causes.cpp src/compare/samples.cpp
   src/bench.cpp src/expression.cpp)
 target_link_libraries(tare_tools PUBLIC tare fmt::fmt)

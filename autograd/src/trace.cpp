@@ -131,16 +131,6 @@ std::function<Tensor(const Tensors&)> Trace::definition_of(const TracedStep& ste
   return step.operation ? step.operation->definition() : nullptr;
 }
 
-Tensor note_equivalent(Tensor y, std::string_view op, std::initializer_list<Tensor> inputs,
-                       std::initializer_list<Attribute> attributes) {
-  const LiveTapes& live = LiveTapes::here();
-  for (const auto& tape : live.all) {
-    if (!live.is_recording(*tape) || !tape->trace) continue;
-    tape->trace->equivalents[tape->trace->slot_of(y)] = {std::string{op}, inputs, attributes};
-  }
-  return y;
-}
-
 void name_parameters(const Parameters& parameters) {
   for (const auto& tape : LiveTapes::here().all) {
     if (tape->ended || !tape->trace) continue;

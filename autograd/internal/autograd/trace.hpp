@@ -67,19 +67,10 @@ struct TracedStep {
   std::vector<Array> contributions{};
 };
 
-/// A value as the result of one op with all that it read, where its steps say less: they leave out
-/// indices and running statistics, and spell a composed op in parts.
-struct Equivalent {
-  std::string op;
-  Tensors inputs;
-  Attributes attributes;
-};
-
 struct Trace {
   std::vector<TracedValue> values;
   std::vector<TracedStep> steps;
   Slot result = no_slot;  ///< The y of the last backward pass.
-  std::unordered_map<Slot, Equivalent> equivalents;
 
   /// Arrays that take the place of these values as they are made. The checker varies the inputs of
   /// one op with it.
@@ -109,11 +100,6 @@ struct Trace {
 /// The result of an op that has no gradient. Only tapes that trace or look for NaN see the op.
 Tensor record_constant(std::string_view name, Array value, const Tensors& inputs,
                        Attributes attributes = {});
-
-/// Tells this thread's tracing tapes that y, which was just recorded, is `op` of `inputs`. Returns
-/// y.
-Tensor note_equivalent(Tensor y, std::string_view op, std::initializer_list<Tensor> inputs,
-                       std::initializer_list<Attribute> attributes);
 
 /// Tells this thread's tracing tapes what a model calls its parameters.
 void name_parameters(const Parameters& parameters);

@@ -53,7 +53,7 @@ template <int rows, class W>
   };
   W* const c = p.c.at(row) + column;
   const W* const addend = p.addend.data != nullptr ? p.addend.at(row) + column : nullptr;
-  if (column + panel_of < W >> p.n) {
+  if (p.n < column + panel_of<W>) {
     W tile[rows * panel_of<W>];
     each([&](V& sum, Index i, Index j) { store_lanes(tile + i * panel_of<W> + j, sum); });
     return store_edge(tile, rows, p.n - column, c, p.c.row, addend, p.addend.row);

@@ -9,15 +9,6 @@
 namespace tare::onnx {
 namespace {
 
-// ONNX's two operators have no eps to set. Up to these defaults it only guards against 0.
-bool has_operator(const Equivalent& equivalent) {
-  const TracedStep step{equivalent.op, equivalent.attributes};
-  const auto number = [&](std::string_view name) { return *find_attribute<double>(step, name); };
-  if (step.op == "lp_normalize")
-    return (number("p") == 1 || number("p") == 2) && number("eps") <= 1e-12;
-  return step.op != "mean_variance_normalize" || number("eps") <= 1e-9;
-}
-
 class Planner {
  public:
   Planner(Trace trace, const Module& model) : trace_{std::move(trace)} {
@@ -66,14 +57,6 @@ class Planner {
   }
 
   void add(TracedStep step) {
-    const auto found =
-        step.outputs.empty() ? trace_.equivalents.end() : trace_.equivalents.find(step.outputs[0]);
-    if (found != trace_.equivalents.end() && has_operator(found->second)) {
-      step.op = found->second.op;
-      step.attributes = found->second.attributes;
-      step.inputs.clear();
-      for (const Tensor& x : found->second.inputs) step.inputs.push_back(slot_of(x));
-    }
     for (Slot& input : step.inputs) input = origin_of(input);
     append(std::move(step));
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <tare/check.hpp>
 #include <tare/generator.hpp>
 
@@ -50,12 +51,39 @@ struct Sample {
   Named draw(DType dtype, std::uint64_t seed = 1) const;
 };
 
+/// What an op adds up, or picks from.
+enum class Terms { values, squares, exponentials, greatest, least, times_output };
+
+/// The sets of x's elements that an op reduces. `tare sample` makes their last terms count.
+struct Reduced {
+  Terms terms;
+  Axes axes;                    ///< Of x. None stands for all.
+  std::optional<Shape> view{};  ///< The shape that x has for those axes, if not its own.
+  Terms terms_of_dy = terms;    ///< In the backward pass.
+};
+
+struct HonestKernel;
+struct KernelCase;
+
 struct Op {
   std::string_view name;
   std::vector<InputSpec> inputs;
   std::vector<AttributeSpec> attributes;
   std::function<Named(const Named&, const Settings&)> call;
   std::vector<Sample> samples;  ///< Small enough to check every derivative to third order.
+
+  // What `tare sample` and `tare compare` need to know. Most ops leave these out.
+  std::function<std::optional<Reduced>(const Settings&, const Shape& x)> reduced{};
+  HonestKernel (*honest_kernel)(const KernelCase&) = nullptr;
+
+  Op reducing(decltype(reduced) sets) && {
+    reduced = std::move(sets);
+    return std::move(*this);
+  }
+  Op rounding_as(decltype(honest_kernel) kernel) && {
+    honest_kernel = kernel;
+    return std::move(*this);
+  }
 
   Settings settings(const std::vector<std::string>& words) const {
     return {name, attributes, words};
@@ -70,6 +98,9 @@ struct Op {
   /// The names of those of `given` that have a gradient.
   std::vector<std::string> differentiable(const Named& given) const;
 };
+
+/// The axes from `first` to before `end`.
+Axes axes_from(int first, int end);
 
 /// In the order of their names.
 const std::vector<Op>& catalogue();

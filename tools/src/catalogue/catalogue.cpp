@@ -5,6 +5,12 @@
 
 namespace tare {
 
+Axes axes_from(int first, int end) {
+  Axes axes;
+  for (int axis = first; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
 const std::vector<Op>& catalogue() {
   static const std::vector<Op> ops = [] {
     std::vector<Op> all;

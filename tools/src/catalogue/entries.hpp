@@ -2,6 +2,7 @@
 // would be dropped from a static library.
 #pragma once
 
+#include "honest_kernels.hpp"
 #include "tools/catalogue.hpp"
 
 namespace tare {
@@ -29,6 +30,24 @@ inline Op of_x(std::string_view name, std::vector<AttributeSpec> attributes,
 }
 
 inline Named result(const Tensor& y) { return {{"y", y}}; }
+
+inline bool has_channels_second(Set s, const Shape& x) {
+  return s.layout() == Layout::nchw && x.rank() > 1;
+}
+
+/// The axes of the positions in a sample; of the samples, if there are no positions.
+inline Axes position_axes(Set s, const Shape& x) {
+  if (x.rank() <= 2) return {0};
+  return has_channels_second(s, x) ? axes_from(2, x.rank()) : axes_from(1, x.rank() - 1);
+}
+
+inline auto over_axes(Terms terms) {
+  return [terms](Set s, const Shape&) { return Reduced{terms, s.sizes("axes")}; };
+}
+
+inline auto over_positions(Terms terms) {
+  return [terms](Set s, const Shape& x) { return Reduced{terms, position_axes(s, x)}; };
+}
 
 inline constexpr AttributeSpec layout_attribute{"layout", "nchw"};
 

@@ -24,14 +24,20 @@ void add_products(std::vector<Op>& ops) {
              matmul(in("x"), in("other"), {s.flag("transpose_a"), s.flag("transpose_b")}));
        },
        {product({2, 3}, {3, 4}), product({3, 2}, {4, 3}, {"transpose_a=true", "transpose_b=true"}),
-        product({2, 1, 2, 3}, {2, 3, 2}), product({3}, {2, 3, 2}), product({2, 3}, {3})}});
+        product({2, 1, 2, 3}, {2, 3, 2}), product({3}, {2, 3, 2}), product({2, 3}, {3})},
+       [](Set s, const Shape& x) {
+         return Reduced{Terms::squares, {s.flag("transpose_a") && x.rank() > 1 ? -2 : -1}};
+       }});
 
   const std::vector<InputSpec> weighted{{"x"}, {"weight"}, {"bias", Role::optional}};
   ops.push_back({"linear",
                  weighted,
                  {},
                  [](In in, Set) { return result(linear(in("x"), in("weight"), in("bias"))); },
-                 {{{{"x", {2, 2, 3}}, {"weight", {4, 3}}, {"bias", {4}}}}}});
+                 {{{{"x", {2, 2, 3}}, {"weight", {4, 3}}, {"bias", {4}}}}},
+                 [](Set, const Shape&) {
+                   return Reduced{Terms::squares, {-1}};
+                 }});
 
   ops.push_back(
       {"conv2d",
@@ -114,10 +120,11 @@ void add_pooling(std::vector<Op>& ops) {
                 [=](const Tensor& x, Set s) { return pool(x, {s.layout()}); }, {"x", {2, 2, 3, 2}},
                 {{}, {"layout=nhwc"}});
   };
-  ops.insert(ops.end(), {images("max_pool2d", max_pool2d), images("avg_pool2d", avg_pool2d),
-                         sequences("max_pool1d", max_pool1d), sequences("avg_pool1d", avg_pool1d),
-                         global("global_max_pool", global_max_pool),
-                         global("global_avg_pool", global_avg_pool)});
+  ops.insert(ops.end(),
+             {images("max_pool2d", max_pool2d), images("avg_pool2d", avg_pool2d),
+              sequences("max_pool1d", max_pool1d), sequences("avg_pool1d", avg_pool1d),
+              global("global_max_pool", global_max_pool).reducing(over_positions(Terms::greatest)),
+              global("global_avg_pool", global_avg_pool).reducing(over_positions(Terms::values))});
 }
 
 void add_layer_ops(std::vector<Op>& ops) {
@@ -131,7 +138,11 @@ void add_layer_ops(std::vector<Op>& ops) {
                  {{"x"}, {"g"}},
                  {},
                  [](In in, Set) { return result(weight_norm(in("x"), in("g"))); },
-                 {{{{"x", {2, 3, 2}}, {"g", {2, 1, 1}}}}}});
+                 {{{{"x", {2, 3, 2}}, {"g", {2, 1, 1}}}}},
+                 [](Set, const Shape& x) -> std::optional<Reduced> {
+                   if (x.rank() < 2) return std::nullopt;
+                   return {{Terms::squares, axes_from(1, x.rank())}};
+                 }});
   const std::vector<SampleInput> sequences{
       {"x", {2, 3, 2}}, {"key", {2, 4, 2}}, {"value", {2, 4, 1}}};
   std::vector<SampleInput> masked = sequences;
@@ -154,7 +165,9 @@ void add_layer_ops(std::vector<Op>& ops) {
                  {{sequences},
                   {masked, {"causal=true", "alignment=upper_left"}},
                   {sequences, {"causal=true", "alignment=lower_right"}},
-                  {grouped, {"scale=0.5", "enable_gqa=true"}}}});
+                  {grouped, {"scale=0.5", "enable_gqa=true"}}},
+                 nullptr,
+                 attention_kernel});
 }
 
 Reduction reduction_of(Set s) {
@@ -162,19 +175,29 @@ Reduction reduction_of(Set s) {
   return s.choice<Reduction>("reduction", names);
 }
 
+auto unless_unreduced(Terms terms) {
+  return [terms](Set s, const Shape&) -> std::optional<Reduced> {
+    if (reduction_of(s) == Reduction::none) return std::nullopt;
+    return {{terms, {}}};
+  };
+}
+
 void add_losses(std::vector<Op>& ops) {
   constexpr AttributeSpec reduction{"reduction", "mean"};
   const std::vector<SampleInput> pair{{"x", {3, 4}}, {"target", {3, 4}}};
-  const auto elementwise = [&](std::string_view name, decltype(&mse_loss) loss) {
+  const auto elementwise = [&](std::string_view name, decltype(&mse_loss) loss, Terms terms) {
     return Op{name,
               {{"x"}, {"target"}},
               {reduction},
               [=](In in, Set s) { return result(loss(in("x"), in("target"), {reduction_of(s)})); },
-              {{pair}, {pair, {"reduction=none"}}}};
+              {{pair}, {pair, {"reduction=none"}}},
+              unless_unreduced(terms)};
   };
-  ops.insert(ops.end(),
-             {elementwise("mse_loss", mse_loss), elementwise("l1_loss", l1_loss),
-              elementwise("binary_cross_entropy_with_logits", binary_cross_entropy_with_logits)});
+  ops.insert(ops.end(), {elementwise("mse_loss", mse_loss, Terms::squares),
+                         elementwise("l1_loss", l1_loss, Terms::values),
+                         elementwise("binary_cross_entropy_with_logits",
+                                     binary_cross_entropy_with_logits, Terms::values)
+                             .rounding_as(binary_cross_entropy_kernel)});
   ops.push_back(
       {"huber_loss",
        {{"x"}, {"target"}},
@@ -182,7 +205,8 @@ void add_losses(std::vector<Op>& ops) {
        [](In in, Set s) {
          return result(huber_loss(in("x"), in("target"), {s.number("delta"), reduction_of(s)}));
        },
-       {{pair, {"delta=0.7", "reduction=sum"}}}});
+       {{pair, {"delta=0.7", "reduction=sum"}}},
+       unless_unreduced(Terms::values)});
 
   const auto labelled = [](const Shape& logits, const Shape& labels,
                            std::vector<std::string> settings) {
@@ -200,7 +224,11 @@ void add_losses(std::vector<Op>& ops) {
                  },
                  {{{{"x", {5, 3}}, {"labels", {5}, Fill::indices}}},
                   labelled({2, 3, 3}, {2, 3}, {"ignore_index=1", "label_smoothing=0.2"}),
-                  labelled({2, 2, 3}, {2, 2}, {"layout=nhwc", "reduction=none"})}});
+                  labelled({2, 2, 3}, {2, 2}, {"layout=nhwc", "reduction=none"})},
+                 [](Set s, const Shape& x) {
+                   return Reduced{Terms::exponentials, {has_channels_second(s, x) ? 1 : -1}};
+                 },
+                 cross_entropy_kernel});
 }
 
 }  // namespace

@@ -96,7 +96,27 @@ Op over_last_axes(std::string_view name, decltype(&layer_norm) function) {
            affine({2, 2, 3}, {2, 3}, {"axis=1", "activation=tanh"}),
            {{{"x", {6}}}, {"eps=0"}},
            {{{"x", {2, 4}}, {"beta", {4}}}, {"activation=relu"}},
-           affine({2, 3}, {3}, {"activation=gelu"})}};
+           affine({2, 3}, {3}, {"activation=gelu"})},
+          [name](Set s, const Shape& x) {
+            return Reduced{Terms::squares, axes_from(resolve_axis(name, s.axis(), x), x.rank())};
+          }};
+}
+
+Reduced over_batch(Set s, const Shape& x) {
+  Axes axes = position_axes(s, x);
+  if (x.rank() > 2) axes.push_back(0);
+  return {Terms::squares, axes};
+}
+
+std::optional<Reduced> over_groups(Set s, const Shape& x) {
+  const bool is_nchw = has_channels_second(s, x);
+  const Index groups = s.integer("groups");
+  const Index channels = x[is_nchw ? 1 : -1];
+  if (x.rank() < 2 || groups < 1 || channels % groups != 0) return std::nullopt;
+  const Index places = x.elements(1) / channels;
+  return {{Terms::squares,
+           {1, 3},
+           Shape{x[0], is_nchw ? 1 : places, groups, channels / groups * (is_nchw ? places : 1)}}};
 }
 
 Op group_entry() {
@@ -113,7 +133,8 @@ Op group_entry() {
           {affine({2, 4, 3}, {4}, {"groups=2"}),
            affine({2, 3, 4}, {2, 4}, {"groups=2", "layout=nhwc", "activation=sigmoid"}),
            affine({2, 8}, {8}, {"groups=2", "activation=relu_n1_to_1"}),
-           affine({1, 4, 2}, {4}, {"groups=2", "activation=silu"})}};
+           affine({1, 4, 2}, {4}, {"groups=2", "activation=silu"})},
+          over_groups};
 }
 
 Op scale_shift_entry() {
@@ -164,14 +185,16 @@ std::vector<Op> norm_entries() {
                {tracked(affine({2, 3, 4}, {3}), 3),
                 affine({2, 2, 2, 3}, {3}, {"layout=nhwc", "activation=relu"}),
                 {{{"x", {5, 2}}, {"gamma", {2}}}, {"activation=leaky_relu", "slope=0.2"}},
-                tracked(affine({2, 3, 2}, {3}, {"training=false", "activation=sigmoid"}), 3)}),
+                tracked(affine({2, 3, 2}, {3}, {"training=false", "activation=sigmoid"}), 3)})
+          .reducing(over_batch),
       tracking(
           "instance_norm", instance_norm,
           {affine({2, 2, 5}, {2}),
            affine({2, 2, 2, 3}, {2, 3}, {"layout=nhwc", "activation=relu6"}),
            affine({1, 2, 5}, {1}),
            tracked(affine({2, 3, 2}, {2}, {"layout=nhwc", "training=false", "activation=tanh"}),
-                   2)}),
+                   2)})
+          .reducing(over_positions(Terms::squares)),
       group_entry(),
       over_last_axes("layer_norm", layer_norm),
       over_last_axes("rms_norm", rms_norm),
@@ -183,14 +206,18 @@ std::vector<Op> norm_entries() {
        [](In in, Set s) {
          return result(lp_normalize(in("x"), {s.number("p"), s.axis(), s.number("eps")}));
        },
-       {{{{"x", {2, 4}}}}, {{{"x", {3, 2}}}, {"p=1", "axis=0"}}}},
+       {{{{"x", {2, 4}}}}, {{{"x", {3, 2}}}, {"p=1", "axis=0"}}},
+       [](Set s, const Shape&) {
+         return Reduced{s.number("p") < 2 ? Terms::values : Terms::squares, {s.axis()}};
+       }},
       {"mean_variance_normalize",
        {{"x"}},
        {{"axes", "0,2,3"}, {"eps", "1e-09"}},
        [](In in, Set s) {
          return result(mean_variance_normalize(in("x"), {s.sizes("axes"), s.number("eps")}));
        },
-       {{{{"x", {2, 2, 2, 2}}}}}},
+       {{{{"x", {2, 2, 2, 2}}}}},
+       over_axes(Terms::squares)},
   };
 }
 

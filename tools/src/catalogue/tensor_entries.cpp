@@ -30,12 +30,23 @@ Op binary(std::string_view name, Tensor (*function)(const Tensor&, const Tensor&
 }
 
 Op reduction(std::string_view name,
-             Tensor (*function)(const Tensor&, const Axes&, const ReduceOptions&)) {
+             Tensor (*function)(const Tensor&, const Axes&, const ReduceOptions&), Terms terms) {
   return of_x(name, {{"axes", "[]"}, {"keepdim", "false"}},
               [function](const Tensor& x, Set s) {
                 return function(x, s.sizes("axes"), {s.flag("keepdim")});
               },
-              {"x", {2, 3, 4}}, {{}, {"axes=1"}, {"axes=0,-1", "keepdim=true"}});
+              {"x", {2, 3, 4}}, {{}, {"axes=1"}, {"axes=0,-1", "keepdim=true"}})
+      .reducing(over_axes(terms));
+}
+
+Op along_axis(std::string_view name, Tensor (*function)(const Tensor&, int), Terms terms_of_dy) {
+  return of_x(name, {{"axis", "-1"}},
+              [function](const Tensor& x, Set s) { return function(x, s.axis()); },
+              {"x", {2, 3, 4}}, {{}, {"axis=1"}})
+      .reducing([terms_of_dy](Set s, const Shape&) {
+        return Reduced{
+            .terms = Terms::exponentials, .axes = {s.axis()}, .terms_of_dy = terms_of_dy};
+      });
 }
 
 void add_elementwise(std::vector<Op>& ops) {
@@ -53,21 +64,21 @@ void add_elementwise(std::vector<Op>& ops) {
           unary("sqrt", sqrt, Fill::positive),
           unary("exp", exp),
           unary("log", log, Fill::positive),
-          unary("tanh", tanh),
-          unary("sigmoid", sigmoid),
+          unary("tanh", tanh).rounding_as(tanh_kernel),
+          unary("sigmoid", sigmoid).rounding_as(sigmoid_kernel),
           unary("relu", relu),
           unary("rsqrt", rsqrt, Fill::positive),
-          unary("expm1", expm1),
+          unary("expm1", expm1).rounding_as(expm1_kernel),
           unary("log1p", log1p, Fill::positive),
           unary("sin", sin),
           unary("cos", cos),
           unary("erf", erf),
-          unary("softplus", softplus),
-          unary("gelu", gelu),
-          unary("silu", silu),
+          unary("softplus", softplus).rounding_as(smooth_rectifier_kernel),
+          unary("gelu", gelu).rounding_as(smooth_rectifier_kernel),
+          unary("silu", silu).rounding_as(smooth_rectifier_kernel),
           binary("minimum", minimum),
           binary("maximum", maximum),
-          binary("pow_tensor", pow, Fill::normal, Fill::positive),
+          binary("pow_tensor", pow, Fill::normal, Fill::positive).rounding_as(power_kernel),
           {"where",
            {{"condition", Role::constant}, {"x"}, {"other"}},
            {},
@@ -89,22 +100,19 @@ void add_reductions(std::vector<Op>& ops) {
   ops.insert(
       ops.end(),
       {
-          reduction("sum", sum),
-          reduction("mean", mean),
-          of_x("log_softmax", {{"axis", "-1"}},
-               [](const Tensor& x, Set s) { return log_softmax(x, s.axis()); }, {"x", {2, 3, 4}},
-               {{}, {"axis=1"}}),
-          reduction("max", max),
-          reduction("min", min),
-          reduction("logsumexp", logsumexp),
-          of_x("softmax", {{"axis", "-1"}},
-               [](const Tensor& x, Set s) { return softmax(x, s.axis()); }, {"x", {2, 3, 4}},
-               {{}, {"axis=1"}}),
+          reduction("sum", sum, Terms::values),
+          reduction("mean", mean, Terms::values),
+          along_axis("log_softmax", log_softmax, Terms::values).rounding_as(log_softmax_kernel),
+          reduction("max", max, Terms::greatest),
+          reduction("min", min, Terms::least),
+          reduction("logsumexp", logsumexp, Terms::exponentials).rounding_as(logsumexp_kernel),
+          along_axis("softmax", softmax, Terms::times_output).rounding_as(softmax_kernel),
           of_x("variance", {{"axes", "[]"}, {"correction", "1"}, {"keepdim", "false"}},
                [](const Tensor& x, Set s) {
                  return variance(x, s.sizes("axes"), {s.integer("correction"), s.flag("keepdim")});
                },
-               {"x", {2, 3, 4}}, {{}, {"axes=0,2", "correction=0"}}),
+               {"x", {2, 3, 4}}, {{}, {"axes=0,2", "correction=0"}})
+              .reducing(over_axes(Terms::squares)),
       });
 }
 

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <tare/tare.hpp>
 
-#include "honest_kernels.hpp"
 #include "judge.hpp"
 #include "norm_model.hpp"
 

@@ -168,14 +168,6 @@ double smallest_of(DType dtype) {
 }
 
 // Half a spacing over sqrt(3), averaged over a binade.
-double typical_rounding(DType dtype) { return std::ldexp(0.425, -info_of(dtype).digits); }
-
-Tensor root_sum_square(const Tensors& parts) {
-  Tensor total = scalar(0.0);
-  for (const Tensor& part : parts) total += square(part);
-  return sqrt(total);
-}
-
 Tensor plain_sums(const Tensor& terms, const Shape& totals) {
   std::vector<float> total(totals.elements());
   const std::vector<Index> place =

@@ -1,6 +1,7 @@
 // Holding a kernel's outputs to expected ones.
 #pragma once
 
+#include "../catalogue/honest_kernels.hpp"
 #include "tools/compare.hpp"
 
 namespace tare {
@@ -27,12 +28,6 @@ struct Submission {
   /// those expected, or has another shape.
   Judged judge(const Expected& expected, const Named& extra = {}) const;
 };
-
-/// The root mean square of the relative error that one rounding to `dtype` makes.
-double typical_rounding(DType dtype);
-
-/// The root of the summed squares, with broadcasting.
-Tensor root_sum_square(const Tensors& parts);
 
 /// Sums made one term after another in f32, over the axes on which `totals` is 1, as f64.
 Tensor plain_sums(const Tensor& terms, const Shape& totals);

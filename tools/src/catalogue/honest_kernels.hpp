@@ -20,4 +20,23 @@ struct HonestKernel {
 HonestKernel honest_kernel(const Op& op, const Named& inputs, const Settings& settings,
                            const Named& outputs, DType dtype);
 
+/// The root mean square of the relative error that one rounding to `dtype` makes.
+double typical_rounding(DType dtype);
+
+/// The root of the summed squares, with broadcasting.
+Tensor root_sum_square(const Tensors& parts);
+
+// For the catalogue's entries.
+HonestKernel softmax_kernel(const KernelCase& c);
+HonestKernel log_softmax_kernel(const KernelCase& c);
+HonestKernel logsumexp_kernel(const KernelCase& c);
+HonestKernel cross_entropy_kernel(const KernelCase& c);
+HonestKernel binary_cross_entropy_kernel(const KernelCase& c);
+HonestKernel power_kernel(const KernelCase& c);
+HonestKernel attention_kernel(const KernelCase& c);
+HonestKernel tanh_kernel(const KernelCase& c);
+HonestKernel sigmoid_kernel(const KernelCase& c);
+HonestKernel expm1_kernel(const KernelCase& c);
+HonestKernel smooth_rectifier_kernel(const KernelCase& c);
+
 }  // namespace tare

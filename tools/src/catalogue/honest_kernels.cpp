@@ -3,14 +3,9 @@
 #include <cmath>
 #include <tare/tare.hpp>
 
-#include "judge.hpp"
-
 namespace tare {
-namespace {
 
-constexpr ReduceOptions keepdim{.keepdim = true};
-
-struct Case {
+struct KernelCase {
   const Op& op;
   const Named& inputs;
   const Settings& settings;
@@ -31,13 +26,30 @@ struct Case {
   }
 };
 
+namespace {
+
+constexpr ReduceOptions keepdim{.keepdim = true};
+
+// Some derivatives are differences of terms near 1, such as 1 - y², however small they come out.
+Named near_one(const KernelCase& c) { return {{"dx", abs(c.dy) / 4}}; }
+
 // The term, where the sum that it scales stands clear of that sum's own rounding.
 Tensor where_clear(const Tensor& scale, const Tensor& total, const Tensor& spread, DType dtype) {
   return scale * where(abs(total) > 32 * typical_rounding(dtype) * spread, total, 0);
 }
 
+}  // namespace
+
+double typical_rounding(DType dtype) { return std::ldexp(0.425, -info_of(dtype).digits); }
+
+Tensor root_sum_square(const Tensors& parts) {
+  Tensor total = scalar(0.0);
+  for (const Tensor& part : parts) total += square(part);
+  return sqrt(total);
+}
+
 // dx = y * (dy - sum(y * dy))
-HonestKernel softmax_kernel(const Case& c) {
+HonestKernel softmax_kernel(const KernelCase& c) {
   const Axes axis{c.settings.axis()};
   const Tensor y = c.as_stored(c.y);
   const Tensor total = sum(c.y * c.dy, axis, keepdim);
@@ -47,7 +59,7 @@ HonestKernel softmax_kernel(const Case& c) {
 }
 
 // dx = dy - exp(y) * sum(dy)
-HonestKernel log_softmax_kernel(const Case& c) {
+HonestKernel log_softmax_kernel(const KernelCase& c) {
   const Axes axis{c.settings.axis()};
   const Tensor p = exp(c.y);
   const Tensor total = sum(c.dy, axis, keepdim);
@@ -58,7 +70,7 @@ HonestKernel log_softmax_kernel(const Case& c) {
 }
 
 // dx = dy * exp(x - y). A large y is too coarse in 16 bits to be read back.
-HonestKernel logsumexp_kernel(const Case& c) {
+HonestKernel logsumexp_kernel(const KernelCase& c) {
   const Tensor y = logsumexp(c.x, c.settings.sizes("axes"), keepdim);
   const Tensor p = exp(c.x - y);
   const Tensor exponent = root_sum_square({1.25 * minimum(abs(y), 16), where(p == 0, 0, c.x - y)});
@@ -68,7 +80,7 @@ HonestKernel logsumexp_kernel(const Case& c) {
 }
 
 // dx = w * (exp(log p) - target), where equal logits show each position's weight w.
-HonestKernel cross_entropy_kernel(const Case& c) {
+HonestKernel cross_entropy_kernel(const KernelCase& c) {
   const int axis = c.settings.layout() == Layout::nchw && c.x.rank() > 1 ? 1 : -1;
   const Tensor log_p = log_softmax(c.x, axis);
   const Tensor weight = sum(c.on_zeros("dx"), {axis}, keepdim);
@@ -78,7 +90,7 @@ HonestKernel cross_entropy_kernel(const Case& c) {
 }
 
 // dx = dy * (sigmoid(x) - target)
-HonestKernel binary_cross_entropy_kernel(const Case& c) {
+HonestKernel binary_cross_entropy_kernel(const KernelCase& c) {
   const Tensor dy =
       abs(c.dy) / (c.settings.is("reduction", "mean") ? static_cast<double>(c.x.size()) : 1);
   return {.stored = {{"dx", root_sum_square({dy * sigmoid(c.x), c.dx})}},
@@ -86,7 +98,7 @@ HonestKernel binary_cross_entropy_kernel(const Case& c) {
 }
 
 // dx = dy * other * x^(other - 1), with the exponent stored.
-HonestKernel power_kernel(const Case& c) {
+HonestKernel power_kernel(const KernelCase& c) {
   if (c.dx.shape() != c.y.shape()) return {};
   const Tensor exponent = c.inputs("other") - 1;
   const Tensor slip = (exponent.to(c.dtype).to(DType::f64) - exponent) * log(abs(c.x));
@@ -98,7 +110,8 @@ HonestKernel power_kernel(const Case& c) {
 
 // As flash attention does, it stores the weights P, y, dP = dy Vᵀ and dS = P * (dP - sum(dy * y)),
 // and forms P anew from the scores and their logsumexp. Variances are carried through each product.
-HonestKernel attention_kernel(const Case& c) {
+HonestKernel attention_kernel(const KernelCase& c) {
+  if (c.inputs("key").size() == 0) return {};
   const bool is_grouped = c.settings.flag("enable_gqa");
   const auto ungrouped = [&](const Tensor& x) {
     if (!is_grouped) return x;
@@ -153,7 +166,21 @@ HonestKernel attention_kernel(const Case& c) {
   return kernel;
 }
 
-}  // namespace
+HonestKernel tanh_kernel(const KernelCase& c) {
+  return {{{"dx", 2.5 * abs(c.dy) * square(c.y)}}, near_one(c)};
+}
+
+HonestKernel sigmoid_kernel(const KernelCase& c) {
+  return {{{"dx", abs(c.dy) * c.as_stored(c.y) * (1 + c.y / 4)}}, near_one(c)};
+}
+
+HonestKernel expm1_kernel(const KernelCase& c) {
+  return {{{"dx", 1.25 * abs(c.dy * c.y)}}, near_one(c)};
+}
+
+HonestKernel smooth_rectifier_kernel(const KernelCase& c) {
+  return {.cancelled = {{"y", minimum(abs(c.x), 4) / 16}, {"dx", near_one(c)("dx")}}};
+}
 
 HonestKernel honest_kernel(const Op& op, const Named& inputs, const Settings& settings,
                            const Named& outputs, DType dtype) {
@@ -162,24 +189,8 @@ HonestKernel honest_kernel(const Op& op, const Named& inputs, const Settings& se
   const bool has_dy = inputs.contains("dy");
   const Tensor dy = has_dy ? inputs("dy") : zeros(y.shape(), DType::f64);
   const Tensor dx = has_dy ? outputs("dx") : zeros(x.shape(), DType::f64);
-  const Case c{op, inputs, settings, dtype, x, y, dy, dx};
-  if (x.size() == 0 || inputs("key").defined() != (inputs("key").size() > 0)) return {};
-  if (op.name == "softmax") return softmax_kernel(c);
-  if (op.name == "log_softmax") return log_softmax_kernel(c);
-  if (op.name == "logsumexp") return logsumexp_kernel(c);
-  if (op.name == "cross_entropy") return cross_entropy_kernel(c);
-  if (op.name == "binary_cross_entropy_with_logits") return binary_cross_entropy_kernel(c);
-  if (op.name == "pow_tensor") return power_kernel(c);
-  if (op.name == "scaled_dot_product_attention") return attention_kernel(c);
-
-  // These derivatives are differences of terms near 1, such as 1 - y², however small they come out.
-  const Named near_one{{"dx", abs(dy) / 4}};
-  if (op.name == "tanh") return {{{"dx", 2.5 * abs(dy) * square(y)}}, near_one};
-  if (op.name == "sigmoid") return {{{"dx", abs(dy) * c.as_stored(y) * (1 + y / 4)}}, near_one};
-  if (op.name == "expm1") return {{{"dx", 1.25 * abs(dy * y)}}, near_one};
-  if (op.name == "gelu" || op.name == "silu" || op.name == "softplus")
-    return {.cancelled = {{"y", minimum(abs(x), 4) / 16}, {"dx", near_one("dx")}}};
-  return {};
+  if (op.honest_kernel == nullptr || x.size() == 0) return {};
+  return op.honest_kernel({op, inputs, settings, dtype, x, y, dy, dx});
 }
 
 }  // namespace tare
