@@ -1,4 +1,5 @@
 find_package(Catch2 REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)  # for <tare/eigen.hpp>
 
 add_executable(tare_tests
   autograd/axis_loops_test.cpp

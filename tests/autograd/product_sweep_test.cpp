@@ -57,6 +57,46 @@ TEST_CASE("matmul and linear agree with plain loops at awkward sizes", "[simd]")
   }
 }
 
+TEST_CASE("bf16 products and 1 x 1 convolutions sum in f32 and round once") {
+  Dice dice{23};
+  const auto draw = [&](const Shape& shape) { return dice.normal(shape).to(DType::bf16); };
+  const auto wide = [](const Tensor& x) { return x.to(DType::f64); };
+  const auto is_rounded = [&](const Tensor& y, const Tensor& exact) {
+    return max(abs(wide(y) - exact) - 0x1p-8 * abs(exact)).item() < 2e-4;
+  };
+  for (int trial = 0; trial < 60; ++trial) {
+    const auto size = [&] { return dice.pick<Index>({16, 17, 31, 64, 65, 97, 130, 259, 515}); };
+    const Index m = size();
+    const Index n = size();
+    const Index k = m * n > 40'000 ? dice.between(16, 40) : size();
+    const Index count = dice.between(1, 3);
+    const ThreadCount threads{dice.between(1, 3)};
+    const MatmulOptions form{dice.flip(), dice.flip()};
+    const Index lefts = dice.flip() ? 1 : count;
+    const Index rights = dice.flip() ? 1 : count;
+    CAPTURE(m, n, k, lefts, rights, form.transpose_a, form.transpose_b, num_threads());
+    const Tensor a = draw(form.transpose_a ? Shape{lefts, k, m} : Shape{lefts, m, k});
+    const Tensor b = draw(form.transpose_b ? Shape{rights, n, k} : Shape{rights, k, n});
+    CHECK(is_rounded(matmul(a, b, form), matmul(wide(a), wide(b), form)));
+
+    const Tensors in{draw({m, k}), draw({n, k}), draw({n})};
+    CHECK(is_rounded(linear(in[0], in[1], in[2]), linear(wide(in[0]), wide(in[1]), wide(in[2]))));
+
+    const auto convolve = [&](const Tensors& given, bool has_bias) {
+      Tape tape;
+      const Tensors x{tape.watch(given[0]), tape.watch(given[1])};
+      const Tensor y = conv1d(x[0], x[1], has_bias ? given[2] : Tensor{});
+      const Tensors gradients = tape.gradient(y, x, given[3]);
+      return Tensors{y, gradients[0], gradients[1]};
+    };
+    const Tensors narrow{draw({count, k, m}), draw({n, k, 1}), in[2], draw({count, n, m})};
+    const Tensors got = convolve(narrow, trial % 2 == 0);
+    const Tensors exact = convolve(
+        {wide(narrow[0]), wide(narrow[1]), wide(narrow[2]), wide(narrow[3])}, trial % 2 == 0);
+    for (std::size_t i = 0; i < got.size(); ++i) CHECK(is_rounded(got[i], exact[i]));
+  }
+}
+
 TEST_CASE("a stack of products is the product of each pair, on any number of threads", "[simd]") {
   Dice dice{5};
   for (int trial = 0; trial < 24; ++trial) {

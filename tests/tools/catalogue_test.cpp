@@ -93,7 +93,7 @@ TEST_CASE("no op's rule is taken for a raw one, in a third derivative") {
   }
 }
 
-// The catalogue's samples are small enough for Eigen; these reach oneDNN where there is one.
+// The catalogue's samples are too small for the blocked loops and for oneDNN; these reach them.
 TEST_CASE("large products' f32 first and second derivatives match their f64 ones") {
   const auto weighted = [](const Shape& x, const Shape& weight, std::vector<std::string> settings) {
     return Sample{{{"x", x}, {"weight", weight}}, std::move(settings)};

@@ -66,6 +66,14 @@ using Vec = xsimd::batch<W, Arch>;
 using xsimd::abs, xsimd::erf, xsimd::erfc, xsimd::exp, xsimd::expm1, xsimd::log1p, xsimd::fma,
     xsimd::log, xsimd::select, xsimd::sqrt, xsimd::tanh;
 
+#ifdef TARE_FOR_AVX512
+// xsimd 8 multiplies and then adds here, which rounds twice and takes twice as long.
+inline Vec<float> fma(Vec<float> a, Vec<float> b, Vec<float> c) { return _mm512_fmadd_ps(a, b, c); }
+inline Vec<double> fma(Vec<double> a, Vec<double> b, Vec<double> c) {
+  return _mm512_fmadd_pd(a, b, c);
+}
+#endif
+
 template <class W>
 Vec<W> load_lanes(const W* from) {
   return Vec<W>::load_unaligned(from);

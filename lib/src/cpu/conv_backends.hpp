@@ -53,7 +53,6 @@ struct OnednnOperands {
 bool suits_onednn(const Convolution& conv, ConvPass pass);
 /// Whether it beats the patches and the depthwise loops, where those suit too.
 bool onednn_is_faster(const Convolution& conv, ConvPass pass);
-bool onednn_has_bf16_instructions();
 
 /// False if oneDNN may not be called now, or has no such kernel in bf16.
 bool convolve_by_onednn(const Convolution& conv, ConvPass pass, const OnednnOperands& operands);

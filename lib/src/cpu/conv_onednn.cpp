@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <list>
 #include <unordered_map>
 
 #include "conv_backends.hpp"
@@ -44,107 +43,79 @@ struct Plan {
   memory bias{};
 };
 
-// Primitives may not move between threads, so each thread has its own.
-class Planner {
- public:
-  Plan& plan_for(const PlanKey& key) {
-    const auto found = std::find_if(plans_.begin(), plans_.end(),
-                                    [&](const Plan& plan) { return plan.key == key; });
-    if (found != plans_.end()) {
-      plans_.splice(plans_.begin(), plans_, found);
-    } else {
-      plans_.push_front(make(key));
-      if (plans_.size() > most_plans) plans_.pop_back();
-    }
-    return plans_.front();
+Port port(const dnnl::engine& engine, int argument, const memory::desc& plain,
+          const memory::desc& chosen, bool is_result) {
+  Port result{argument, {plain, engine, DNNL_MEMORY_NONE}, {chosen, engine, DNNL_MEMORY_NONE}, {}};
+  if (plain != chosen) {
+    result.reorder = is_result ? dnnl::reorder{result.chosen, result.plain}
+                               : dnnl::reorder{result.plain, result.chosen};
   }
+  return result;
+}
 
-  dnnl::stream& stream() { return stream_; }
+Plan make_plan(const PlanKey& key, const dnnl::engine& engine) {
+  const Convolution& conv = key.conv;
+  const ConvPass pass = key.pass;
+  const Window& window = conv.window;
+  const auto pair = [](Size2d size, Index less = 0) {
+    return memory::dims{size.height - less, size.width - less};
+  };
+  const auto describe = [&](const memory::dims& dims, Tag tag, bool is_result) {
+    return memory::desc{dims, onednn_type(is_result ? key.result_dtype : key.dtype), tag};
+  };
+  const memory::dims x{conv.batch, conv.channels, conv.input.height, conv.input.width};
+  const memory::dims y{conv.batch, conv.filters, conv.output.height, conv.output.width};
+  memory::dims w{conv.filters / conv.groups, conv.channels / conv.groups, window.kernel.height,
+                 window.kernel.width};
+  if (conv.groups > 1) w.insert(w.begin(), conv.groups);
 
- private:
-  static constexpr std::size_t most_plans = 256;
+  const Tag image = conv.layout == Layout::nchw ? Tag::nchw : Tag::nhwc;
+  const memory::desc plain_x = describe(x, image, pass == ConvPass::input_gradient);
+  const memory::desc plain_y = describe(y, image, pass == ConvPass::output);
+  const memory::desc plain_w =
+      describe(w, conv.groups > 1 ? Tag::goihw : Tag::oihw, pass == ConvPass::weight_gradient);
+  // Its fast kernels read NHWC as it is; NCHW is better reordered into a format of its choice.
+  const Tag wanted = image == Tag::nhwc ? image : Tag::any;
+  const auto complete = [&](ConvPass of, const auto& maker, const auto&... bias) {
+    return maker(dnnl::algorithm::convolution_direct,
+                 describe(x, wanted, of == ConvPass::input_gradient),
+                 describe(w, Tag::any, of == ConvPass::weight_gradient), bias...,
+                 describe(y, wanted, of == ConvPass::output), pair(window.stride),
+                 pair(window.dilation, 1), pair(window.padding), pair(window.padding));
+  };
 
-  Port port(int argument, const memory::desc& plain, const memory::desc& chosen,
-            bool is_result) const {
-    Port result{
-        argument, {plain, engine_, DNNL_MEMORY_NONE}, {chosen, engine_, DNNL_MEMORY_NONE}, {}};
-    if (plain != chosen) {
-      result.reorder = is_result ? dnnl::reorder{result.chosen, result.plain}
-                                 : dnnl::reorder{result.plain, result.chosen};
-    }
-    return result;
-  }
-
-  Plan make(const PlanKey& key) const {
-    const Convolution& conv = key.conv;
-    const ConvPass pass = key.pass;
-    const Window& window = conv.window;
-    const auto pair = [](Size2d size, Index less = 0) {
-      return memory::dims{size.height - less, size.width - less};
-    };
-    const auto describe = [&](const memory::dims& dims, Tag tag, bool is_result) {
-      const bool is_bf16 = (is_result ? key.result_dtype : key.dtype) == DType::bf16;
-      return memory::desc{dims, is_bf16 ? memory::data_type::bf16 : memory::data_type::f32, tag};
-    };
-    const memory::dims x{conv.batch, conv.channels, conv.input.height, conv.input.width};
-    const memory::dims y{conv.batch, conv.filters, conv.output.height, conv.output.width};
-    memory::dims w{conv.filters / conv.groups, conv.channels / conv.groups, window.kernel.height,
-                   window.kernel.width};
-    if (conv.groups > 1) w.insert(w.begin(), conv.groups);
-
-    const Tag image = conv.layout == Layout::nchw ? Tag::nchw : Tag::nhwc;
-    const memory::desc plain_x = describe(x, image, pass == ConvPass::input_gradient);
-    const memory::desc plain_y = describe(y, image, pass == ConvPass::output);
-    const memory::desc plain_w =
-        describe(w, conv.groups > 1 ? Tag::goihw : Tag::oihw, pass == ConvPass::weight_gradient);
-    // Its fast kernels read NHWC as it is; NCHW is better reordered into a format of its choice.
-    const Tag wanted = image == Tag::nhwc ? image : Tag::any;
-    const auto complete = [&](ConvPass of, const auto& maker, const auto&... bias) {
-      return maker(dnnl::algorithm::convolution_direct,
-                   describe(x, wanted, of == ConvPass::input_gradient),
-                   describe(w, Tag::any, of == ConvPass::weight_gradient), bias...,
-                   describe(y, wanted, of == ConvPass::output), pair(window.stride),
-                   pair(window.dilation, 1), pair(window.padding), pair(window.padding));
-    };
-
-    const memory::desc bias = key.has_bias
-                                  ? memory::desc{{conv.filters}, memory::data_type::f32, Tag::x}
-                                  : memory::desc{};
-    const auto for_training = [&](const auto&... arguments) {
-      return descriptor_maker<dnnl::convolution_forward>(engine_)(dnnl::prop_kind::forward_training,
-                                                                  arguments...);
-    };
-    const auto forward = complete(ConvPass::output, for_training, bias);
-    if (pass == ConvPass::output) {
-      return {key,
-              dnnl::convolution_forward{forward},
-              {port(DNNL_ARG_SRC, plain_x, forward.src_desc(), false),
-               port(DNNL_ARG_WEIGHTS, plain_w, forward.weights_desc(), false),
-               port(DNNL_ARG_DST, plain_y, forward.dst_desc(), true)},
-              key.has_bias ? memory{bias, engine_, DNNL_MEMORY_NONE} : memory{}};
-    }
-    if (pass == ConvPass::input_gradient) {
-      const auto data =
-          complete(pass, descriptor_maker<dnnl::convolution_backward_data>(engine_, forward));
-      return {key,
-              dnnl::convolution_backward_data{data},
-              {port(DNNL_ARG_DIFF_DST, plain_y, data.diff_dst_desc(), false),
-               port(DNNL_ARG_WEIGHTS, plain_w, data.weights_desc(), false),
-               port(DNNL_ARG_DIFF_SRC, plain_x, data.diff_src_desc(), true)}};
-    }
-    const auto weights =
-        complete(pass, descriptor_maker<dnnl::convolution_backward_weights>(engine_, forward));
+  const memory::desc bias =
+      key.has_bias ? memory::desc{{conv.filters}, memory::data_type::f32, Tag::x} : memory::desc{};
+  const auto for_training = [&](const auto&... arguments) {
+    return descriptor_maker<dnnl::convolution_forward>(engine)(dnnl::prop_kind::forward_training,
+                                                               arguments...);
+  };
+  const auto forward = complete(ConvPass::output, for_training, bias);
+  if (pass == ConvPass::output) {
     return {key,
-            dnnl::convolution_backward_weights{weights},
-            {port(DNNL_ARG_SRC, plain_x, weights.src_desc(), false),
-             port(DNNL_ARG_DIFF_DST, plain_y, weights.diff_dst_desc(), false),
-             port(DNNL_ARG_DIFF_WEIGHTS, plain_w, weights.diff_weights_desc(), true)}};
+            dnnl::convolution_forward{forward},
+            {port(engine, DNNL_ARG_SRC, plain_x, forward.src_desc(), false),
+             port(engine, DNNL_ARG_WEIGHTS, plain_w, forward.weights_desc(), false),
+             port(engine, DNNL_ARG_DST, plain_y, forward.dst_desc(), true)},
+            key.has_bias ? memory{bias, engine, DNNL_MEMORY_NONE} : memory{}};
   }
-
-  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
-  dnnl::stream stream_{engine_};
-  std::list<Plan> plans_;  // the latest used first
-};
+  if (pass == ConvPass::input_gradient) {
+    const auto data =
+        complete(pass, descriptor_maker<dnnl::convolution_backward_data>(engine, forward));
+    return {key,
+            dnnl::convolution_backward_data{data},
+            {port(engine, DNNL_ARG_DIFF_DST, plain_y, data.diff_dst_desc(), false),
+             port(engine, DNNL_ARG_WEIGHTS, plain_w, data.weights_desc(), false),
+             port(engine, DNNL_ARG_DIFF_SRC, plain_x, data.diff_src_desc(), true)}};
+  }
+  const auto weights =
+      complete(pass, descriptor_maker<dnnl::convolution_backward_weights>(engine, forward));
+  return {key,
+          dnnl::convolution_backward_weights{weights},
+          {port(engine, DNNL_ARG_SRC, plain_x, weights.src_desc(), false),
+           port(engine, DNNL_ARG_DIFF_DST, plain_y, weights.diff_dst_desc(), false),
+           port(engine, DNNL_ARG_DIFF_WEIGHTS, plain_w, weights.diff_weights_desc(), true)}};
+}
 
 void execute(Plan& plan, dnnl::stream& stream, const OnednnOperands& operands) {
   const std::array<const void*, 3> arrays{operands.first, operands.second, operands.result};
@@ -206,20 +177,14 @@ bool onednn_is_faster(const Convolution& conv, ConvPass pass) {
   return overlaps && (!for_weight || conv.filters < 16);
 }
 
-bool onednn_has_bf16_instructions() {
-  // An instruction set's code has the bits of all those that it includes.
-  constexpr auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
-}
-
 bool convolve_by_onednn(const Convolution& conv, ConvPass pass, const OnednnOperands& operands) {
   if (!may_call_onednn()) return false;
   try {
     const Team team;
-    auto& planner = per_thread<Planner>();
-    execute(planner.plan_for({conv, pass, operands.dtype, operands.result_dtype,
-                              operands.bias != nullptr, team.size()}),
-            planner.stream(), operands);
+    auto& cache = per_thread<PlanCache<Plan>>();
+    const PlanKey key{
+        conv, pass, operands.dtype, operands.result_dtype, operands.bias != nullptr, team.size()};
+    execute(cache.plan_for(key, make_plan), cache.stream(), operands);
   } catch (const dnnl::error& error) {
     if (error.status == dnnl_unimplemented && operands.dtype == DType::bf16) return false;
     fail("conv2d: oneDNN {} (input {}, weight {}, layout {})", error.what(), conv.input_shape(),

@@ -110,7 +110,7 @@ struct Exponential {
       : rounded{fma(x, splat<V>(std::numbers::log2e), rounder<V>(bias))} {
     const V n = rounded - rounder<V>(bias);
     const V r = fma(n, splat<V>(-ln2_low), fma(n, splat<V>(-ln2_high), x));
-    fraction = fma(polynomial < Taylor<2, 1, 1>, is_f32<V> ? 6 : 12 > (r), r * r, r);
+    fraction = fma(polynomial<Taylor<2, 1, 1>, (is_f32<V> ? 6 : 12)>(r), r * r, r);
   }
 
   // These three hold while exp(x) is a normal number.
@@ -161,7 +161,7 @@ template <class V>
               select(is_subnormal, by_type<V>(127 + 23, 1023 + 52), by_type<V>(127, 1023));
   const V f = from_bits(moved - (exponent << fraction_bits<V>)+least) - splat<V>(1);
   const V s = f / (splat<V>(2) + f);
-  const V rest = fma(polynomial < AtanhTerms, is_f32<V> ? 4 : 10 > (s * s), s * s, zero - f);
+  const V rest = fma(polynomial<AtanhTerms, (is_f32<V> ? 4 : 10)>(s * s), s * s, zero - f);
   const V y = fma(n, splat<V>(ln2_high), f + fma(s, rest, n * splat<V>(ln2_low)));
   const V edge = select(x == zero, zero - infinity, splat<V>(__builtin_nan("")));
   return select(x > zero, select(x < infinity, y, x), edge);
@@ -215,7 +215,7 @@ template <class V>
 V normal_tail_ratio(V x) {
   const V u = x / (x + splat<V>(4));
   return (splat<V>(1) - u) *
-         fma(polynomial < TailTerms<is_f32<V>>, is_f32<V> ? 8 : 22 > (u), u, splat<V>(0.5));
+         fma(polynomial<TailTerms<is_f32<V>>, (is_f32<V> ? 8 : 22)>(u), u, splat<V>(0.5));
 }
 
 /// sin(x + quarters * π/2). The reduction by three parts of π/2 needs fused products.
@@ -232,10 +232,10 @@ V sine(V x) {
   r = fma(n, by_type<V>(0x1.ee59dap-50, 0x1.f1976b7ed8fbcp-110), r);
   const V square = r * r;
   const V minus_square = splat<V>(0) - square;
-  const V odd = r * fma(polynomial < Taylor<3, 2, -1>, is_f32<V> ? 4 : 8 > (square), minus_square,
-                        splat<V>(1));
+  const V odd =
+      r * fma(polynomial<Taylor<3, 2, -1>, (is_f32<V> ? 4 : 8)>(square), minus_square, splat<V>(1));
   const V even =
-      fma(polynomial < Taylor<2, 2, -1>, is_f32<V> ? 5 : 8 > (square), minus_square, splat<V>(1));
+      fma(polynomial<Taylor<2, 2, -1>, (is_f32<V> ? 5 : 8)>(square), minus_square, splat<V>(1));
   const auto quadrant = bits_of(rounded) + quarters;
   const auto is_even = (quadrant & 1) - 1;
   const V y = flip_sign(from_bits((bits_of(odd) & is_even) | (bits_of(even) & ~is_even)),

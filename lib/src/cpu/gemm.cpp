@@ -233,10 +233,11 @@ void write_addend(const MatrixProduct<W>& p) {
 }
 
 #ifdef TARE_HAS_ONEDNN
-// The tile here fills AVX2's 16 registers. With other instruction sets, oneDNN's tiles fit better.
+// The tile here is tuned for AVX2 and AVX-512. With other instruction sets, oneDNN's are faster.
 bool suits_onednn(const MatrixProduct<float>& p) {
-  return required_isa() != Isa::avx2 && std::min({p.m, p.n, p.k}) > few_rows &&
-         std::max({p.m, p.n, p.k}) > 64 && p.m * p.n * p.k >= 1 << 18 && may_call_onednn();
+  return required_isa() != Isa::avx2 && required_isa() != Isa::avx512 &&
+         std::min({p.m, p.n, p.k}) > few_rows && std::max({p.m, p.n, p.k}) > 64 &&
+         p.m * p.n * p.k >= 1 << 18 && may_call_onednn();
 }
 
 void multiply_in_onednn(const MatrixProduct<float>& p) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <dnnl.hpp>
 
 #include "lib/parallel.hpp"
 #include "lib/pool.hpp"
@@ -35,6 +36,12 @@ bool may_call_onednn() {
   if (is_exiting) return false;
   return !memory_is_capped() ||
          has_room_for(static_cast<std::size_t>(64 + 16 * Team::largest()) << 20);
+}
+
+bool onednn_has_bf16_instructions() {
+  // An instruction set's code has the bits of all those that it includes.
+  constexpr auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
 }
 
 }  // namespace tare::raw

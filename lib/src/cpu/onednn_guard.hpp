@@ -7,4 +7,6 @@ namespace tare::raw {
 /// and for each thread's buffers. A call must also be made inside a `Team`.
 bool may_call_onednn();
 
+bool onednn_has_bf16_instructions();
+
 }  // namespace tare::raw

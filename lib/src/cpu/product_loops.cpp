@@ -1,7 +1,6 @@
 // The register tile of every matrix product, and the copies that lay its operands out.
 #include "product_loops.hpp"
 #include "lib/wide.hpp"
-#include "panel.hpp"
 #include "transpose.hpp"
 
 namespace tare::simd {
@@ -126,17 +125,6 @@ template <class W>
   multiply_tiles(p, panel_stride, is_cold);
 }
 
-[[gnu::flatten]] void multiply_panel(const raw::PanelProduct& p) {
-  multiply_tiles<float>({.m = p.rows,
-                         .n = panel,
-                         .k = p.depth,
-                         .a = {p.a, p.a_row, p.a_column},
-                         .b = {p.b, p.b_row},
-                         .c = {p.c, p.c_row},
-                         .addend = {p.accumulate ? p.c : nullptr, p.c_row}},
-                        0, false);
-}
-
 // One row of a with four columns of b at a time, in eight independent sums.
 template <class W>
 [[gnu::flatten]] void dot_products(const MatrixProduct<W>& given) {
@@ -183,6 +171,7 @@ void transpose_into_panel(const W* from, Index pitch, Index count, Index k, W* t
   Index done = 0;
 #if defined(TARE_FOR_AVX2) || defined(TARE_FOR_AVX512)
   if constexpr (sizeof(W) == 4) {
+    constexpr Index panel = panel_of<W>;
     const Index whole = k / 4 * 4;
     for (; done + 8 <= count; done += 8) {
       const W* const rows = from + done * pitch;
@@ -261,13 +250,6 @@ constexpr raw::BlockLoops<W> block_loops{panel_of<W>, pack_panels<W>, pack_tiles
 
 }  // namespace
 }  // namespace tare::simd
-
-template <>
-const tare::raw::ProductLoops&
-tare::compiled_loops<tare::raw::ProductLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr raw::ProductLoops table{simd::panel, simd::multiply_panel};
-  return table;
-}
 
 template <>
 const tare::raw::BlockLoops<float>&

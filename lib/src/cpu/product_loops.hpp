@@ -5,26 +5,7 @@
 
 namespace tare::raw {
 
-/// One panel of columns of c = a b, or of c += a b. Each `_row` and `_column` is a stride.
-struct PanelProduct {
-  Index rows;
-  Index depth;
-  const float* a;
-  Index a_row;
-  Index a_column;
-  const float* b;
-  Index b_row;
-  float* c;
-  Index c_row;
-  bool accumulate;
-};
-
 inline constexpr Index widest_panel = 32;
-
-struct ProductLoops {
-  Index panel;
-  void (*multiply)(const PanelProduct&);
-};
 
 /// The rows of a product that are computed at once.
 inline constexpr Index tile_rows = 6;

@@ -1,7 +1,10 @@
+#include "../cpu/bf16_products.hpp"
 #include "../cpu/conv_backends.hpp"
+#include "../cpu/onednn_guard.hpp"
 #include "lib/elementwise.hpp"
 #include "lib/isa.hpp"
 #include "lib/raw.hpp"
+#include "lib/reductions.hpp"
 #include "lib/storage.hpp"
 
 namespace tare::raw {
@@ -50,6 +53,30 @@ Array by_own_loops(const ConvCall& call) {
   return suits_patches(conv, call.pass) ? run(convolve_by_patches) : Array{};
 }
 
+// In NCHW a 1 x 1 convolution is a product for each image, which needs no reordered copies.
+Array by_bf16_products([[maybe_unused]] const ConvCall& call) {
+#ifdef TARE_HAS_ONEDNN
+  const Convolution& conv = call.conv;
+  if (conv.layout != Layout::nchw || conv.groups != 1 || conv.window != Window{}) return {};
+  const Index pixels = conv.input.height * conv.input.width;
+  const bool for_weight = call.pass == ConvPass::weight_gradient;
+  const bool is_back = call.pass == ConvPass::input_gradient;
+  Bf16Products p{conv.batch, conv.filters, pixels, conv.channels, is_back, for_weight, !for_weight};
+  if (is_back) std::swap(p.m, p.k);
+  if (for_weight) std::swap(p.n, p.k);
+  if (for_weight || call.bias.defined()) p.result_dtype = DType::f32;
+  // Each image's share of the weight's gradient is stored, and must not outweigh the image.
+  if (!suits_bf16_instructions(p) || (for_weight && pixels < 2 * std::min(p.m, p.n))) return {};
+  Array result = Array::uninitialized({p.count, p.m, p.n}, p.result_dtype);
+  if (!multiply_in_bf16(p, call.second.data(), call.first.data(), nullptr, result.writable_data()))
+    return {};
+  if (for_weight) result = reduce("conv2d", Reduction::sum, result, {0});
+  return call.plus_bias(result.reshape(call.result_shape()));
+#else
+  return {};
+#endif
+}
+
 Array by_onednn([[maybe_unused]] const ConvCall& call) {
 #ifdef TARE_HAS_ONEDNN
   const DType dtype = call.first.dtype();
@@ -94,6 +121,7 @@ Array convolve_unrounded(ConvCall call) {
     return call.plus_bias(Array::full(call.result_shape(), 0, work_dtype(dtype)));
   if (dtype == DType::f64) return by_im2col<double>(call);
   if (dtype == DType::bf16) {
+    if (Array result = by_bf16_products(call); result.defined()) return result;
     if (Array result = by_onednn(call); result.defined()) return result;
   }
   call.first = call.first.to(DType::f32);

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "../cpu/bf16_products.hpp"
 #include "../cpu/gemm.hpp"
 #include "lib/fail.hpp"
 #include "lib/parallel.hpp"
@@ -25,9 +26,25 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b,
   const Shape a_batch = leading_axes(a.shape());
   const Shape b_batch = leading_axes(b.shape());
   const Shape batch = b.rank() == 2 ? a_batch : broadcast_shapes("matmul", a_batch, b_batch);
+  const Shape shape = with_matrix_axes(batch, m, n);
+  if (shape.elements() == 0) return Array::uninitialized(shape, a.dtype());
+  Index count = batch.elements();
+  if (b_batch.elements() == 1 && !transpose_a) m *= std::exchange(count, 1);  // one tall product
+
+#ifdef TARE_HAS_ONEDNN
+  const Bf16Products narrow{count, m, n, k, transpose_a, transpose_b, a.size() < count * m * k};
+  if (a.dtype() == DType::bf16 && b_batch.elements() == count &&
+      (!narrow.shares_a || a_batch.elements() == 1) && suits_bf16_instructions(narrow)) {
+    Array product = Array::uninitialized(shape, DType::bf16);
+    const Array addend = bias.defined() ? bias.to(DType::f32) : bias;
+    if (multiply_in_bf16(narrow, a.data(), b.data(), static_cast<const float*>(addend.data()),
+                         product.writable_data()))
+      return product;
+  }
+#endif
+
   const DType dtype = work_dtype(a.dtype());
-  Array product = Array::uninitialized(with_matrix_axes(batch, m, n), dtype);
-  if (product.size() == 0) return product.to(a.dtype());
+  Array product = Array::uninitialized(shape, dtype);
   Array copies[3];
   const auto widened = [&](const Array& x, Array& copy) {
     return x.dtype() == dtype || !x.defined() ? x.data() : (copy = x.to(dtype)).data();
@@ -36,8 +53,6 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b,
   const void* const right = widened(b, copies[1]);
   const void* const addend = widened(bias, copies[2]);
 
-  Index count = batch.elements();
-  if (b_batch.elements() == 1 && !transpose_a) m *= std::exchange(count, 1);  // one tall product
   const auto multiply = [&]<class W>(W) {
     W* const c = product.writable<W>().data();
     const auto multiply_range = [&](Index begin, Index end) {
