@@ -2,15 +2,33 @@
 #include <tare/linear_ops.hpp>
 
 #include "autograd/casting.hpp"
+#include "autograd/region.hpp"
 #include "autograd/rules.hpp"
 #include "lib/fail.hpp"
 #include "lib/products.hpp"
+#include "lib/storage.hpp"
 
 namespace tare {
 namespace {
 
 Tensor as_rows(const Tensor& x) {
   return x.reshape({x.shape().elements(0, x.rank() - 1), x.shape()[-1]});
+}
+
+Tensor matrix_product(const Tensor& left, const Tensor& right, bool flip_left, bool flip_right);
+
+// Of input 1, a matrix that served all the rows of input 0. Each step of a loop uses the same
+// weight, so this adds to the sum so far.
+Tensor weight_gradient(const Backward& b, bool is_transposed) {
+  const Tensor x = as_rows(b.input(0));
+  const Tensor dy = as_rows(b.dy());
+  const Tensor& left = is_transposed ? dy : x;
+  const Tensor& right = is_transposed ? x : dy;
+  const auto whole = [&] { return matrix_product(left, right, true, false); };
+  if (dy.dtype() != work_dtype(dy.dtype())) return whole();
+  return region_gradient(b, 1, whole, [&](Array& total, const Array&) {
+    raw::add_transposed_product(total, left.value(), right.value());
+  });
 }
 
 Tensor matrix_product(const Tensor& left, const Tensor& right, bool flip_left, bool flip_right) {
@@ -21,12 +39,9 @@ Tensor matrix_product(const Tensor& left, const Tensor& right, bool flip_left, b
                     b.input_shape(0));
     };
     const auto db = [&] {
-      // One matrix that served a whole stack gets its sum from one long product.
-      const bool is_flat = b.input_shape(1).rank() == 2 && !flip_left;
-      const Tensor a = is_flat ? as_rows(b.input(0)) : b.input(0);
-      const Tensor dy = is_flat ? as_rows(b.dy()) : b.dy();
-      return sum_to(flip_right ? matrix_product(dy, a, true, flip_left)
-                               : matrix_product(a, dy, !flip_left, false),
+      if (b.input_shape(1).rank() == 2 && !flip_left) return weight_gradient(b, flip_right);
+      return sum_to(flip_right ? matrix_product(b.dy(), b.input(0), true, flip_left)
+                               : matrix_product(b.input(0), b.dy(), !flip_left, false),
                     b.input_shape(1));
     };
     return wanted(b, da, db);
@@ -42,8 +57,7 @@ Tensor biased_product(const Tensor& rows, const Tensor& weight, const Tensor& bi
   const auto rule = [](const Backward& b) {
     return wanted(
         b, [&] { return matrix_product(b.dy(), b.input(1), false, false); },
-        [&] { return matrix_product(b.dy(), b.input(0), true, false); },
-        [&] { return sum_to(b.dy(), b.input_shape(2)); });
+        [&] { return weight_gradient(b, true); }, [&] { return sum_to(b.dy(), b.input_shape(2)); });
   };
   return record("linear", raw::matmul(rows.value(), weight.value(), false, true, bias.value()),
                 {rows, weight, bias}, rule, {.saves = Saves::inputs});

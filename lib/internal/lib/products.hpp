@@ -10,4 +10,7 @@ namespace tare::raw {
 Array matmul(const Array& a, const Array& b, bool transpose_a = false, bool transpose_b = false,
              const Array& bias = {});
 
+/// total += aᵀ b, for matrices in f32 or f64.
+void add_transposed_product(Array& total, const Array& a, const Array& b);
+
 }  // namespace tare::raw

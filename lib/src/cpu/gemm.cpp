@@ -264,7 +264,9 @@ void gemm(const MatrixProduct<W>& p) {
   }
 #endif
   const auto& kernels = loops<BlockLoops<W>>();
-  const Index work = p.m * p.n * p.k / 16 + (p.m * p.k + p.k * p.n + p.m * p.n) / 4;
+  // A matrix that the ops around it share among threads is shared here too: moving its rows to
+  // another core's cache can cost more than the product.
+  const Index work = std::max({p.m * p.n * p.k / 32, p.m * p.k, p.k * p.n, p.m * p.n});
   const Index worthwhile = work / elements_per_thread;
   const Index threads = worthwhile < 2 ? 1 : std::min<Index>(worthwhile, num_threads());
   if (threads == 1) return multiply_on_this_thread(kernels, p);

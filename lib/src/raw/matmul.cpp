@@ -83,4 +83,12 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b,
   return product.to(a.dtype());
 }
 
+void add_transposed_product(Array& total, const Array& a, const Array& b) {
+  const auto add = [&]<class W>(W) {
+    gemm<W>(a.shape()[1], b.shape()[1], a.shape()[0], {a.span<W>().data(), true},
+            {b.span<W>().data()}, total.writable<W>().data(), true);
+  };
+  total.dtype() == DType::f64 ? add(double{}) : add(float{});
+}
+
 }  // namespace tare::raw

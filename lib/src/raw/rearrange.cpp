@@ -1,6 +1,7 @@
 // Ops that move elements of any dtype without arithmetic.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "../cpu/copy_loops.hpp"
 #include "lib/fail.hpp"
@@ -75,6 +76,32 @@ void for_each_box(const Padding& padding, int axis, Shape shape, const View& pad
   box(before + size, padding.after[axis], reflects ? last - 1 : last, reflects ? -1 : 0, true);
 }
 
+// The same for all axes, a few images at a time, so that the margins are moved while in cache.
+template <class Body>
+void for_each_box(const Padding& padding, const Array& padded, const Array& x, const Body& body) {
+  constexpr Index cached_elements = 16384;
+  const bool has_images = x.rank() > 0 && padding.before[0] == 0 && padding.after[0] == 0;
+  if (!has_images || x.size() == 0)
+    return for_each_box(padding, 0, x.shape(), whole(padded), whole(x), false, body);
+  int last = 0;  // of the leading axes that are not padded, which are walked as one
+  while (last + 1 < x.rank() && padded.shape()[last + 1] == x.shape()[last + 1]) ++last;
+  const auto joined = [&](Shape shape) {
+    for (int axis = 0; axis < last; ++axis) shape[last] *= std::exchange(shape[axis], 1);
+    return shape;
+  };
+  const Shape shape = joined(x.shape());
+  const View outer = whole(padded.reshape(joined(padded.shape())));
+  const View inner = whole(x.reshape(shape));
+  const Index size = padded.shape().elements(last + 1);
+  const Index step = divide_up(cached_elements, size);
+  parallel_for(shape[last], size, [&](Index begin, Index end) {
+    for (Shape part = shape; begin < end; begin += step) {
+      const Slice images{last, begin, part[last] = std::min(step, end - begin), 1};
+      for_each_box(padding, 0, part, sliced(outer, images), sliced(inner, images), false, body);
+    }
+  });
+}
+
 }  // namespace
 
 Array broadcast_to(const Array& x, const Shape& shape) {
@@ -131,7 +158,7 @@ Array pad(const Array& x, const Padding& padding, double value) {
   const bool is_constant = padding.margin == Margin::constant;
   const Array constant = Array::full({}, is_constant ? value : 0, x.dtype());
   const View filler{constant.data(), size_of(x.dtype()), dense_strides({}, x.rank())};
-  for_each_box(padding, 0, x.shape(), whole(result), whole(x), false,
+  for_each_box(padding, result, x,
                [&](const Shape& box, const View& to, const View& from, bool is_margin) {
                  copy(box, to, is_margin && is_constant ? filler : from);
                });
@@ -146,7 +173,7 @@ Array unpad(const Array& padded, const Padding& padding) {
   for (int axis = 0; axis < shape.rank(); ++axis)
     shape[axis] -= padding.before[axis] + padding.after[axis];
   Array result = Array::uninitialized(shape, dtype);
-  for_each_box(padding, 0, shape, whole(padded), whole(result), false,
+  for_each_box(padding, padded, result,
                [&](const Shape& box, const View& from, const View& to, bool is_margin) {
                  if (!is_margin) copy(box, to, from);
                  if (is_margin && sums) add(box, dtype, to, from);

@@ -6,13 +6,18 @@
 
 #if defined(_OPENMP) && defined(__linux__)
 #include <omp.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <fstream>
+#include <optional>
+#include <sstream>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "lib/pool.hpp"
 
@@ -35,6 +40,22 @@ std::chrono::nanoseconds time_in_run_queue() {
   long long waiting = 0;
   std::ifstream{"/proc/thread-self/schedstat"} >> running >> waiting;
   return std::chrono::nanoseconds{waiting};
+}
+
+// How long the cores that this thread may use have been idle, all together.
+std::chrono::nanoseconds idle_time() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return {};
+  std::ifstream file{"/proc/stat"};
+  long long total = 0;
+  for (std::string line; std::getline(file, line) && line.starts_with("cpu");) {
+    std::istringstream fields{line.substr(3)};
+    long long core = 0, user = 0, nice = 0, system = 0, idle = 0;
+    if (line[3] != ' ' && fields >> core >> user >> nice >> system >> idle &&
+        CPU_ISSET(core, &allowed))
+      total += idle;
+  }
+  return total * (std::chrono::nanoseconds{1s} / sysconf(_SC_CLK_TCK));
 }
 
 // The team lives as long as the thread that formed it.
@@ -60,13 +81,17 @@ bool may_add_sleepers() {
 void watch_for_contention(int size) {
   thread_local Clock::time_point sampled;
   thread_local std::chrono::nanoseconds waited_before;
+  thread_local std::optional<std::chrono::nanoseconds> idle_before;
   const Clock::time_point now = Clock::now();
   if (now - sampled < sampling_period || !may_add_sleepers()) return;
   const std::chrono::nanoseconds waited = time_in_run_queue();
-  const bool is_contended = 5 * (waited - waited_before) > now - sampled;
-  sampled = now;
-  waited_before = waited;
-  if (!is_contended) return;
+  const auto wait = waited - std::exchange(waited_before, waited);
+  const bool has_waited = 5 * wait > now - std::exchange(sampled, now);
+  // A team also waits while the scheduler has it on one core, and asleep it would stay there. Then
+  // another core is idle.
+  const auto idle = has_waited ? std::optional{idle_time()} : std::nullopt;
+  const auto earlier = std::exchange(idle_before, idle);
+  if (!idle || !earlier || 2 * (*idle - *earlier) > wait) return;
 
   last_contention = now;
   const int sleepers = omp_get_num_procs() - size + 2;
