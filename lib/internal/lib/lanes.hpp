@@ -152,6 +152,11 @@ inline void store(T* to, Vec<Work<T>> v, Tail tail) {
 #endif
   T padded[lanes<Work<T>>];
   store(padded, v, Whole{});
+#if defined(TARE_FOR_AVX512)
+  if constexpr (sizeof(T) == 2)
+    return _mm256_mask_storeu_epi16(to, mask,
+                                    _mm256_loadu_si256(reinterpret_cast<const __m256i*>(padded)));
+#endif
   for (Index i = 0; i < lanes<Work<T>>; ++i) {
     if (i < tail.count) to[i] = padded[i];
   }

@@ -58,17 +58,54 @@ class PlaneTaps {
   std::vector<TapColumn> columns_;
 };
 
+// Padded copies of the planes up to `end`, read in rising order. Small ones are copied several at a
+// time: that costs fewer calls, and a read straight after a write of other bounds would stall.
+class PlaneCopies {
+ public:
+  // A plane's copy is each of the `grids`, `spacing` apart.
+  PlaneCopies(std::vector<SampleGrid> grids, Index spacing, const float* planes, Index end)
+      : grids_{std::move(grids)}, spacing_{spacing}, planes_{planes}, end_{end} {
+    values_.clear();
+  }
+
+  const float* operator[](Index plane) {
+    if (plane >= last_) {
+      first_ = plane;
+      last_ = std::min(plane + most_, end_);
+      float* to = values_.data();
+      for (SampleGrid& grid : grids_) {
+        grid.planes = last_ - first_;
+        grid.image_plane = area(grid.image);
+        grid.buffer_plane = size_;
+        loops<PatchLoops>().gather(grid, planes_ + first_ * grid.image_plane, to);
+        to += spacing_;
+      }
+    }
+    return values_.data() + (plane - first_) * size_;
+  }
+
+ private:
+  std::vector<SampleGrid> grids_;
+  Index spacing_;
+  const float* planes_;
+  Index end_;
+  Index size_ = std::ssize(grids_) * spacing_;
+  Index most_ = std::max<Index>(3072 / size_, 1);
+  ConvBuffer<> values_{most_ * size_};
+  Index first_ = 0;
+  Index last_ = 0;
+};
+
 // A padded plane of x, as one smaller plane for each phase of the stride.
 class InputPhases {
  public:
-  explicit InputPhases(const Convolution& conv)
+  InputPhases(const Convolution& conv, const float* x, Index end)
       : conv_{conv},
         size_{conv.output.height + reach_of(conv.window).height / conv.window.stride.height,
               conv.output.width + reach_of(conv.window).width / conv.window.stride.width},
-        pitch_{round_up(size_.width, run_.lanes)},
-        spacing_{size_.height * pitch_ + run_.lanes},
-        values_{area(conv.window.stride) * spacing_} {
-    values_.clear();
+        pitch_{round_up(size_.width, lanes_)},
+        spacing_{size_.height * pitch_ + lanes_},
+        copies_{grids(), spacing_, x, end} {
     const Size2d stride = conv.window.stride;
     for_each_depthwise_tap(conv.window, [&](Index tap, Size2d at) {
       const Index phase = at.height % stride.height * stride.width + at.width % stride.width;
@@ -77,28 +114,30 @@ class InputPhases {
     });
   }
 
-  PaddedPlane of(const float* x) const {
-    const Window& window = conv_.window;
-    for (Index i = 0; i < window.stride.height; ++i) {
-      for (Index j = 0; j < window.stride.width; ++j) {
-        run_.gather({.image = conv_.input,
-                     .origin = {i - window.padding.height, j - window.padding.width},
-                     .stride = window.stride,
-                     .count = size_,
-                     .pitch = pitch_},
-                    x, values_.data() + (i * window.stride.width + j) * spacing_);
-      }
-    }
-    return taps_.on(values_.data(), conv_.output);
-  }
+  PaddedPlane operator[](Index plane) { return taps_.on(copies_[plane], conv_.output); }
 
  private:
-  const PatchLoops& run_ = loops<PatchLoops>();
+  std::vector<SampleGrid> grids() const {
+    const Window& window = conv_.window;
+    std::vector<SampleGrid> phases;
+    for (Index i = 0; i < window.stride.height; ++i) {
+      for (Index j = 0; j < window.stride.width; ++j) {
+        phases.push_back({.image = conv_.input,
+                          .origin = {i - window.padding.height, j - window.padding.width},
+                          .stride = window.stride,
+                          .count = size_,
+                          .pitch = pitch_});
+      }
+    }
+    return phases;
+  }
+
+  Index lanes_ = loops<PatchLoops>().lanes;
   const Convolution& conv_;
   Size2d size_;
   Index pitch_;
   Index spacing_;
-  ConvBuffer<> values_;
+  PlaneCopies copies_;
   PlaneTaps taps_{pitch_};
 };
 
@@ -108,9 +147,9 @@ void planes_output(const Convolution& conv, const ConvOperands& operands) {
   const Index kernel = area(conv.window.kernel);
   const Index outputs = area(conv.output);
   parallel_for(conv.batch * conv.channels, each * outputs * 2, [&](Index begin, Index end) {
-    const InputPhases phases{conv};
+    InputPhases phases{conv, operands.first, end};
     for (Index i = begin; i < end; ++i) {
-      const PaddedPlane plane = phases.of(operands.first + i * area(conv.input));
+      const PaddedPlane plane = phases[i];
       for (Index j = i * each; j < (i + 1) * each; ++j) {
         const Index filter = j % conv.filters;
         correlate(plane, operands.second + filter * kernel,
@@ -123,7 +162,7 @@ void planes_output(const Convolution& conv, const ConvOperands& operands) {
 
 // Each phase of dx is a correlation of the padded dy with the taps that reach that phase.
 void planes_input_gradient(const Convolution& conv, const ConvOperands& operands) {
-  const PatchLoops& copy = loops<PatchLoops>();
+  const Index lanes = loops<PatchLoops>().lanes;
   const DepthwiseLoops& run = loops<DepthwiseLoops>();
   const Window& window = conv.window;
   const Size2d stride = window.stride;
@@ -137,7 +176,7 @@ void planes_input_gradient(const Convolution& conv, const ConvOperands& operands
   const Size2d margin{margin_of(&Size2d::height), margin_of(&Size2d::width)};
   const Size2d size{margin.height + count.height + divide_up(window.padding.height, stride.height),
                     margin.width + count.width + divide_up(window.padding.width, stride.width)};
-  const Index pitch = round_up(size.width, copy.lanes);
+  const Index pitch = round_up(size.width, lanes);
 
   std::vector<PlaneTaps> phases(static_cast<std::size_t>(area(stride)), PlaneTaps{pitch});
   for (Index phase = 0; phase < area(stride); ++phase) {
@@ -155,21 +194,19 @@ void planes_input_gradient(const Convolution& conv, const ConvOperands& operands
 
   const bool has_one_term = each * area(stride) == 1;
   parallel_for(conv.batch * conv.channels, each * inputs * 2, [&](Index begin, Index end) {
-    const ConvBuffer dy{size.height * pitch + copy.lanes};
+    const SampleGrid padded{.image = conv.output,
+                            .origin = {-margin.height, -margin.width},
+                            .count = size,
+                            .pitch = pitch};
+    PlaneCopies dy{{padded}, size.height * pitch + lanes, operands.first, end * each};
     const ConvBuffer terms{has_one_term ? 1 : area(stride) * area(count)};
-    dy.clear();
     for (Index i = begin; i < end; ++i) {
       float* const dx = operands.result + i * inputs;
       const float bias = operands.bias != nullptr ? operands.bias[i % conv.channels] : 0.F;
 
       for (Index j = i * each; j < (i + 1) * each; ++j) {
-        copy.gather({.image = conv.output,
-                     .origin = {-margin.height, -margin.width},
-                     .count = size,
-                     .pitch = pitch},
-                    operands.first + j * area(conv.output), dy.data());
         for (Index phase = 0; phase < area(stride); ++phase) {
-          run.correlate_plane(phases[phase].on(dy.data(), count),
+          run.correlate_plane(phases[phase].on(dy[j], count),
                               operands.second + j % conv.filters * area(window.kernel),
                               j == i * each ? bias : 0.F,
                               has_one_term ? dx : terms.data() + phase * area(count),
@@ -189,10 +226,10 @@ void planes_weight_gradient(const Convolution& conv, const ConvOperands& operand
   const PixelBlocks blocks{conv.output, 4096};  // whose sums are in f32
   const ConvBuffer<double> total{conv.filters * kernel};
   const auto add_planes = [&](Index begin, Index end, double* dw) {
-    const InputPhases phases{conv};
+    InputPhases phases{conv, operands.first, end};
     std::fill_n(dw, total.size(), 0.);
     for (Index i = begin; i < end; ++i) {
-      const PaddedPlane plane = phases.of(operands.first + i * area(conv.input));
+      const PaddedPlane plane = phases[i];
       for (Index b = 0; b < blocks.count(); ++b) {
         const PixelBlock block = blocks[b];
         PaddedPlane part = plane;

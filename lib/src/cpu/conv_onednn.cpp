@@ -4,9 +4,11 @@
 
 #include "conv_backends.hpp"
 #include "lib/fail.hpp"
+#include "lib/isa.hpp"
 #include "lib/lifetime.hpp"
 #include "lib/parallel.hpp"
 #include "lib/pool.hpp"
+#include "lib/storage.hpp"
 #include "onednn.hpp"
 #include "onednn_guard.hpp"
 
@@ -169,12 +171,22 @@ bool onednn_is_faster(const Convolution& conv, ConvPass pass) {
            (for_weight ? side <= 3 && pixels >= 9 : side <= 7 || pass == ConvPass::input_gradient);
   }
   // In NCHW its reorders cost less than patches do that overlap, or that are copied in short runs.
-  if (conv.channels / conv.groups <= 4 || (conv.groups > 1 && pass != ConvPass::output))
-    return false;
-  if (pixels < (for_weight ? 32 : 64) || (window != Window{} && conv.output.width < 4)) return true;
+  // It pads the channels to whole vectors, except those of a first layer.
+  const Index channels = conv.channels / conv.groups;
+  const Index filters = conv.filters / conv.groups;
   const bool overlaps = window.kernel.height > window.stride.height ||
                         (window.kernel.width > window.stride.width && conv.output.width < 64);
-  return overlaps && (!for_weight || conv.filters < 16);
+  const bool sums_quickly = required_isa() == Isa::avx512;
+  if (conv.groups > 1 && (channels % 8 != 0 || filters % 8 != 0)) return false;
+  if (channels <= 4) {
+    return overlaps && window.kernel.height * window.kernel.width >= 25 && filters % 16 == 0 &&
+           (pass == ConvPass::output || (for_weight && sums_quickly));
+  }
+  if (pixels < (for_weight ? 32 : 64) || (window != Window{} && conv.output.width < 4)) return true;
+  if (conv.groups == 1 && conv.output.width >= 16 &&
+      2 * round_up(channels, 16) * round_up(filters, 16) > 3 * channels * filters)
+    return false;
+  return overlaps && (!for_weight || sums_quickly || filters < 16);
 }
 
 bool convolve_by_onednn(const Convolution& conv, ConvPass pass, const OnednnOperands& operands) {

@@ -102,7 +102,11 @@ struct LineMax {
   }
 
   static W across(Partial a) {
-#if defined(TARE_FOR_AVX2)
+#if defined(TARE_FOR_AVX512)
+    if constexpr (sizeof(W) == 4) {
+      if (_mm512_cmp_ps_mask(a, a, _CMP_UNORD_Q) == 0) return _mm512_reduce_max_ps(a);
+    }
+#elif defined(TARE_FOR_AVX2)
     if constexpr (sizeof(W) == 4) {
       a = merge(a, _mm256_permute2f128_ps(a, a, 1));
       a = merge(a, _mm256_permute_ps(a, 0x4e));

@@ -196,6 +196,18 @@ void clear_run(float* to, Index count) {
   for (Index i = width; i < count; i += width) store_lanes(to + i, V(0.F));
 }
 
+#if defined(TARE_FOR_AVX512)
+V evens(V low, V high) {
+  return _mm512_permutex2var_ps(
+      low, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), high);
+}
+#elif defined(TARE_FOR_AVX2)
+V evens(V low, V high) {
+  const __m256d pairs = _mm256_castps_pd(_mm256_shuffle_ps(low, high, 0x88));
+  return _mm256_castpd_ps(_mm256_permute4x64_pd(pairs, 0xd8));
+}
+#endif
+
 // `kind` is the step if that is 1 or 2, and otherwise 0.
 template <int kind>
 void copy_run(const float* from, Index step, float* to, Index count) {
@@ -203,12 +215,8 @@ void copy_run(const float* from, Index step, float* to, Index count) {
     return for_each_vector<float>(
         count, [&](Index i, auto extent) { store_lanes(to + i, load(from + i, extent)); });
   }
-#if defined(TARE_FOR_AVX2)
+#if defined(TARE_FOR_AVX2) || defined(TARE_FOR_AVX512)
   if constexpr (kind == 2) {
-    const auto evens = [](V low, V high) -> V {
-      const __m256d pairs = _mm256_castps_pd(_mm256_shuffle_ps(low, high, 0x88));
-      return _mm256_castpd_ps(_mm256_permute4x64_pd(pairs, 0xd8));
-    };
     Index i = 0;
     for (; i + width < count; i += width)
       store_lanes(to + i, evens(load(from + 2 * i), load(from + 2 * i + width)));
@@ -256,11 +264,17 @@ void add_run(const float* from, float* to, Index step, Index count, [[maybe_unus
   Index i = 0;
   for (; step == 1 && i + width <= count; i += width)
     store_lanes(to + i, load(to + i) + load(from + i));
-#if defined(TARE_FOR_AVX2)
-  for (; step == 2 && i + 4 <= count && 2 * i + width <= room; i += 4) {
+#if defined(TARE_FOR_AVX512)
+  if (step == 1) {
+    const Tail rest{count - i};
+    return store(to + i, load(to + i, rest) + load(from + i, rest), rest);
+  }
+#endif
+#if defined(TARE_FOR_AVX2) || defined(TARE_FOR_AVX512)
+  for (; step == 2 && i + 4 <= count && 2 * i + 8 <= room; i += 4) {
     const __m128i four = _mm_castps_si128(_mm_loadu_ps(from + i));
-    const V with_zeros_between = _mm256_castsi256_ps(_mm256_cvtepu32_epi64(four));
-    store_lanes(to + 2 * i, load(to + 2 * i) + with_zeros_between);
+    const __m256 with_zeros_between = _mm256_castsi256_ps(_mm256_cvtepu32_epi64(four));
+    _mm256_storeu_ps(to + 2 * i, _mm256_add_ps(_mm256_loadu_ps(to + 2 * i), with_zeros_between));
   }
 #endif
   for (; i < count; ++i) to[i * step] += from[i];
