@@ -3,9 +3,10 @@
 
 namespace {
 
-void check_against_f64(Dice& dice, Shape input, const Shape& weight, const Conv2dOptions& options) {
+void check_against_f64(Dice& dice, Shape input, const Shape& weight, const Conv2dOptions& options,
+                       bool is_bf16 = false) {
   const ThreadCount threads{dice.between(1, 3)};
-  const DType dtype = dice.between(0, 3) == 0 ? DType::bf16 : DType::f32;
+  const DType dtype = dice.between(0, 3) == 0 || is_bf16 ? DType::bf16 : DType::f32;
   if (options.layout == Layout::nhwc) input = {input[0], input[2], input[3], input[1]};
   CAPTURE(input, weight, options.layout, options.stride.height, options.stride.width,
           options.padding.height, options.padding.width, options.dilation.height,
@@ -166,6 +167,20 @@ TEST_CASE("a strided 1 x 1 convolution of few channels agrees with f64", "[onedn
   for (Index channels = 1; channels <= 17; ++channels) {
     for (const Layout layout : {Layout::nchw, Layout::nhwc})
       check_against_f64(dice, {6, channels, 48, 48}, {12, channels, 1, 1}, {layout, 2});
+  }
+}
+
+TEST_CASE("bf16 convolutions agree with f64 on the shapes that oneDNN gets wrong", "[onednn]") {
+  Dice dice{7};
+  for (int trial = 0; trial < 8; ++trial) {
+    const Layout layout = trial % 2 == 0 ? Layout::nhwc : Layout::nchw;
+    check_against_f64(dice, {4, 64, 30, 30}, {21, 64, 1, 1}, {layout}, true);
+    check_against_f64(dice, {8, 3, 1, 2359}, {5, 3, 1, 1}, {layout}, true);
+    for (const Index groups : {2, 32})
+      check_against_f64(dice, {3, 32, 20, 39}, {32, 32 / groups, 3, 3}, {layout, 1, 2, 2, groups},
+                        true);
+    check_against_f64(dice, {32, 64, 1, 1}, {64, 64, 3, 3}, {layout, 2, 1}, true);
+    check_against_f64(dice, {8, 32, 6, 3}, {32, 32, 5, 5}, {layout, 4, 2}, true);
   }
 }
 

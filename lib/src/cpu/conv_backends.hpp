@@ -50,7 +50,7 @@ struct OnednnOperands {
   void* result;
 };
 
-bool suits_onednn(const Convolution& conv, ConvPass pass);
+bool suits_onednn(const Convolution& conv, ConvPass pass, DType dtype);
 /// Whether it beats the patches and the depthwise loops, where those suit too.
 bool onednn_is_faster(const Convolution& conv, ConvPass pass);
 

@@ -142,20 +142,32 @@ void execute(Plan& plan, dnnl::stream& stream, const OnednnOperands& operands) {
   stream.wait();
 }
 
+// The shapes on which oneDNN 2.6 gives wrong values, with a margin around those that were seen.
+bool may_go_wrong(const Convolution& conv, ConvPass pass, DType dtype) {
+  constexpr Index widest_vector = 16;
+  const Window& window = conv.window;
+  const Index channels = conv.channels / conv.groups;
+  const bool is_pointwise = window.kernel == Size2d{1};
+  if (pass != ConvPass::weight_gradient) {
+    // bf16 is summed in pairs, and the odd one out is mishandled.
+    const Index terms = pass == ConvPass::output ? channels : conv.filters / conv.groups;
+    return dtype == DType::bf16 && is_pointwise && terms % 2 != 0;
+  }
+  // Its buffer for the gathered input is too small (github.com/uxlfoundation/oneDNN/issues/6035).
+  if (is_pointwise && window.stride != Size2d{1} && channels < widest_vector) return true;
+  // It reads memory that it did not write.
+  return dtype == DType::bf16 &&
+         ((conv.groups > 1 && window.dilation != Size2d{1}) ||
+          conv.input.width < window.stride.width || conv.input.height < window.stride.height);
+}
+
 }  // namespace
 
-// For a strided 1 x 1 kernel it gathers the input into a buffer that is too small where there are
-// fewer channels than a vector holds (https://github.com/uxlfoundation/oneDNN/issues/6035).
-bool suits_onednn(const Convolution& conv, ConvPass pass) {
-  constexpr Index widest_vector = 16;
+bool suits_onednn(const Convolution& conv, ConvPass pass, DType dtype) {
   constexpr double fewest_products = 20000;
-  const Window& window = conv.window;
-  if (pass == ConvPass::weight_gradient && window.kernel == Size2d{1, 1} &&
-      window.stride != Size2d{1, 1} && conv.channels / conv.groups < widest_vector)
-    return false;
-  return static_cast<double>(conv.output_shape().elements()) *
-             static_cast<double>(conv.weight_shape().elements(1)) >=
-         fewest_products;
+  const double products = static_cast<double>(conv.output_shape().elements()) *
+                          static_cast<double>(conv.weight_shape().elements(1));
+  return products >= fewest_products && !may_go_wrong(conv, pass, dtype);
 }
 
 bool onednn_is_faster(const Convolution& conv, ConvPass pass) {

@@ -46,7 +46,7 @@ Array by_own_loops(const ConvCall& call) {
   };
   if (suits_winograd(conv, call.pass, operands)) return run(convolve_by_winograd);
 #ifdef TARE_HAS_ONEDNN
-  if (suits_onednn(conv, call.pass) && onednn_is_faster(conv, call.pass)) return {};
+  if (suits_onednn(conv, call.pass, DType::f32) && onednn_is_faster(conv, call.pass)) return {};
 #endif
   if (suits_depthwise_pixels(conv, call.pass)) return run(convolve_depthwise_pixels);
   if (suits_depthwise_planes(conv)) return run(convolve_depthwise_planes);
@@ -80,7 +80,7 @@ Array by_bf16_products([[maybe_unused]] const ConvCall& call) {
 Array by_onednn([[maybe_unused]] const ConvCall& call) {
 #ifdef TARE_HAS_ONEDNN
   const DType dtype = call.first.dtype();
-  if (!suits_onednn(call.conv, call.pass) ||
+  if (!suits_onednn(call.conv, call.pass, dtype) ||
       (dtype == DType::bf16 && !onednn_has_bf16_instructions()))
     return {};
   const bool adds_bias = call.pass == ConvPass::output;
