@@ -4,41 +4,22 @@
 #include <optional>
 
 #include "lib/fail.hpp"
+#include "lib/image_moves.hpp"
 #include "lib/raw.hpp"
-#include "lib/storage.hpp"
 
 namespace tare {
 namespace {
 
-// What happens to one example, in pixels of the input.
-struct Move {
-  Index down;
-  Index across;
-  bool flips;
-};
+using Move = raw::ImageMove;  // in pixels of the input
 
 // The planes of [N, C, H, W] may be a multiple of the input's, which are `input` in size.
 Array moved(const Array& images, std::span<const Move> moves, Size2d input) {
-  const Shape& shape = images.shape();
-  const Index height = shape[2];
-  const Index width = shape[3];
-  Array result = Array::full(shape, 0, images.dtype());
-  with_bits(images.dtype(), [&]<class Bits>(Bits) {
-    const auto* const from = static_cast<const Bits*>(images.data());
-    auto* const to = static_cast<Bits*>(result.writable_data());
-    for (Index plane = 0; plane < shape[0] * shape[1]; ++plane) {
-      const Move& move = moves[static_cast<std::size_t>(plane / shape[1])];
-      const Index down = move.down * height / input.height;
-      const Index across = move.across * width / input.width;
-      for (Index row = std::max<Index>(down, 0); row < std::min(height + down, height); ++row) {
-        Bits* const line = to + (plane * height + row) * width;
-        std::copy_n(from + (plane * height + row - down) * width + std::max<Index>(-across, 0),
-                    width - std::abs(across), line + std::max<Index>(across, 0));
-        if (move.flips) std::reverse(line, line + width);
-      }
-    }
-  });
-  return result;
+  std::vector<Move> scaled(moves.begin(), moves.end());
+  for (Move& move : scaled) {
+    move.down = move.down * images.shape()[2] / input.height;
+    move.across = move.across * images.shape()[3] / input.width;
+  }
+  return raw::move_images(images, scaled);
 }
 
 // Whether one side is the other times the same whole number, down and across.

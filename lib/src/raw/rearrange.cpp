@@ -5,6 +5,7 @@
 
 #include "../cpu/copy_loops.hpp"
 #include "lib/fail.hpp"
+#include "lib/image_moves.hpp"
 #include "lib/isa.hpp"
 #include "lib/padding.hpp"
 #include "lib/parallel.hpp"
@@ -129,6 +130,30 @@ Array permute(const Array& x, const Axes& order) {
     fail("permute: {} does not name each axis of shape {} once", order, x.shape());
   }
   return dense_copy(x, shape, {x.data(), size_of(x.dtype()), strides});
+}
+
+Array move_images(const Array& images, std::span<const ImageMove> moves) {
+  const Shape& shape = images.shape();
+  Array result = Array::full(shape, 0, images.dtype());
+  const View all = whole_writable(result);
+  parallel_for(shape[0], shape.elements(1), [&](Index begin, Index end) {
+    for (Index image = begin; image < end; ++image) {
+      const auto [down, across, flips] = moves[static_cast<std::size_t>(image)];
+      const Index rows = shape[2] - std::abs(down);
+      const Index columns = shape[3] - std::abs(across);
+      if (rows <= 0 || columns <= 0) continue;
+      const auto part = [&](const View& view, Index top, Index left, Index step) {
+        return sliced(sliced(sliced(view, {0, image, 1, 1}), {2, top, rows, 1}),
+                      {3, left, columns, step});
+      };
+      const Index left = std::max<Index>(-across, 0);
+      copy({1, shape[1], rows, columns},
+           part(all, std::max<Index>(down, 0), flips ? left : left + across, 1),
+           part(whole(images), std::max<Index>(-down, 0), flips ? left + columns - 1 : left,
+                flips ? -1 : 1));
+    }
+  });
+  return result;
 }
 
 Array read_slice(const Array& x, const Slice& slice) {
