@@ -55,7 +55,7 @@ Tensor attention_weights(const Tensor& query, const Tensor& key, const Tensor& m
   }
   // A row that is all masked is left open for the softmax, which would give NaN, and zeroed after.
   const Tensor fully_masked = max(scores, -1, {.keepdim = true}) == -INFINITY;
-  const Tensor weights = where(fully_masked, 0, softmax(where(fully_masked, 0, scores)));
+  Tensor weights = where(fully_masked, 0, softmax(where(fully_masked, 0, scores)));
   if (settings.dropout == 0) return weights;
   Array numbers = Array::uninitialized(weights.shape(), DType::f32);
   settings.stream.fill_uniform(0, numbers.size(), numbers.writable<float>().data());

@@ -72,7 +72,7 @@ LoadedModel load_model(const std::filesystem::path& path, Layout layout) {
     model.to(dtype);
     restore_state(model, file.arrays, path.string());
     model.eval();
-    return LoadedModel{std::move(model), dtype, preparation, format == "2"};
+    return LoadedModel{model, dtype, preparation, format == "2"};
   };
   if (note("tare.model", {}) == onnx_model) {
     const Preparation preparation = preparation_for(0);

@@ -99,7 +99,7 @@ Sequential build_model(const ModelSpec& spec, Layout layout) {
     }
     builder.add(Linear{inputs, spec.classes});
   }
-  return std::move(builder.model);
+  return builder.model;
 }
 
 }  // namespace tare

@@ -12,7 +12,7 @@ namespace tare {
 namespace {
 
 template <class F>
-Tensor record_elementwise(const F& f, const Tensor& x, Attributes attributes = {});
+Tensor record_elementwise(const F& f, const Tensor& x, Attributes&& attributes = {});
 
 // dx = dy * slope(at) in one pass. It is an op too, linear in dy, which gives higher derivatives.
 template <class F>
@@ -40,7 +40,7 @@ Tensor record_gradient(const F& f, const Tensor& dy, const Tensor& at) {
 }
 
 template <class F>
-Tensor record_elementwise(const F& f, const Tensor& x, Attributes attributes) {
+Tensor record_elementwise(const F& f, const Tensor& x, Attributes&& attributes) {
   if (!needs_record(x)) return raw::unary(f, x.value());
   if constexpr (functions::HasGradient<F>) {
     const auto rule = [f](const Backward& b) {

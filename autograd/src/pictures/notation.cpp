@@ -25,7 +25,7 @@ Notation notation_of_function() {
   if constexpr (requires { F::call; }) notation.call = F::call;
   if constexpr (requires { F::derivative; }) notation.derivatives.push_back(F::derivative);
   if constexpr (requires { F::by_second; }) notation.derivatives.push_back(F::by_second);
-  notation.parameters = std::is_empty_v<F> ? 0 : sizeof(F) / sizeof(double);
+  if constexpr (!std::is_empty_v<F>) notation.parameters = sizeof(F) / sizeof(double);
   return notation;
 }
 

@@ -90,7 +90,7 @@ template <class Terms, int count, int first = 0, class V>
 template <int first, int step, int sign>
 struct Taylor {
   static constexpr double at(int k) {
-    long double term = k % 2 == 0 ? 1 : sign;
+    long double term = sign < 0 && k % 2 != 0 ? -1 : 1;
     for (int i = 2; i <= first + step * k; ++i) term /= i;
     return static_cast<double>(term);
   }
