@@ -130,11 +130,14 @@ def time_steps(team):
 
 
 def time_models(team: list[workers.Worker]) -> Iterator[models.Case]:
-    """The losses are compared without dropout, whose masks differ among the libraries."""
+    """The losses are compared without dropout, whose masks differ among the libraries.
+
+    JAX's are the reference, since the third derivative of PyTorch's layer norm is wrong.
+    """
     file = {"file": str(BUILD / "bench/model.safetensors")}
     for plain, case in zip(models.cases(0), models.cases(0.1), strict=True):
         owners, samples = prepare(team, plain | file | {"checked": 3})
-        wrong = checked(case, samples, samples["PyTorch"], 2e-3, {})
+        wrong = checked(case, samples, samples["JAX"], 2e-3, {})
         if case != plain:
             owners, _ = prepare(team, case | file | {"checked": 1})
         times = interleave(owners, 11, peers_among(owners), least_calls=2)
