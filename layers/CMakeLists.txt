@@ -8,11 +8,13 @@ tare_add_library(layers USES autograd kernels lib SOURCES
   src/losses.cpp
   src/module.cpp
   src/norms/batch_norm_tools.cpp
+  src/norms/definition.cpp
   src/norms/fused_norm.cpp
   src/norms/fusion.cpp
   src/norms/length_norms.cpp
   src/norms/lrn.cpp
   src/norms/names.cpp
+  src/norms/norm_call.cpp
   src/norms/norm_layers.cpp
   src/norms/norms.cpp
   src/norms/row_derivatives.cpp

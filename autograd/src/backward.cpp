@@ -77,8 +77,11 @@ class Pass {
     needs_.clear();
     for (const Node input : inputs) needs_.emplace_back(is_needed(input));
     Node output = entry.first_output;
-    for (const Operand& y : operation.outputs())
-      dy_.push_back(sums_.take(output++, operation.shape_of(y), y.dtype));
+    for (const Operand& y : operation.outputs()) {
+      const bool is_given = sums_.has(output) || operation.fills_unused_dy();
+      dy_.push_back(is_given ? sums_.take(output, operation.shape_of(y), y.dtype) : Tensor{});
+      ++output;
+    }
     Tensors contributions = RuleCall{operation, dy_, needs_, &sums_, inputs}.run();
     dy_.clear();  // so that a rule which passed dy on hands over its buffer
 

@@ -15,7 +15,7 @@ Operation::Operation(std::string_view op, std::span<const Tensor> given, std::sp
       input_count_{given.size()} {
   if (!rule) fail("{}: record was given no backward rule", name);
   const Saves saves = settings.saves;
-  if (!settings.attributes.empty() || settings.definition)
+  if (!settings.attributes.empty() || settings.definition || !settings.fills_unused_dy)
     options_ = std::make_unique<const RecordOptions>(std::move(settings));
   for (const Tensor& x : given) add(x, saves == Saves::inputs || saves == Saves::both);
   for (Tensor& y : results) {

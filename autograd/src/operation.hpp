@@ -52,6 +52,7 @@ class Operation {
 
   const Attributes& attributes() const { return options().attributes; }
   const std::function<Tensor(const Tensors&)>& definition() const { return options().definition; }
+  bool fills_unused_dy() const { return options().fills_unused_dy; }
 
   std::string name;
   Rule rule;

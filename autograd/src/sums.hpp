@@ -28,6 +28,7 @@ class Sums {
                      const std::function<Tensor()>& whole, const AddToRegion& add_there);
 
   /// Whether a contribution came for one of the entry's outputs.
+  bool has(Node node) const { return static_cast<bool>(sums_[node]); }
   bool has_any(const Entry& entry) const {
     for (Node node = entry.first_output; node < entry.end_output; ++node) {
       if (sums_[node]) return true;

@@ -168,6 +168,8 @@ NoRecord::NoRecord()
     : paused_before_{std::exchange(LiveTapes::here().paused_before, Identity::fresh())} {}
 NoRecord::~NoRecord() { LiveTapes::here().paused_before = paused_before_; }
 
+bool is_recording() { return LiveTapes::here().any_recording(); }
+
 bool has_nested_tapes() {
   const LiveTapes& live = LiveTapes::here();
   return std::ranges::count_if(live.all,

@@ -81,14 +81,18 @@ void rethrow_from(const Layer& layer) {
   }
 }
 
-Tensor Layer::operator()(const Tensor& x) const {
+Tensor call_layer(const Layer& layer, const std::function<Tensor()>& forward) {
   std::optional<Running> running;
-  if (Place::is_wanted()) running.emplace(*this);
-  return run_as(*this, [&] {
-    Tensor y = forward(x);
-    if (LayerObserver::current != nullptr) LayerObserver::current->tell(*this, y);
+  if (Place::is_wanted()) running.emplace(layer);
+  return run_as(layer, [&] {
+    Tensor y = forward();
+    if (LayerObserver::current != nullptr) LayerObserver::current->tell(layer, y);
     return y;
   });
+}
+
+Tensor Layer::operator()(const Tensor& x) const {
+  return call_layer(*this, [&] { return forward(x); });
 }
 
 }  // namespace tare

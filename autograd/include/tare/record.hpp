@@ -28,7 +28,7 @@ enum class Saves { nothing, inputs, output, both };
 /// What a backward rule can ask. Each call throws if there is no such input or output.
 class Backward {
  public:
-  /// The gradient that arrives for an output; zeros for one that was not used.
+  /// The gradient that arrives for an output; by default, zeros for one that was not used.
   const Tensor& dy(int output = 0) const;
 
   /// Throws if the op did not save it.
@@ -62,6 +62,9 @@ struct RecordOptions {
   /// For an op with one output whose rule is a hand-written kernel: the same function in ordinary
   /// ops. First derivatives come from the rule, higher ones from this. The inputs must be saved.
   std::function<Tensor(const Tensors&)> definition{};
+
+  /// If false, the dy of an output that was not used is `Tensor{}`, and no zeros are made for it.
+  bool fills_unused_dy = true;
 };
 
 /// Makes `value` the result of the op `name`, on every live tape that knows one of the inputs.

@@ -9,6 +9,9 @@
 
 namespace tare {
 
+/// Whether a tape is recording. In a backward rule, that is an outer one.
+bool is_recording();
+
 /// Whether several tapes are recording, so that a higher derivative is likely to be asked for.
 bool has_nested_tapes();
 

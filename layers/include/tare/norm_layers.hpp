@@ -1,9 +1,11 @@
-// The ops of <tare/norms.hpp> as layers, for inputs of any rank. gamma is `weight` and starts at 1;
-// beta is `bias` and starts at 0. An input with another number of channels throws.
+// The ops of <tare/norms.hpp> as layers, for inputs of any rank. gamma is `weight`, and starts at 1
+// less any `gamma_offset`; beta is `bias` and starts at 0. An input with another number of channels
+// throws.
 #pragma once
 
 #include <memory>
 #include <optional>
+#include <tare/layers.hpp>
 #include <tare/module.hpp>
 #include <tare/norms.hpp>
 
@@ -20,11 +22,18 @@ class AffineNorm : public Layer {
   Parameter bias;
 
  protected:
-  AffineNorm(const char* name, const Shape& shape, bool has_weight, bool has_bias);
+  AffineNorm(const char* name, const Shape& shape, bool has_weight, bool has_bias,
+             double gamma_offset = 0);
   const Shape& shape() const { return shape_; }
 
  private:
   Shape shape_;
+};
+
+/// What a norm over channels can take beside x, as in BatchNormOptions.
+struct NormInputs {
+  Tensor residual{};
+  Tensor lengths{};
 };
 
 /// A norm that can keep running statistics: BatchNorm or InstanceNorm. A batch that would make one
@@ -62,6 +71,7 @@ struct BatchNormLayerOptions {
   Activation activation{};
   bool affine = true;
   bool track_running_stats = true;  ///< If false, eval mode uses the batch's statistics too.
+  double gamma_offset = 0;
 };
 
 /// `batch_norm`.
@@ -75,6 +85,10 @@ class BatchNorm : public TrackingNorm {
   bool is_frozen() const;
 
   Tensor forward(const Tensor& x) const override;
+
+  using Layer::operator();
+  /// As in `norm(x, {.residual = shortcut})`.
+  Tensor operator()(const Tensor& x, const NormInputs& inputs) const;
 
  private:
   friend class BatchNormTools;
@@ -96,6 +110,7 @@ struct InstanceNormLayerOptions {
   Activation activation{};
   bool affine = true;
   bool track_running_stats = false;
+  double gamma_offset = 0;
 };
 
 /// `instance_norm`.
@@ -103,6 +118,10 @@ class InstanceNorm : public TrackingNorm {
  public:
   explicit InstanceNorm(Index channels, const InstanceNormLayerOptions& options = {});
   Tensor forward(const Tensor& x) const override;
+
+  using Layer::operator();
+  /// With a residual or lengths.
+  Tensor operator()(const Tensor& x, const NormInputs& inputs) const;
 
  private:
   friend class NormFusion;
@@ -115,6 +134,7 @@ struct GroupNormLayerOptions {
   double eps = 1e-5;
   Activation activation{};
   bool affine = true;
+  double gamma_offset = 0;
 };
 
 /// `group_norm`.
@@ -123,6 +143,10 @@ class GroupNorm : public AffineNorm {
   /// Throws unless the groups divide the channels.
   GroupNorm(Index groups, Index channels, const GroupNormLayerOptions& options = {});
   Tensor forward(const Tensor& x) const override;
+
+  using Layer::operator();
+  /// With a residual or lengths.
+  Tensor operator()(const Tensor& x, const NormInputs& inputs) const;
 
  private:
   friend class NormFusion;
@@ -138,6 +162,7 @@ struct LayerNormLayerOptions {
   Activation activation{};
   bool affine = true;
   bool bias = true;
+  double gamma_offset = 0;
 };
 
 /// `layer_norm` over the last axes, which must have `shape`.
@@ -145,6 +170,10 @@ class LayerNorm : public AffineNorm {
  public:
   explicit LayerNorm(const Shape& shape, const LayerNormLayerOptions& options = {});
   Tensor forward(const Tensor& x) const override;
+
+  using Layer::operator();
+  /// `add_layer_norm`, as in `auto [y, sum] = norm(x, residual)`.
+  AddNormResult operator()(const Tensor& x, const Tensor& residual) const;
 
  private:
   friend class NormFusion;
@@ -159,6 +188,7 @@ struct RMSNormLayerOptions {
   Activation activation{};
   bool affine = true;
   bool bias = false;
+  double gamma_offset = 0;
 };
 
 /// `rms_norm` over the last axes, which must have `shape`.
@@ -167,6 +197,10 @@ class RMSNorm : public AffineNorm {
   explicit RMSNorm(const Shape& shape, const RMSNormLayerOptions& options = {});
   Tensor forward(const Tensor& x) const override;
 
+  using Layer::operator();
+  /// `add_rms_norm`.
+  AddNormResult operator()(const Tensor& x, const Tensor& residual) const;
+
  private:
   friend class NormFusion;
   Tensor apply(const Tensor& x, const NormEpilogue& epilogue) const;
@@ -174,11 +208,40 @@ class RMSNorm : public AffineNorm {
   RMSNormOptions options_;
 };
 
+/// The settings of an AdaptiveLayerNorm.
+struct AdaptiveLayerNormOptions {
+  double eps = 1e-5;
+  bool rms = false;  ///< If true, the norm is `rms_norm`.
+};
+
+/// adaLN: `layer_norm` over the last axis, scaled by 1 + gamma and shifted by beta, where gamma and
+/// beta are the two halves of linear(silu(condition)). They start at 0.
+class AdaptiveLayerNorm : public Module {
+ public:
+  AdaptiveLayerNorm(Index width, Index condition_width,
+                    const AdaptiveLayerNormOptions& options = {});
+
+  /// x is [N, ..., width], and the condition [N, condition_width].
+  Tensor operator()(const Tensor& x, const Tensor& condition) const;
+
+  void visit(Visitor& visitor) override;
+
+  Linear linear;
+
+ private:
+  AdaptiveLayerNormOptions options_;
+};
+
 /// `scale_shift`.
 class ScaleShift : public AffineNorm {
  public:
+  /// Throws if the options hold a residual or lengths, which go with each call.
   explicit ScaleShift(Index channels, const ScaleShiftOptions& options = {});
   Tensor forward(const Tensor& x) const override;
+
+  using Layer::operator();
+  /// With a residual or lengths.
+  Tensor operator()(const Tensor& x, const NormInputs& inputs) const;
 
  private:
   friend class NormFusion;
@@ -197,6 +260,16 @@ class LocalResponseNorm : public Layer {
  private:
   Index size_;
   LrnOptions options_;
+};
+
+/// `lp_normalize`. It has no parameters.
+class LpNormalize : public Layer {
+ public:
+  explicit LpNormalize(const LpNormalizeOptions& options = {}) : options_{options} {}
+  Tensor forward(const Tensor& x) const override { return lp_normalize(x, options_); }
+
+ private:
+  LpNormalizeOptions options_;
 };
 
 }  // namespace tare

@@ -31,6 +31,11 @@ struct BatchNormOptions {
   Parameter running_mean{};  ///< [C]; both or neither. Training updates them.
   Parameter running_var{};
   NormStatistics* statistics = nullptr;  ///< Where to put them, if they are wanted.
+  double gamma_offset = 0;               ///< The scale is this plus gamma. With no gamma it is 1.
+  Tensor residual{};  ///< Of x's shape and dtype. It is added before the activation.
+  /// i64 [N], for x with one axis of space. Positions from a sample's length on enter no statistic,
+  /// whatever they hold; y and the gradients are 0 there.
+  Tensor lengths{};
 };
 
 /// The same settings.
@@ -47,12 +52,15 @@ Tensor batch_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta 
 Tensor instance_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {},
                      const InstanceNormOptions& options = {});
 
-/// The settings of group norm.
+/// The settings of group norm, as in BatchNormOptions.
 struct GroupNormOptions {
   Layout layout = Layout::nchw;
   double eps = 1e-5;
   Activation activation{};
   NormStatistics* statistics = nullptr;
+  double gamma_offset = 0;
+  Tensor residual{};
+  Tensor lengths{};
 };
 
 /// Statistics [N, groups] over space and a group's channels. x has 2 axes or more; gamma and beta
@@ -66,12 +74,14 @@ struct LayerNormOptions {
   int axis = -1;  ///< The first of the axes that share statistics.
   Activation activation{};
   NormStatistics* statistics = nullptr;
+  double gamma_offset = 0;  ///< The scale is this plus gamma: 1 in Gemma and adaLN.
 };
 
 /// The same settings.
 using RMSNormOptions = LayerNormOptions;
 
-/// Statistics over the axes from `axis` on, whose shape gamma and beta have.
+/// Statistics over the axes from `axis` on, whose shape gamma and beta have. They may instead have
+/// x's rank and broadcast to it, such as [N, 1, D] for an x of [N, T, D].
 Tensor layer_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {},
                   const LayerNormOptions& options = {});
 
@@ -79,10 +89,27 @@ Tensor layer_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta 
 Tensor rms_norm(const Tensor& x, const Tensor& gamma = {}, const Tensor& beta = {},
                 const RMSNormOptions& options = {});
 
-/// The settings of `scale_shift`.
+/// The results of `add_layer_norm` and `add_rms_norm`. Both are differentiable.
+struct AddNormResult {
+  Tensor y;    ///< The norm of the sum.
+  Tensor sum;  ///< x + residual, in their dtype.
+};
+
+/// `layer_norm` of x + residual, in one pass. The two have the same shape and dtype.
+AddNormResult add_layer_norm(const Tensor& x, const Tensor& residual, const Tensor& gamma = {},
+                             const Tensor& beta = {}, const LayerNormOptions& options = {});
+
+/// The same for `rms_norm`.
+AddNormResult add_rms_norm(const Tensor& x, const Tensor& residual, const Tensor& gamma = {},
+                           const Tensor& beta = {}, const RMSNormOptions& options = {});
+
+/// The settings of `scale_shift`, as in BatchNormOptions.
 struct ScaleShiftOptions {
   Layout layout = Layout::nchw;
   Activation activation{};
+  double gamma_offset = 0;
+  Tensor residual{};
+  Tensor lengths{};
 };
 
 /// activation(gamma * x + beta) with gamma and beta [C]: batch norm, folded for inference.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <tare/module.hpp>
 
 #include "layers/unlisted.hpp"
@@ -19,5 +20,8 @@ Tensor run_as(const Layer& layer, const Forward& forward) {
     rethrow_from(layer);
   }
 }
+
+/// All that `Layer::operator()` does around `forward`, for a layer's other ways to be called.
+Tensor call_layer(const Layer& layer, const std::function<Tensor()>& forward);
 
 }  // namespace tare

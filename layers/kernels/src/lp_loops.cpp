@@ -11,20 +11,6 @@ namespace {
 
 using Doubles = Vec<double>;
 
-inline Doubles narrow(const Wide<double>& v) { return v.part[0]; }
-
-inline Vec<float> narrow(const Wide<float>& v) {
-#if defined(TARE_FOR_AVX2)
-  return _mm256_set_m128(_mm256_cvtpd_ps(v.part[1]), _mm256_cvtpd_ps(v.part[0]));
-#else
-  double wide[lanes<float>];
-  float rounded[lanes<float>];
-  v.write(wide);
-  for (Index i = 0; i < lanes<float>; ++i) rounded[i] = static_cast<float>(wide[i]);
-  return load_lanes(rounded);
-#endif
-}
-
 [[gnu::noinline]] Doubles power_by_lane(Doubles base, double exponent) {
   double values[lanes<double>];
   store_lanes(values, base);

@@ -5,39 +5,40 @@ namespace tare::simd {
 namespace {
 
 // Calls `body(channel, extent, formula, rows)` for each vector of channels and band of rows, where
-// `rows(visit)` calls `visit(offset in the block, offset to prefetch)`. The coefficients stay in
-// registers down a band. The hardware does not foresee that order, so each loop prefetches a band
-// further on, in memory order if the rows have no gaps.
-template <class T, class W, class Body>
-void for_each_column(const Block<W>& block, bool may_repeat, const Body& body) {
+// `rows(visit)` calls `visit(element)`. The coefficients stay in registers down a band. The
+// hardware does not foresee that order, so the prefetches go in memory order if the rows have no
+// gaps.
+template <class W, class T, class Body>
+void for_each_column(const Block<W>& block, const Typed<T>& in, bool may_repeat, const Body& body) {
   const Index stride = block.stride;
-  const Index bytes = stride * Index{sizeof(T)};
-  // More rows of a wide block would compete for the same few lines of the cache.
-  const Index height = bytes > 1024 ? 4 : bytes > 256 ? 8 : kernels::short_sum;
-  const Index ahead = height * stride < 512 ? 512 : height * stride;
+  const Index height = kernels::band_height(stride * Index{sizeof(T)});
   const bool is_dense = stride == block.channels;
   const Index step = is_dense ? lanes<W> : stride;
   for (Index top = 0; top < block.positions; top += height) {
-    const Index bottom = top + height < block.positions ? top + height : block.positions;
+    const Index first = block.start + top * stride;
+    const Index rows = top + height < block.positions ? height : block.positions - top;
+    const Index end = first + rows * stride;
     cover_with_vectors<W>(block.channels, may_repeat, [&](Index c, auto extent) {
       const auto formula = Formula<Vec<W>>::from(
           block.coefficients, [&](const W* values) { return load(values + c, extent); });
       body(c, extent, formula, [&](const auto& visit) {
-        Index next = top * stride + ahead + (is_dense ? c * height : c);
-        for (Index i = top * stride + c; i < bottom * stride; i += stride, next += step)
-          visit(i, next);
+        Index next = first + (is_dense ? c * rows : c);
+        for (Index i = first + c; i < end; i += stride, next += step) {
+          in.prefetch_for(next);
+          visit(i);
+        }
       });
     });
   }
 }
 
-// Adds to each channel's two sums what `add(sums, formula, deviation, offset, next, extent)` finds.
-template <class T, bool is_short, class W, class Add>
-void sum_columns(const Block<W>& block, const Add& add) {
-  for_each_column<T>(block, false, [&](Index c, auto extent, const auto& f, auto rows) {
+// Adds to each channel's two sums what `add(sums, formula, deviation, element, extent)` finds.
+template <bool is_short, class W, class T, class Add>
+void sum_columns(const Block<W>& block, const Typed<T>& in, const Add& add) {
+  for_each_column(block, in, false, [&](Index c, auto extent, const auto& f, auto rows) {
     const Deviation<W> deviation{f.centre};
     const auto add_rows = [&](auto& sums) {
-      rows([&](Index i, Index next) { add(sums, f, deviation, i, next, extent); });
+      rows([&](Index i) { add(sums, f, deviation, i, extent); });
     };
     Sums<W> sums{Wide<W>::read(block.first + c), Wide<W>::read(block.second + c)};
     if constexpr (is_short) {
@@ -52,65 +53,48 @@ void sum_columns(const Block<W>& block, const Add& add) {
   });
 }
 
-// Stores what `value(formula, offset, next, extent)` gives.
-template <class T, class W, class Value>
-void write_columns(const Block<W>& block, const Value& value) {
-  T* const result = static_cast<T*>(block.result);
-  for_each_column<T>(block, !block.in_place, [&](Index, auto extent, const auto& f, auto rows) {
-    rows([&](Index i, Index next) {
-      prefetch(result, next);
-      store(result + i, value(f, i, next, extent), extent);
-    });
+// Stores what `value(formula, element, extent)` gives.
+template <class W, class T, class Value>
+void write_columns(const Block<W>& block, const Typed<T>& in, const Value& value) {
+  for_each_column(block, in, !block.in_place, [&](Index, auto extent, const auto& f, auto rows) {
+    rows([&](Index i) { store(in.result + i, value(f, i, extent), extent); });
   });
 }
 
 template <class W, bool centred>
 void moments(const Block<W>& given) {
-  with_storage(given, []<class T>(const Block<W>& block, T) {
-    const T* const x = static_cast<const T*>(block.x);
-    sum_columns<T, takes_short_sums<T> && !centred>(
-        block,
-        [&](auto& sums, const auto&, const auto& deviation, Index i, Index next, auto extent) {
-          prefetch(x, next);
-          add_moments<centred>(sums, x + i, extent, deviation);
+  with_storage(given, []<class T>(const Block<W>& block, const Typed<T>& in) {
+    sum_columns<takes_short_sums<T> && !centred>(
+        block, in, [&](auto& sums, const auto&, const auto& deviation, Index i, auto extent) {
+          add_moments<centred>(sums, in.x + i, extent, deviation);
         });
   });
 }
 
 template <class W>
 void normalize(const Block<W>& given) {
-  with_types(given, []<class T>(const Block<W>& block, T, auto act) {
-    const T* const x = static_cast<const T*>(block.x);
-    write_columns<T>(block, [&](const auto& f, Index i, Index next, auto extent) {
-      prefetch(x, next);
-      return act(f.z(load(x + i, extent)));
+  with_types(given, [](const Block<W>& block, const auto& in, auto act) {
+    write_columns(block, in, [&](const auto& f, Index i, auto extent) {
+      return act(before_activation<false>(in, i, extent, f));
     });
   });
 }
 
 template <class W>
 void gradient_sums(const Block<W>& given) {
-  with_types(given, []<class T>(const Block<W>& block, T, auto act) {
-    const T* const x = static_cast<const T*>(block.x);
-    const T* const dy = static_cast<const T*>(block.dy);
-    sum_columns<T, takes_short_sums<T>>(block, [&](auto& sums, const auto& f, const auto& deviation,
-                                                   Index i, Index next, auto extent) {
-      prefetch(x, next);
-      prefetch(dy, next);
-      add_gradient_terms<false>(sums, block, x + i, dy + i, extent, f, deviation, act);
-    });
+  with_types(given, []<class T>(const Block<W>& block, const Typed<T>& in, auto act) {
+    sum_columns<takes_short_sums<T>>(
+        block, in, [&](auto& sums, const auto& f, const auto& deviation, Index i, auto extent) {
+          add_gradient_terms<false>(sums, in, i, extent, f, deviation, act);
+        });
   });
 }
 
 template <class W>
 void input_gradient(const Block<W>& given) {
-  with_types(given, []<class T>(const Block<W>& block, T, auto act) {
-    const T* const x = static_cast<const T*>(block.x);
-    const T* const dy = static_cast<const T*>(block.dy);
-    write_columns<T>(block, [&](const auto& f, Index i, Index next, auto extent) {
-      prefetch(x, next);
-      prefetch(dy, next);
-      return f.dx(load(x + i, extent), upstream(x + i, dy + i, extent, f, act),
+  with_types(given, [](const Block<W>& block, const auto& in, auto act) {
+    write_columns(block, in, [&](const auto& f, Index i, auto extent) {
+      return f.dx(load(in.x + i, extent), upstream<false>(in, i, extent, f, act),
                   block.statistics_are_constant);
     });
   });

@@ -52,30 +52,34 @@ struct LeakyRectifier {
   V back(V z, V dy) const { return select(z <= splat<V>(0), dy * slope, dy); }
 };
 
-/// The element-wise ops' own functions. Not inlined: the loops would be many times larger.
-template <class V>
+/// One of the element-wise ops' own functions.
+template <class F>
 struct Smooth {
-  Activation::Kind kind;
+  template <class V>
+  V operator()(V z) const {
+    return F::value(Pack<Lane<V>>::of(z)).v;
+  }
+  template <class V>
+  V back(V z, V dy) const {
+    using P = Pack<Lane<V>>;
+    if constexpr (requires { F::reads_output; })
+      return F::gradient(P::of(dy), F::value(P::of(z))).v;
+    return F::gradient(P::of(dy), P::of(z)).v;
+  }
+};
 
+/// Tanh or sigmoid. They are seldom fused, so one set of loops calls either.
+struct Saturating {
+  bool is_tanh;
+
+  template <class V>
   [[gnu::noinline, gnu::flatten]] V operator()(V z) const {
-    return with_function([&]<class F>(F) { return F::value(P::of(z)); });
+    return is_tanh ? Smooth<functions::Tanh>{}(z) : Smooth<functions::Sigmoid>{}(z);
   }
+  template <class V>
   [[gnu::noinline, gnu::flatten]] V back(V z, V dy) const {
-    return with_function([&]<class F>(F) {
-      if constexpr (requires { F::reads_output; })
-        return F::gradient(P::of(dy), F::value(P::of(z)));
-      return F::gradient(P::of(dy), P::of(z));
-    });
-  }
-
-  using P = Pack<Lane<V>>;
-
-  template <class Body>
-  V with_function(const Body& body) const {
-    if (kind == Activation::Kind::silu) return body(functions::Silu{}).v;
-    if (kind == Activation::Kind::gelu) return body(functions::Gelu{}).v;
-    if (kind == Activation::Kind::tanh) return body(functions::Tanh{}).v;
-    return body(functions::Sigmoid{}).v;
+    return is_tanh ? Smooth<functions::Tanh>{}.back(z, dy)
+                   : Smooth<functions::Sigmoid>{}.back(z, dy);
   }
 };
 
@@ -91,9 +95,11 @@ void with_activation(const Activation& activation, const Body& body) {
       return body(LeakyRectifier<V>{splat<V>(activation.slope)});
     case Kind::tanh:
     case Kind::sigmoid:
+      return body(Saturating{activation.kind == Kind::tanh});
     case Kind::silu:
+      return body(Smooth<functions::Silu>{});
     case Kind::gelu:
-      return body(Smooth<V>{activation.kind});
+      return body(Smooth<functions::Gelu>{});
     default: {
       const bool is_symmetric = activation.kind == Kind::relu_n1_to_1;
       const double high = is_symmetric ? 1 : activation.kind == Kind::relu6 ? 6 : activation.limit;
@@ -108,17 +114,49 @@ template <class Body, class... Types>
   body(types...);
 }
 
-/// Calls `body(block, T{})` with the block's storage type, and a copy that stores cannot alias.
+/// A block's buffers, as their type.
+template <class T>
+struct Typed {
+  const T* x;
+  const T* dy;
+  T* result;
+  const T* residual;
+  T* d;
+  const T* addends[2];
+  const T* dsum;
+  const T* upcoming[2];
+
+  explicit Typed(const Block<Work<T>>& block)
+      : x{static_cast<const T*>(block.buffers.x)},
+        dy{static_cast<const T*>(block.buffers.dy)},
+        result{static_cast<T*>(block.buffers.result)},
+        residual{static_cast<const T*>(block.buffers.residual)},
+        d{static_cast<T*>(block.buffers.d)},
+        addends{static_cast<const T*>(block.buffers.addends[0]),
+                static_cast<const T*>(block.buffers.addends[1])},
+        dsum{static_cast<const T*>(block.buffers.dsum)},
+        upcoming{static_cast<const T*>(block.upcoming[0]),
+                 static_cast<const T*>(block.upcoming[1])} {}
+
+  void prefetch_for(Index i) const {
+    prefetch(upcoming[0], i);
+    prefetch(upcoming[1], i);
+  }
+};
+
+/// Calls `body(block, its typed buffers)`, with copies that stores cannot alias.
 template <class W, class Body, class... More>
 void with_storage(const Block<W>& given, const Body& body, More... more) {
-  with_floating(given.dtype, [&]<class T>(T stored) {
-    if constexpr (std::is_same_v<Work<T>, W>)
-      specialized([&given, body](auto... types) { body(Block<W>{given}, types...); }, stored,
-                  more...);
+  with_floating(given.dtype, [&]<class T>(T) {
+    if constexpr (std::is_same_v<Work<T>, W>) {
+      specialized(
+          [&given, body](auto... types) { body(Block<W>{given}, Typed<T>{given}, types...); },
+          more...);
+    }
   });
 }
 
-/// Calls `body(block, T{}, activation)`.
+/// Calls `body(block, its typed buffers, activation)`.
 template <class W, class Body, class... More>
 void with_types(const Block<W>& block, const Body& body, More... more) {
   with_activation<Vec<W>>(block.activation,
@@ -196,10 +234,19 @@ struct Deviation {
   }
 };
 
-/// d = dy * act', where the activation's input is recomputed from x.
-template <class T, class Extent, class V, class Act>
-inline V upstream(const T* x, const T* dy, Extent extent, const Formula<V>& f, const Act& act) {
-  return pad(act.back(f.z(load(x, extent)), load(dy, extent)), splat<V>(0), extent);
+/// The activation's input, at element i.
+template <bool by_position, class T, class Extent, class V>
+inline V before_activation(const Typed<T>& in, Index i, Extent extent, const Formula<V>& f) {
+  const V z = f.z(load(in.x + i, extent));
+  return !by_position && in.residual != nullptr ? z + load(in.residual + i, extent) : z;
+}
+
+/// d = dy * act', where the activation's input is recomputed.
+template <bool by_position, class T, class Extent, class V, class Act>
+inline V upstream(const Typed<T>& in, Index i, Extent extent, const Formula<V>& f, const Act& act) {
+  const V dy = load(in.dy + i, extent);
+  if constexpr (std::is_same_v<Act, Linear>) return dy;
+  return pad(act.back(before_activation<by_position>(in, i, extent, f), dy), splat<V>(0), extent);
 }
 
 // One vector's terms of each pair of sums.
@@ -218,22 +265,19 @@ void add_moments(ShortSums& sums, const T* x, Extent extent, const Deviation<flo
 }
 
 template <bool by_position, class AnySums, class T, class Extent, class V, class Act>
-void add_gradient_terms(AnySums& sums, const Block<Work<T>>& block, const T* x, const T* dy,
-                        Extent extent, const Formula<V>& f, const Deviation<Work<T>>& deviation,
-                        const Act& act) {
-  const V d = upstream(x, dy, extent, f, act);
-  if constexpr (std::is_same_v<Act, Smooth<V>> && sizeof(T) > 2) {
-    if (block.keeps_d)
-      store(static_cast<T*>(block.result) + (x - static_cast<const T*>(block.x)), d, extent);
-  }
+void add_gradient_terms(AnySums& sums, const Typed<T>& in, Index i, Extent extent,
+                        const Formula<V>& f, const Deviation<Work<T>>& deviation, const Act& act) {
+  constexpr bool is_linear = std::is_same_v<Act, Linear>;
+  const V d = upstream<by_position>(in, i, extent, f, act);
   if constexpr (std::is_same_v<AnySums, ShortSums>) {
     sums.add(by_position ? d * f.gamma : d,
-             (pad(load(x, extent), f.centre, extent) - f.centre) * f.rstd);
-  } else if constexpr (!by_position && std::is_same_v<Act, Linear>) {
-    sums.add(load_wide(dy, extent), deviation(x, extent));
+             (pad(load(in.x + i, extent), f.centre, extent) - f.centre) * f.rstd);
+  } else if constexpr (!by_position && is_linear) {
+    sums.add(load_wide(in.dy + i, extent), deviation(in.x + i, extent));
   } else {
-    sums.add(widen(by_position ? d * f.gamma : d), deviation(x, extent));
+    sums.add(widen(by_position ? d * f.gamma : d), deviation(in.x + i, extent));
   }
+  if (in.d != nullptr) store(in.d + i, d, extent);
 }
 
 }  // namespace TARE_THIS_ISA

@@ -1,10 +1,11 @@
 // The SIMD loops behind every mean and variance norm. They see one block of x as channels by
-// positions, and know nothing of which channels share statistics: norm_passes.cpp does.
+// positions, and know nothing of which channels share statistics: the merge does.
 //
 // There are two families. In one, each channel's positions are a contiguous run; in the other,
 // they run down a column. W is the work type, and every sum is kept in f64.
 #pragma once
 
+#include <cstdint>
 #include <tare/dtype.hpp>
 #include <tare/norm_settings.hpp>
 #include <tare/shape.hpp>
@@ -16,6 +17,12 @@ namespace tare::kernels {
 /// bf16's share of the accuracy contract, and no other dtype's.
 inline constexpr Index short_sum = 16;
 constexpr bool has_short_sums(DType dtype) { return dtype == DType::bf16; }
+
+/// The rows of that many bytes that the column loops take at once. More rows of a wide block would
+/// compete for the same few lines of the cache.
+[[gnu::always_inline]] constexpr Index band_height(Index bytes) {
+  return bytes > 1024 ? 4 : bytes > 256 ? 8 : short_sum;
+}
 
 /// Arrays with one value for each channel of a block.
 template <class W>
@@ -36,39 +43,55 @@ struct ByPosition {
   Index mask = 0;
 };
 
-/// A gradient that goes by position. A few rows at a time are summed in W, and those sums in f64.
+/// One thread's sums of dgamma or dbeta.
 template <class W>
-struct PositionSums {
-  W* recent = nullptr;       ///< Null if there is no room for it.
-  double* totals = nullptr;  ///< Null if the gradient is not wanted.
+struct ParameterSums {
+  double* totals;
+  W* recent;  ///< By position, up to `recent_rows` are summed here, and then moved to the totals.
 };
+
+inline constexpr Index recent_rows = 32;
+
+/// The buffers that have x's shape. Those that a call lacks are null.
+struct Buffers {
+  const void* x = nullptr;
+  const void* dy = nullptr;
+  void* result = nullptr;          ///< y or dx
+  const void* residual = nullptr;  ///< Added before the activation.
+  void* d = nullptr;               ///< Where `gradient_sums` leaves dy * act'.
+  const void* addends[2] = {};     ///< `moments` adds them up to make x, which it writes.
+  const void* dsum = nullptr;      ///< Added to dx.
+};
+
+/// An address to prefetch, which may lie past the end of the buffer.
+inline const void* beyond(const void* buffer, Index count, DType dtype) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(buffer) +
+                                       static_cast<std::uintptr_t>(count) * size_of(dtype));
+}
 
 template <class W>
 struct Block {
   DType dtype;
   Activation activation;
+  Index start;  ///< In the buffers.
   Index channels;
   Index positions;
   Index stride;  ///< From one run to the next, or from one row of the columns to the next.
 
-  const void* x;
-  const void* dy;
-  void* result;  ///< y or dx; null if dx is not wanted.
+  Buffers buffers;
   bool in_place;
-  bool
-      keeps_d;  ///< `gradient_sums` leaves d in `result`, as a smooth activation is slow to repeat.
+  const void* upcoming[2];  ///< At each element, a loop prefetches the same one of these.
 
   Coefficients<W> coefficients;
   ByPosition<W> gamma;  ///< If set, these replace the coefficients' gamma and beta.
   ByPosition<W> beta;
   bool statistics_are_constant;
 
-  PositionSums<W> dgamma;
-  PositionSums<W> dbeta;
-  Index first_row;
-
   double* first;  ///< Two sums for each channel, added to. Padded to whole vectors.
   double* second;
+  W* dgamma;  ///< The recent sums by position, where they are wanted.
+  W* dbeta;
 };
 
 template <class W>
@@ -78,8 +101,9 @@ struct NormLoops {
   Loop moments;          ///< Σ x and Σ x²
   Loop centred_moments;  ///< The same of x - centre.
   Loop normalize;        ///< y
-  Loop gradient_sums;    ///< Σ d and Σ d * (x - centre), where d = dy * act' (times a gamma by
-                       ///< position). In short sums the second is times rstd, to keep it in range.
+  /// Σ d and Σ d * (x - centre), where d = dy * act' (times a gamma by position). In short sums the
+  /// second is times rstd, to keep it in range.
+  Loop gradient_sums;
   Loop input_gradient;  ///< dx, and the sums of a dgamma and dbeta that go by position.
 };
 

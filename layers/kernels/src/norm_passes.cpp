@@ -1,4 +1,4 @@
-// The forward and backward pass of every mean and variance norm, a tile at a time.
+// The forward and backward pass of every mean and variance norm.
 #include <functional>
 #include <limits>
 
@@ -8,175 +8,250 @@
 namespace tare::kernels {
 namespace {
 
-// The scratch of one call.
-template <class W>
-struct Scratch {
-  W* gamma;  // those that go by position, converted to W
-  W* beta;
-  Workspaces<W> workspaces;
-
-  Scratch(Arena& arena, const Norm& norm, const NormPlan& plan, bool backward)
-      : gamma{arena.take<W>(plan.by_position && norm.dtype != DType::f32 ? plan.positions : 0)},
-        beta{arena.take<W>(plan.by_position && norm.dtype != DType::f32 ? plan.positions : 0)},
-        workspaces{arena, plan, backward} {}
-};
+template <class W, class Loops>
+const auto& of_width(const Loops& loops) {
+  if constexpr (std::is_same_v<W, double>) {
+    return loops.wide;
+  } else {
+    return loops.narrow;
+  }
+}
 
 template <class W>
-ByPosition<W> by_position(const Input& given, const W* absent, W* converted) {
+ByPosition<W> by_position(const Input& given, double offset, const W* absent, W* converted,
+                          const MergeSteps<W>& merges) {
   if (given.size == 0) return {absent, 0};
-  if (given.dtype == dtype_of<W>) return {static_cast<const W*>(given.data), ~Index{0}};
-  with_floating(given.dtype, [&]<class T>(T) {
-    std::copy_n(static_cast<const T*>(given.data), given.size, converted);
-  });
+  if (given.dtype == dtype_of<W> && offset == 0)
+    return {static_cast<const W*>(given.data), ~Index{0}};
+  merges.convert(given, 0, static_cast<Index>(given.size), offset, converted);
   return {converted, ~Index{0}};
 }
 
+template <class Buffer>
+auto data_of(const Buffer& buffer) {
+  return buffer.size > 0 ? buffer.data : nullptr;
+}
+
+Buffers buffers_of(const NormPlan& plan, const NormForward& given) {
+  void* const y = plan.pooling != nullptr ? nullptr : given.y.data;
+  if (!plan.by_position || given.residual.size == 0)
+    return {.x = given.x.data, .result = y, .residual = data_of(given.residual)};
+  return {.x = given.sum.size > 0 ? given.sum.data : y,
+          .result = y,
+          .addends = {given.x.data, given.residual.data}};
+}
+
+Buffers buffers_of(const NormPlan& plan, const NormBackward& given) {
+  return {.x = given.x.data,
+          .dy = plan.pooling != nullptr ? nullptr : given.dy.data,
+          .result = data_of(given.dx),
+          .residual = data_of(given.residual),
+          .d = data_of(given.dresidual),
+          .dsum = data_of(given.dsum)};
+}
+
 // Adds up the threads' sums, and those of the samples or channels that share a parameter.
-template <class W>
-void write_parameter_gradient(const NormPlan& plan, const Workspaces<W>& workspaces,
-                              PositionSums<W> Workspace<W>::*which, const Output& gradient) {
-  if (gradient.size == 0) return;
+template <class Sums>
+void write_parameter_gradient(const NormPlan& plan, int tasks, const Sums& sums_of,
+                              const Output& gradient) {
   const auto size = static_cast<Index>(gradient.size);
-  double* const totals = (workspaces[0].*which).totals;
-  const auto add = [&](const auto* terms) {
-    std::transform(totals, totals + plan.most_parameters(), terms, totals, std::plus{});
-  };
-  for (int thread = 0; thread < plan.threads; ++thread) {
-    const PositionSums<W> sums = workspaces[thread].*which;
-    if (thread > 0) add(sums.totals);
-    if (sums.recent != nullptr) add(sums.recent);
-  }
+  auto* const totals = sums_of(0);
+  for (int task = 1; task < tasks; ++task)
+    std::transform(totals, totals + plan.most_parameters(), sums_of(task), totals, std::plus{});
   for (Index i = size; i < plan.most_parameters(); ++i) totals[i % size] += totals[i];
   with_floating(gradient.dtype, [&]<class T>(T) {
-    std::transform(totals, totals + size, static_cast<T*>(gradient.data), [&](double total) {
-      return T(static_cast<Work<T>>(plan.most_parameters() > 0 ? total : 0));
-    });
+    std::transform(totals, totals + size, static_cast<T*>(gradient.data),
+                   [is_empty = plan.most_parameters() == 0](auto total) {
+                     return T(static_cast<Work<T>>(is_empty ? 0 : total));
+                   });
   });
 }
 
 template <class W>
-const NormLoops<W>& family_of(const NormPlan& plan, Isa isa) {
-  const RunLoops& family = plan.columns ? loops_for<ColumnLoops>(isa) : loops_for<RunLoops>(isa);
-  if constexpr (std::is_same_v<W, double>) {
-    return family.wide;
-  } else {
-    return family.narrow;
+void write_parameter_gradients(const NormPlan& plan, int tasks, const Scratch<W>& scratch,
+                               const NormBackward& given) {
+  for (const auto& [gradient, which] :
+       {std::pair{given.dgamma, &Workspace<W>::dgamma}, {given.dbeta, &Workspace<W>::dbeta}}) {
+    if (gradient.size == 0) continue;
+    const auto sums = [&, member = which](int task) { return scratch[task].*member; };
+    if (Workspace<W>::has_totals(plan)) {
+      write_parameter_gradient(
+          plan, tasks, [&](int task) { return sums(task).totals; }, gradient);
+    } else {
+      write_parameter_gradient(
+          plan, tasks, [&](int task) { return sums(task).recent; }, gradient);
+    }
   }
 }
 
-template <class W, class Buffers>
-void run(const Norm& norm, const NormPlan& plan, const Buffers& buffers, Arena arena,
-         const Threads& threads, Isa isa, const Stage* stage) {
-  constexpr bool backward = std::is_same_v<Buffers, NormBackward>;
-  const Scratch<W> scratch{arena, norm, plan, backward};
-  const Constants constants{buffers.gamma, buffers.beta, buffers.running_mean, buffers.running_var,
-                            norm.eps};
+template <class W>
+void clear_parameter_sums(const NormPlan& plan, const Workspace<W>& space,
+                          const NormBackward& given) {
+  const Index length = round_up(plan.most_parameters(), widest_vector);
+  for (const auto& [sums, size] :
+       {std::pair{space.dgamma, given.dgamma.size}, {space.dbeta, given.dbeta.size}}) {
+    if (plan.by_position && size == 0) continue;
+    if (Workspace<W>::has_totals(plan)) std::fill_n(sums.totals, length, 0.0);
+    if (plan.by_position) std::fill_n(sums.recent, length, W{0});
+  }
+}
+
+template <class W, class Given>
+void run_slice(const NormPlan& plan, const Given& given, const Scratch<W>& scratch,
+               const Threads& threads, Isa isa, const Stage* stage) {
+  constexpr bool backward = std::is_same_v<Given, NormBackward>;
+  const Norm& norm = plan.norm;
+  const MergeSteps<W>& merges = of_width<W>(loops_for<MergeLoops>(isa));
+  const NormLoops<W>& loops = plan.columns ? of_width<W>(loops_for<ColumnLoops>(isa))
+                                           : of_width<W>(loops_for<RunLoops>(isa));
 
   Block<W> whole{};
   whole.dtype = norm.dtype;
   whole.activation = norm.activation;
+  whole.positions = plan.positions;
   whole.stride = plan.columns ? plan.channels : plan.positions;
   whole.statistics_are_constant = plan.statistics != Statistics::measured;
-  whole.x = whole.dy = buffers.x.data;  // the loops step dy even where they do not read it
-  const bool pools = plan.pooling != nullptr;
-  void* pooled = nullptr;
-  if constexpr (backward) {
-    if (pools) pooled = const_cast<void*>(buffers.dy.data);
-    if (!pools) whole.dy = buffers.dy.data;
-    whole.result = buffers.dx.size > 0 ? buffers.dx.data : nullptr;
-  } else {
-    (pools ? pooled : whole.result) = buffers.y.data;
-  }
-  whole.in_place = whole.result == whole.x || whole.result == whole.dy;
-  whole.keeps_d = backward && norm.activation.kind >= Activation::Kind::tanh &&
-                  norm.dtype == dtype_of<W> && whole.result != nullptr && whole.result != whole.x;
+  const Buffers& b = whole.buffers = buffers_of(plan, given);
+  for (const void* const input : {b.x, b.dy, b.residual, b.dsum})
+    whole.in_place |= b.result != nullptr && b.result == input;
   W ones[widest_vector];
   const W zeros[widest_vector] = {};
   if (plan.by_position) {
     std::fill_n(ones, widest_vector, 1);
-    whole.gamma = by_position(buffers.gamma, ones, scratch.gamma);
-    whole.beta = by_position(buffers.beta, zeros, scratch.beta);
+    whole.gamma = by_position(given.gamma, norm.gamma_offset, ones, scratch.gamma, merges);
+    whole.beta = by_position(given.beta, 0, zeros, scratch.beta, merges);
   }
-  Sweeper<W> call{plan, threads, family_of<W>(plan, isa), scratch.workspaces, whole};
-  call.pool_loops = &loops_for<PoolLoops>(isa);
-  call.pooled = pooled;
+  void* pooled = nullptr;
   if constexpr (backward) {
-    call.sums_dgamma = plan.by_position && buffers.dgamma.size > 0;
-    call.sums_dbeta = plan.by_position && buffers.dbeta.size > 0;
+    pooled = const_cast<void*>(given.dy.data);
+  } else {
+    pooled = given.y.data;
   }
-  const auto clear_sums = [&](int thread) {
-    const Workspace<W> space = call.workspaces[thread];
-    const Index length = round_up(plan.most_parameters(), widest_vector);
-    for (const auto& [sums, by_position] :
-         {std::pair{space.dgamma, call.sums_dgamma}, {space.dbeta, call.sums_dbeta}}) {
-      if (by_position || !plan.by_position) std::fill_n(sums.totals, length, 0.0);
-      if (by_position && plan.is_roomy) std::fill_n(sums.recent, length, W{0});
-    }
-  };
+  const Sweeper<W> call{plan, threads, scratch, given.lengths, loops_for<PoolLoops>(isa), pooled};
 
-  const Index tiles = buffers.x.size > 0 ? plan.tiles() : 0;
+  const Index tiles = given.x.size > 0 ? plan.tiles() : 0;
   const int tasks = plan.share_tiles ? 1 : plan.threads;
   run_tasks(threads, tasks, [&](int task) {
-    for (int thread = task; backward && thread < plan.threads; thread += tasks) clear_sums(thread);
-    const Workspace<W> space = call.workspaces[task];
-    for (Index tile = tiles * task / tasks; tile < tiles * (task + 1) / tasks; ++tile) {
-      TilePass<W> pass{call, constants, plan.tile(tile), space};
-      if constexpr (backward) {
-        stage == nullptr ? pass.backward(buffers) : pass.backward(*stage);
-      } else {
-        stage == nullptr ? pass.forward(buffers) : pass.forward(*stage);
-      }
-    }
+    const Workspace<W> space = scratch[task];
+    if constexpr (backward) clear_parameter_sums(plan, space, given);
+    if (tiles == 0) return;
+    TilePass<W, Given> pass{call, loops, merges, given, whole, space};
+    const Index first = tiles * task / tasks;
+    Tile tile = plan.tile(first);
+    for (Index left = tiles * (task + 1) / tasks - first; left > 0; --left, tile = plan.next(tile))
+      pass.run(tile, stage);
+    if (Workspace<W>::has_totals(plan)) pass.flush();
   });
 
   if constexpr (backward) {
-    write_parameter_gradient(plan, call.workspaces, &Workspace<W>::dgamma, buffers.dgamma);
-    write_parameter_gradient(plan, call.workspaces, &Workspace<W>::dbeta, buffers.dbeta);
+    write_parameter_gradients(plan, tasks, scratch, given);
   } else if (tiles == 0) {
-    for (const auto statistic : {buffers.mean, buffers.rstd, buffers.variance}) {
+    for (const auto statistic : {given.mean, given.rstd, given.variance}) {
       std::fill(statistic.begin(), statistic.end(), std::numeric_limits<double>::quiet_NaN());
     }
   }
 }
 
-std::size_t scratch_bytes(const Norm& norm, const NormPlan& plan, bool backward) {
-  if (plan.status != Status::ok) return 0;
-  Arena arena;
-  if (norm.dtype == DType::f64) {
-    const Scratch<double> measured{arena, norm, plan, backward};
-  } else {
-    const Scratch<float> measured{arena, norm, plan, backward};
+// One of the equal parts of every buffer.
+struct Slicer {
+  Index slice;
+  Index slices;
+
+  template <class... Buffer>
+  void operator()(Buffer&... buffers) const {
+    (cut(buffers), ...);
   }
-  return arena.needed();
+
+  template <class Buffer>
+  void cut(Buffer& buffer) const {
+    if (buffer.size == 0) return;
+    buffer.size /= static_cast<std::size_t>(slices);
+    buffer.data = advance(buffer.data, slice * static_cast<Index>(buffer.size), buffer.dtype);
+  }
+  template <class T>
+  void cut(std::span<T>& values) const {
+    const std::size_t size = values.size() / static_cast<std::size_t>(slices);
+    values = values.subspan(static_cast<std::size_t>(slice) * size, size);
+  }
+};
+
+NormForward sliced(NormForward b, const Slicer& cut) {
+  cut(b.x, b.gamma, b.beta, b.y, b.mean, b.rstd, b.variance, b.residual, b.sum);
+  return b;
 }
 
-// Fewer threads take larger tiles, and may need more in all.
-std::size_t most_scratch_bytes(const Norm& norm, int threads, bool backward, bool is_share = false,
-                               const Pooling* pooling = nullptr) {
-  std::size_t most = 0;
-  for (int count = NormPlan{norm, threads, is_share}.threads; count > 0; --count)
-    most = std::max(most, scratch_bytes(norm, {norm, count, is_share, pooling}, backward));
-  return most;
+NormBackward sliced(NormBackward b, const Slicer& cut) {
+  cut(b.x, b.dy, b.gamma, b.beta, b.mean, b.rstd, b.dx, b.dgamma, b.dbeta, b.dsum);
+  return b;
 }
 
-template <class Buffers>
-Status check_and_run(const Norm& norm, const Buffers& buffers, std::span<std::byte> scratch,
-                     const Threads& threads, const Stage* stage = nullptr,
-                     const Pooling* pooling = nullptr) {
-  const NormPlan plan{norm, available(threads), stage != nullptr, pooling};
-  if (const Status status = plan.check(norm, buffers); status != Status::ok) return status;
-  constexpr bool backward = std::is_same_v<Buffers, NormBackward>;
-  if (scratch.size() < scratch_bytes(norm, plan, backward)) return Status::too_little_scratch;
+template <class W, class Given>
+Status run(const NormPlan& plan, const Given& given, std::span<std::byte> memory,
+           const Threads& threads, const Stage* stage) {
+  constexpr bool backward = std::is_same_v<Given, NormBackward>;
+  if (const Status status = plan.check(given); status != Status::ok) return status;
+  const Arena arena{memory};
+  const Scratch<W> first{arena, plan, backward};
+  if (memory.size() < arena.share(plan.slice_threads, first.bytes).needed())
+    return Status::too_little_scratch;
   const std::optional<Isa> isa = chosen_isa();
   if (!isa) return Status::no_instruction_set;
-  const auto pass = norm.dtype == DType::f64 ? run<double, Buffers> : run<float, Buffers>;
-  const NormPlan roomy = plan.roomy();
-  const bool has_room = scratch.size() >= scratch_bytes(norm, roomy, backward);
-  pass(norm, has_room ? roomy : plan, buffers, Arena{scratch}, threads, *isa, stage);
+  if (plan.slices == 1) {
+    run_slice(plan, given, first, threads, *isa, stage);
+    return Status::ok;
+  }
+  const int tasks = plan.slice_threads;
+  run_tasks(threads, tasks, [&](int task) {
+    const Scratch<W> own{arena.share(task, first.bytes), plan, backward};
+    for (Index i = plan.slices * task / tasks; i < plan.slices * (task + 1) / tasks; ++i)
+      run_slice(plan, sliced(given, {i, plan.slices}), own, threads, *isa, stage);
+  });
   return Status::ok;
 }
 
+// Fewer threads take other plans, and may need more in all.
+std::size_t most_scratch_bytes(const Norm& norm, int threads, bool backward) {
+  std::size_t most = 0;
+  for (int count = std::max(threads, 1); count > 0; --count) {
+    for (const bool is_padded : {false, true}) {
+      const NormPlan plan{norm, {.most_threads = count, .is_padded = is_padded}};
+      if (plan.status != Status::ok) return 0;
+      most = std::max(most, scratch_bytes(plan, backward));
+      count = std::min(count, threads_for(norm.shape.elements(), count));
+    }
+  }
+  return most;
+}
+
+template <class Given>
+Status plan_and_run(const Norm& norm, const Given& given, std::span<std::byte> scratch,
+                    const Threads& threads) {
+  const NormPlan plan{norm,
+                      {.most_threads = available(threads), .is_padded = !given.lengths.empty()}};
+  return run_pass(plan, given, scratch, threads);
+}
+
 }  // namespace
+
+std::size_t scratch_bytes(const NormPlan& plan, bool backward) noexcept {
+  if (plan.status != Status::ok) return 0;
+  const std::size_t bytes = plan.norm.dtype == DType::f64
+                                ? Scratch<double>{{}, plan, backward}.bytes
+                                : Scratch<float>{{}, plan, backward}.bytes;
+  return Arena{}.share(plan.slice_threads, bytes).needed();
+}
+
+Status run_pass(const NormPlan& plan, const NormForward& buffers, std::span<std::byte> scratch,
+                const Threads& threads, const Stage* stage) noexcept {
+  return plan.norm.dtype == DType::f64 ? run<double>(plan, buffers, scratch, threads, stage)
+                                       : run<float>(plan, buffers, scratch, threads, stage);
+}
+
+Status run_pass(const NormPlan& plan, const NormBackward& buffers, std::span<std::byte> scratch,
+                const Threads& threads, const Stage* stage) noexcept {
+  return plan.norm.dtype == DType::f64 ? run<double>(plan, buffers, scratch, threads, stage)
+                                       : run<float>(plan, buffers, scratch, threads, stage);
+}
 
 std::size_t forward_scratch(const Norm& norm, int threads) noexcept {
   return most_scratch_bytes(norm, threads, false);
@@ -187,40 +262,12 @@ std::size_t backward_scratch(const Norm& norm, int threads) noexcept {
 
 Status forward(const Norm& norm, const NormForward& buffers, std::span<std::byte> scratch,
                const Threads& threads) noexcept {
-  return check_and_run(norm, buffers, scratch, threads);
+  return plan_and_run(norm, buffers, scratch, threads);
 }
 
 Status backward(const Norm& norm, const NormBackward& buffers, std::span<std::byte> scratch,
                 const Threads& threads) noexcept {
-  return check_and_run(norm, buffers, scratch, threads);
-}
-
-std::size_t stage_scratch(const Norm& norm, int threads) noexcept {
-  return most_scratch_bytes(norm, threads, true, true);
-}
-
-Status run_stage(const Norm& norm, const NormForward& buffers, const Stage& stage,
-                 std::span<std::byte> scratch, const Threads& threads) noexcept {
-  return check_and_run(norm, buffers, scratch, threads, &stage);
-}
-
-Status run_stage(const Norm& norm, const NormBackward& buffers, const Stage& stage,
-                 std::span<std::byte> scratch, const Threads& threads) noexcept {
-  return check_and_run(norm, buffers, scratch, threads, &stage);
-}
-
-std::size_t pooled_scratch(const Norm& norm, const Pooling& pooling, int threads) noexcept {
-  return most_scratch_bytes(norm, threads, true, false, &pooling);
-}
-
-Status run_pooled(const Norm& norm, const NormForward& buffers, const Pooling& pooling,
-                  std::span<std::byte> scratch, const Threads& threads) noexcept {
-  return check_and_run(norm, buffers, scratch, threads, nullptr, &pooling);
-}
-
-Status run_pooled(const Norm& norm, const NormBackward& buffers, const Pooling& pooling,
-                  std::span<std::byte> scratch, const Threads& threads) noexcept {
-  return check_and_run(norm, buffers, scratch, threads, nullptr, &pooling);
+  return plan_and_run(norm, buffers, scratch, threads);
 }
 
 }  // namespace tare::kernels

@@ -1,7 +1,9 @@
-#include "norm_plan.hpp"
+#include "kernels/norm_plan.hpp"
 
 #include <cmath>
 #include <numeric>
+
+#include "norm_loops.hpp"
 #include "pool_loops.hpp"
 #include "resources.hpp"
 
@@ -19,14 +21,16 @@ Status view_rows(const Norm& norm, NormPlan& plan) {
   if (norm.axis < -rank || norm.axis >= rank)
     return rank == 0 ? Status::bad_shape : Status::bad_setting;
   const int axis = norm.axis < 0 ? norm.axis + rank : norm.axis;
-  plan.channels = norm.shape.elements(0, axis);
+  if (norm.per_sample && axis == 0) return Status::bad_setting;
+  if (norm.per_sample) plan.slices = norm.shape[0];
+  plan.channels = norm.shape.elements(norm.per_sample ? 1 : 0, axis);
   plan.positions = norm.shape.elements(axis);
   plan.by_position = true;
   plan.centred = norm.kind == NormKind::layer;
   return Status::ok;
 }
 
-Status view_channels(const Norm& norm, NormPlan& plan) {
+Status view_channels(const Norm& norm, bool is_padded, NormPlan& plan) {
   const Shape& shape = norm.shape;
   const bool last = norm.layout == Layout::nhwc;
   const bool one_gamma_for_all_samples =
@@ -41,7 +45,7 @@ Status view_channels(const Norm& norm, NormPlan& plan) {
   plan.positions = last ? shape.elements(1, shape.rank() - 1) : shape.elements(2);
   // With one channel or one position the layouts are the same, so the longer axis gets the lanes.
   plan.columns = plan.channels > 1 && (last || plan.positions == 1);
-  if (one_gamma_for_all_samples && (plan.columns || plan.channels == 1)) {
+  if (one_gamma_for_all_samples && !is_padded && (plan.columns || plan.channels == 1)) {
     plan.positions *= std::exchange(plan.samples, 1);
   }
 
@@ -58,112 +62,89 @@ Status view_channels(const Norm& norm, NormPlan& plan) {
   return Status::ok;
 }
 
-constexpr Index in_a_piece = 8192;  // elements
+// In elements of x. They leave room for dy and dx, and for the next tile on its way in.
+constexpr Index in_first_level_cache = 2048;
+constexpr Index in_a_piece = 8192;
+constexpr Index in_second_level_cache = 32768;
+constexpr Index in_last_level_cache = 1 << 21;
 
 // A band is an image or, with channels last, a row of windows if those leave no rows over.
 void cut_into_pieces(NormPlan& plan) {
   const Size2d image = plan.pooling->image;
   const Index rows = plan.pooling->window.height;
   plan.band = (plan.columns && image.height % rows == 0 ? rows : image.height) * image.width;
-  const Index bands = std::max<Index>(in_a_piece / (plan.band * plan.tile_channels), 1);
+  const Index bands = std::max<Index>(in_a_piece / (plan.band * plan.tile_channels()), 1);
   plan.piece = std::min(bands * plan.band, plan.positions);
   const Index in_a_tile = (plan.across_samples ? plan.samples : 1) * plan.positions / plan.band;
   plan.share_tiles = plan.share_tiles && in_a_tile >= plan.threads;
 }
 
-void cut_into_tiles(NormPlan& plan, int most_threads) {
-  constexpr Index in_second_level_cache = 32768;  // elements of x, leaving room for dy and dx
-  constexpr Index in_last_level_cache = 1 << 21;
-  constexpr Index most_columns = 512;
-  const Index most_runs = plan.is_roomy ? 512 : 128;
-  const Index elements = plan.samples * plan.channels * plan.positions;
-  plan.threads = threads_for(elements, most_threads);
+bool divide_evenly(Index parts, int threads) {
+  return parts >= Index{4} * threads || parts % threads == 0;
+}
 
+// How many elements of x a tile of runs should have.
+Index tile_size(const NormPlan& plan, Index elements) {
   // A batch norm that stays in cache as a whole is fastest in memory order, all channels at once.
-  const Index tile =
-      plan.across_samples
-          ? (elements <= in_last_level_cache ? elements : 2 * in_second_level_cache / plan.samples)
-          : std::min(in_second_level_cache, elements / plan.threads);
+  const Index whole_batch =
+      elements <= in_last_level_cache ? elements : 2 * in_second_level_cache / plan.samples;
   // What is pooled at once lies together in memory, and in the scratch stays close to the core.
-  const bool pools = plan.pooling != nullptr;
-  const Index channels = plan.columns
-                             ? (pools ? plan.channels : most_columns)
-                             : std::clamp<Index>((pools ? std::min(tile, in_a_piece) : tile) /
-                                                     std::max<Index>(plan.positions, 1),
-                                                 1, most_runs);
+  if (plan.pooling != nullptr)
+    return std::min(in_a_piece, plan.across_samples ? whole_batch : elements / plan.threads);
+  return plan.across_samples ? whole_batch : in_first_level_cache;
+}
+
+void cut_into_tiles(NormPlan& plan, int most_threads) {
+  constexpr Index most_channels = 512;
+  const Index elements = plan.samples * plan.channels * plan.positions;
+  const int for_all_slices = threads_for(elements * plan.slices, most_threads);
+  plan.threads = threads_for(elements, most_threads);
+  if (plan.slices > 1 && (plan.threads == 1 || divide_evenly(plan.slices, for_all_slices))) {
+    plan.slice_threads = static_cast<int>(std::min<Index>(for_all_slices, plan.slices));
+    plan.threads = 1;
+  }
+
+  const Index channels =
+      plan.columns ? (plan.pooling != nullptr ? plan.channels : most_channels)
+                   : std::min(tile_size(plan, elements) / std::max<Index>(plan.positions, 1),
+                              plan.across_samples ? most_channels
+                              : plan.by_position  ? recent_rows
+                                                  : 64);
   // Tiles of equal size, each of whole groups.
   const Index groups = std::max<Index>(plan.channels / plan.group, 1);
-  const Index tiles = divide_up(groups, std::max<Index>(channels / plan.group, 1));
-  plan.tile_channels = divide_up(groups, tiles) * plan.group;
-  plan.share_tiles = plan.tiles() < Index{4} * plan.threads && plan.tiles() % plan.threads != 0;
-  if (pools) cut_into_pieces(plan);
+  plan.tile_sets = divide_up(groups, divide_up(groups, std::max<Index>(channels / plan.group, 1)));
+  plan.last_tile_sets = (groups - 1) % plan.tile_sets + 1;
+  plan.share_tiles = !divide_evenly(plan.tiles(), plan.threads);
+  if (plan.pooling != nullptr) cut_into_pieces(plan);
+  plan.streams_tiles = !plan.across_samples && !plan.share_tiles && plan.pooling == nullptr &&
+                       (!plan.columns || plan.tile_sets == groups) &&
+                       plan.tile_channels() * plan.positions <= in_second_level_cache;
 
-  if (plan.is_roomy && plan.columns && plan.channels < 4 * widest_vector) {
-    const Index fold = widest_vector / std::gcd(plan.channels, widest_vector);
+  if (plan.columns && plan.channels < 4 * widest_vector) {
+    Index fold = widest_vector / std::gcd(plan.channels, widest_vector);
+    while (fold * plan.channels > 256) fold /= 2;
     if (plan.positions >= 4 * fold) plan.fold = fold;
   }
 }
 
-template <class Buffer>
-Status check_parameter(const NormPlan& plan, DType dtype, const Buffer& buffer) {
-  const auto size = static_cast<Index>(buffer.size);
-  if (size == 0) return Status::ok;
-  const bool fits = size == plan.parameters() || size == plan.most_parameters() ||
-                    (size == 1 && !plan.by_position);
-  return first_problem(
-      {unless(fits && buffer.data != nullptr, Status::wrong_size),
-       unless(buffer.dtype == dtype || buffer.dtype == DType::f32, Status::bad_dtype)});
-}
-
-template <class Buffers>
-Status check_inputs(const NormPlan& plan, const Norm& norm, const Buffers& buffers) {
-  const auto check_running = [&](const Input& running) {
-    if (plan.statistics != Statistics::running)
-      return unless(running.size == 0, Status::bad_setting);
-    return first_problem(
-        {unless(static_cast<Index>(running.size) == plan.channels, Status::wrong_size),
-         check_parameter(plan, norm.dtype, running)});
-  };
-  return first_problem({check_like_x(buffers.x, norm.shape, norm.dtype),
-                        check_parameter(plan, norm.dtype, buffers.gamma),
-                        check_parameter(plan, norm.dtype, buffers.beta),
-                        check_running(buffers.running_mean), check_running(buffers.running_var)});
-}
-
-template <class Buffer>
-Status check_like_y(const NormPlan& plan, const Norm& norm, const Buffer& buffer) {
-  if (plan.pooling == nullptr) return check_like_x(buffer, norm.shape, norm.dtype);
-  return check_like_x(buffer, {plan.pooled(norm.shape.elements())}, norm.dtype);
-}
-
-Status check_statistic(const NormPlan& plan, std::size_t size) {
-  return unless(size == 0 || (plan.statistics == Statistics::measured &&
-                              static_cast<Index>(size) == plan.sets()),
-                Status::wrong_size);
-}
-
 }  // namespace
 
-NormPlan::NormPlan(const Norm& norm, int most_threads, bool is_share, const Pooling* pool)
-    : pooling{pool} {
+NormPlan::NormPlan(const Norm& description, const PlanOptions& options)
+    : norm{description}, is_share{options.is_share}, pooling{options.pooling} {
   status =
       first_problem({unless(is_valid(norm.shape), Status::bad_shape),
                      unless(is_floating(norm.dtype), Status::bad_dtype),
-                     unless(norm.eps >= 0 && std::isfinite(norm.eps) && is_sound(norm.activation) &&
+                     unless(norm.eps >= 0 && std::isfinite(norm.eps) &&
+                                std::isfinite(norm.gamma_offset) && is_sound(norm.activation) &&
                                 norm.kind >= NormKind::batch && norm.kind <= NormKind::scale_shift,
                             Status::bad_setting)});
   if (status != Status::ok) return;
-  status = norm.kind == NormKind::layer || norm.kind == NormKind::rms ? view_rows(norm, *this)
-                                                                      : view_channels(norm, *this);
-  if (across_samples && set_size() == 1 && !is_share) status = Status::bad_shape;
-  if (status == Status::ok) cut_into_tiles(*this, most_threads);
-}
-
-NormPlan NormPlan::roomy() const {
-  NormPlan plan = *this;
-  plan.is_roomy = true;
-  cut_into_tiles(plan, threads);
-  return plan;
+  status = norm.kind == NormKind::layer || norm.kind == NormKind::rms
+               ? view_rows(norm, *this)
+               : view_channels(norm, options.is_padded, *this);
+  if (across_samples && set_size() == 1 && !is_share && !options.is_padded)
+    status = Status::bad_shape;
+  if (status == Status::ok) cut_into_tiles(*this, options.most_threads);
 }
 
 Index NormPlan::pooled(Index elements) const {
@@ -174,7 +155,7 @@ Index NormPlan::pooled(Index elements) const {
 bool can_pool(const Norm& norm, const Pooling& pooling, int threads) noexcept {
   if (norm.shape.elements() == 0 || norm.kind == NormKind::layer || norm.kind == NormKind::rms)
     return false;
-  const NormPlan plan{norm, threads, false, &pooling};
+  const NormPlan plan{norm, {.most_threads = threads, .pooling = &pooling}};
   const Size2d window = pooling.window;
   const bool has_loops =
       pooling.kind == Pooling::global_mean ||
@@ -184,35 +165,17 @@ bool can_pool(const Norm& norm, const Pooling& pooling, int threads) noexcept {
 }
 
 Index NormPlan::tiles() const {
-  return (across_samples ? 1 : samples) * divide_up(channels, tile_channels);
+  return (across_samples ? 1 : samples) * divide_up(channels, tile_channels());
 }
 
 Tile NormPlan::tile(Index number) const {
-  const Index in_a_sample = divide_up(channels, tile_channels);
-  const Index channel = number % in_a_sample * tile_channels;
-  return {number / in_a_sample, across_samples ? samples : 1, channel,
-          std::min(tile_channels, channels - channel)};
-}
-
-Status NormPlan::check(const Norm& norm, const NormForward& buffers) const {
-  if (status != Status::ok) return status;
-  return first_problem({check_inputs(*this, norm, buffers), check_like_y(*this, norm, buffers.y),
-                        check_same_or_apart(buffers.x, buffers.y),
-                        check_statistic(*this, buffers.mean.size()),
-                        check_statistic(*this, buffers.rstd.size()),
-                        check_statistic(*this, buffers.variance.size())});
-}
-
-Status NormPlan::check(const Norm& norm, const NormBackward& buffers) const {
-  if (status != Status::ok) return status;
-  return first_problem(
-      {check_inputs(*this, norm, buffers), check_like_y(*this, norm, buffers.dy),
-       buffers.dx.size > 0 ? check_like_x(buffers.dx, norm.shape, norm.dtype) : Status::ok,
-       check_same_or_apart(buffers.x, buffers.dx), check_same_or_apart(buffers.dy, buffers.dx),
-       check_parameter(*this, norm.dtype, buffers.dgamma),
-       check_parameter(*this, norm.dtype, buffers.dbeta),
-       check_statistic(*this, buffers.rstd.size()),
-       unless(!centred || buffers.mean.size() == buffers.rstd.size(), Status::wrong_size)});
+  const Index groups = channels / group;
+  const Index in_a_sample = divide_up(groups, tile_sets);
+  const Index sample = number / in_a_sample;
+  const Index first = number % in_a_sample * tile_sets;
+  const Index count = std::min(tile_sets, groups - first);
+  return {sample,        across_samples ? samples : 1, first * group,
+          count * group, sample * groups + first,      count};
 }
 
 }  // namespace tare::kernels

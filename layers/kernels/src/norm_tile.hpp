@@ -1,11 +1,10 @@
-// One tile's part of a pass: sums for each channel, a merge of those into the coefficients of each
-// set, then a loop to apply.
+// One thread's part of a pass, a tile at a time: sums for each channel, a merge of those into
+// coefficients, then a loop to apply.
 #pragma once
 
 #include <cmath>
-#include <limits>
+#include <numeric>
 
-#include "kernels/share.hpp"
 #include "norm_sweep.hpp"
 
 namespace tare::kernels {
@@ -16,199 +15,222 @@ inline double element(const Input& values, Index i) {
   });
 }
 
-/// gamma, beta and the running statistics, which both passes read.
-struct Constants {
-  Input gamma;
-  Input beta;
-  Input running_mean;
-  Input running_var;
-  double eps;
-};
-
-template <class W>
+/// `Given` is NormForward or NormBackward, and `whole` the block over all of them.
+template <class W, class Given>
 class TilePass {
  public:
-  TilePass(const Sweeper<W>& call, const Constants& constants, const Tile& tile,
-           const Workspace<W>& space)
+  TilePass(const Sweeper<W>& call, const NormLoops<W>& loops, const MergeSteps<W>& merges,
+           const Given& given, Block<W> whole, const Workspace<W>& space)
       : plan_{call.plan},
-        loops_{call.loops},
-        constants_{constants},
-        tile_{tile},
+        given_{given},
+        merges_{merges},
+        loops_{loops},
         space_{space},
-        k_{space.coefficients},
-        sweep_{call, tile, space},
-        has_short_sums_{has_short_sums(call.whole.dtype)},
-        keeps_d_{call.whole.keeps_d} {}
-
-  void forward(const NormForward& buffers) {
-    find_statistics();
-    const auto hand_out = [&](std::span<double> statistic, const auto& of_channel) {
-      if (!statistic.empty())
-        for_each_set([&](Index set, Index c) { statistic[set] = of_channel(c); });
-    };
-    hand_out(buffers.mean, [&](Index c) { return k_.centre[c] + space_.rest[c]; });
-    hand_out(buffers.rstd, [&](Index c) { return space_.rstd[c]; });
-    hand_out(buffers.variance, [&](Index c) { return space_.variance[c]; });
-    set_coefficients();
-    sweep_.apply(loops_.normalize, Uses::y);
+        sweep_{call, space},
+        merge_{.group = plan_.group,
+               .eps = plan_.norm.eps,
+               .centred = plan_.centred,
+               .has_short_sums = has_short_sums(whole.dtype),
+               .first = space.sums[0],
+               .second = space.sums[1],
+               .centres = space.of_sets[0],
+               .coefficients = space.coefficients} {
+    whole.coefficients = space.coefficients;
+    whole.first = space.sums[0];
+    whole.second = space.sums[1];
+    plan_steps(whole);
   }
 
-  void backward(const NormBackward& buffers) {
-    buffers.rstd.empty() ? find_statistics() : take_statistics(buffers.mean, buffers.rstd);
-    set_coefficients();
-    const bool wants_dx = buffers.dx.size > 0;
-    const bool wants_parameters = buffers.dgamma.size > 0 || buffers.dbeta.size > 0;
-    const bool sums = (wants_dx && plan_.statistics == Statistics::measured) ||
-                      (wants_parameters && !plan_.by_position);
-    if (sums) {
-      sweep_.sum(loops_.gradient_sums, Uses::dy);
+  void run(const Tile& tile, const Stage* stage) {
+    tile_ = tile;
+    merge_.sets = tile.sets;
+    const Index count = positions() * plan_.group;
+    merge_.count = static_cast<double>(std::max<Index>(count, 1));
+    is_empty_ = count == 0;
+    read_parameters();
+    if constexpr (is_backward) {
+      stage == nullptr ? backward() : backward(*stage);
+    } else {
+      stage == nullptr ? forward() : forward(*stage);
+    }
+  }
+
+  /// Moves the recent sums of dgamma and dbeta to their totals.
+  void flush() {
+    if (apply_.block.dgamma != nullptr) merges_.move_to_totals(space_.dgamma, plan_.positions);
+    if (apply_.block.dbeta != nullptr) merges_.move_to_totals(space_.dbeta, plan_.positions);
+    recent_rows_ = 0;
+  }
+
+ private:
+  static constexpr bool is_backward = std::is_same_v<Given, NormBackward>;
+
+  void plan_steps(const Block<W>& whole) {
+    const Buffers& buffers = whole.buffers;
+    sums_ = {loops_.moments, Uses::neither, whole};
+    apply_ = {loops_.normalize, Uses::y, whole, buffers.result};
+    if constexpr (is_backward) {
+      const bool wants_parameters = given_.dgamma.size > 0 || given_.dbeta.size > 0;
+      const bool wants_dx = buffers.result != nullptr;
+      sums_ = {loops_.gradient_sums, Uses::dy, whole, buffers.d};
+      apply_ = {loops_.input_gradient, Uses::dy, whole, buffers.result};
+      has_sums_ = (wants_dx && plan_.statistics == Statistics::measured) || buffers.d != nullptr ||
+                  (wants_parameters && !plan_.by_position);
+      has_apply_ = wants_dx || (wants_parameters && plan_.by_position);
+      if (given_.dgamma.size > 0 && plan_.by_position) apply_.block.dgamma = space_.dgamma.recent;
+      if (given_.dbeta.size > 0 && plan_.by_position) apply_.block.dbeta = space_.dbeta.recent;
+      if (has_sums_) reuse_d();
+    }
+    plan_prefetches(buffers);
+  }
+
+  // The last loop reads the d that the sums wrote, if that is exact. A smooth activation is slow to
+  // repeat, so there d waits in dx.
+  void reuse_d() {
+    Buffers& sums = sums_.block.buffers;
+    const Activation::Kind kind = sums_.block.activation.kind;
+    if (plan_.norm.dtype != dtype_of<W> && kind >= Activation::Kind::leaky_relu) return;
+    if (sums.d == nullptr && kind >= Activation::Kind::tanh && sums.result != sums.x &&
+        sums.result != sums.dsum)
+      sums.d = sums.result;
+    if (sums.d == nullptr) return;
+    apply_.uses = Uses::neither;
+    apply_.block.activation = {};
+    apply_.block.buffers.dy = sums.d;
+    apply_.block.in_place |= sums.d == sums.result;
+  }
+
+  // Memory should be busy in both loops. While a tile stays in cache, its sums fetch what the last
+  // loop will write, and that loop fetches what the next tile will read.
+  void plan_prefetches(const Buffers& b) {
+    const auto set = [&](Step<W>& step, const void* first, Index near, const void* second,
+                         Index far) {
+      step.block.upcoming[0] = beyond(first, near, plan_.norm.dtype);
+      step.block.upcoming[1] =
+          second != nullptr ? beyond(second, far, plan_.norm.dtype) : step.block.upcoming[0];
+    };
+    const bool adds = b.addends[0] != nullptr;
+    const void* const x = adds ? b.addends[0] : b.x;
+    const void* const other = adds ? b.addends[1] : b.dy;
+    const Index row = plan_.channels * plan_.fold;
+    const auto bytes = row * static_cast<Index>(size_of(plan_.norm.dtype));
+    const Index ahead = std::max<Index>(plan_.columns ? band_height(bytes) * row : 0, 512);
+    if (plan_.streams_tiles && b.result != nullptr && has_sums_) {
+      const Index next = plan_.tile_channels() * plan_.positions;
+      const void* const extra = adds ? b.x : b.dsum != nullptr ? b.dsum : b.residual;
+      set(sums_, b.result, 0, extra, adds || (is_backward && b.dsum == nullptr) ? ahead : 0);
+      set(apply_, x, next, other, next);
+    } else {
+      set(sums_, x, ahead, other, ahead);
+      set(apply_, b.result != nullptr ? b.result : b.x, ahead, b.x, ahead);
+    }
+  }
+
+  // How many count, in each channel of the tile.
+  Index positions() const {
+    if (given_.lengths.empty()) return tile_.samples * plan_.positions;
+    const auto lengths = given_.lengths.subspan(tile_.sample, tile_.samples);
+    return std::accumulate(lengths.begin(), lengths.end(), Index{0});
+  }
+
+  template <class T>
+  T* at_tile(std::span<T> statistic) const {
+    return statistic.empty() ? nullptr : statistic.data() + tile_.set;
+  }
+
+  void forward() {
+    find_statistics(
+        sums_, {at_tile(given_.mean), nullptr, at_tile(given_.variance), at_tile(given_.rstd)});
+    sweep_.apply(apply_, tile_);
+  }
+
+  void backward() {
+    given_.rstd.empty() ? find_statistics_again() : take_statistics();
+    if (has_sums_) {
+      sweep_.sum(sums_, tile_);
       merge_gradient_sums();
     }
-    if (wants_dx || (wants_parameters && plan_.by_position))
-      sweep_.apply(loops_.input_gradient, sums && keeps_d_ ? Uses::neither : Uses::dy);
+    if (!has_apply_) return;
+    if (plan_.by_position) {
+      if (recent_rows_ + tile_.channels > recent_rows) flush();
+      recent_rows_ += tile_.channels;
+    }
+    sweep_.apply(apply_, tile_);
   }
 
   void forward(const Stage& stage) {
-    if (stage.kind == Stage::apply) {
-      take_statistics(stage);
-      return sweep_.apply(loops_.normalize, Uses::y);
-    }
-    find_statistics();
-    for_each_set([&](Index set, Index c) {
-      stage.mean_high[set] = k_.centre[c];
-      stage.mean_low[set] = space_.rest[c];
-      stage.variance[set] = space_.variance[c];
-    });
+    const Index set = tile_.set;
+    if (stage.kind == Stage::sum)
+      return find_statistics(
+          sums_, {stage.mean_high + set, stage.mean_low + set, stage.variance + set, nullptr});
+    take_statistics(stage);
+    sweep_.apply(apply_, tile_);
   }
 
   void backward(const Stage& stage) {
     take_statistics(stage);
-    if (stage.kind == Stage::apply) {
-      for_each_set([&](Index set, Index c) {
-        k_.mean_g[c] = static_cast<W>(stage.d[set] * k_.gamma[c]);
-        k_.mean_gx[c] = static_cast<W>(stage.d_xhat[set] * k_.gamma[c]);
-      });
-      return sweep_.apply(loops_.input_gradient, Uses::dy);
-    }
-    sweep_.sum(loops_.gradient_sums, Uses::dy);
-    standardize_second_sum();
-    for_each_set([&](Index set, Index c) {
-      stage.d[set] = space_.dbeta.totals[set] = space_.sums[0][c];
-      stage.d_xhat[set] = space_.dgamma.totals[set] = space_.sums[1][c];
-    });
-  }
-
- private:
-  static constexpr bool is_f64 = std::is_same_v<W, double>;
-
-  // Calls `body(number of the set, its first channel in the tile)`.
-  template <class Body>
-  void for_each_set(const Body& body) const {
-    const Index first = plan_.first_set(tile_);
-    if (plan_.group == 1) return for_each_channel([&](Index c) { body(first + c, c); });
-    for (Index set = first, c = 0; c < tile_.channels; c += plan_.group) body(set++, c);
-  }
-
-  // Sets of a few dozen elements spend much of their time in these loops, so they are kept simple
-  // enough for the compiler to vectorize.
-  template <class Body>
-  void for_each_channel(const Body& body) const {
-    const Index channels = tile_.channels;
-#pragma omp simd
-    for (Index c = 0; c < channels; ++c) body(c);
-  }
-
-  // Gives each channel of a set the value that its first has.
-  void spread(double* values) const {
-    if (plan_.group == 1) return;
-    for_each_set([&](Index, Index c) { std::fill_n(values + c + 1, plan_.group - 1, values[c]); });
-  }
-
-  // Turns what was summed for each channel into the mean over its set.
-  void average(double* sums) const {
-    for (Index first = 0; plan_.group > 1 && first < tile_.channels; first += plan_.group) {
-      double total = sums[first];
-      double lost = 0;
-      for (Index c = first + 1; c < first + plan_.group; ++c)
-        is_f64 ? add_compensated(total, lost, sums[c]) : void(total += sums[c]);
-      sums[first] = total;
-    }
-    spread(sums);
-    // In f64 only a true division gives a constant input back exactly.
-    const auto count = static_cast<double>(plan_.set_size());
-    for_each_channel([=, inverse = 1 / count](Index c) {
-      sums[c] = is_f64 ? sums[c] / count : sums[c] * inverse;
-    });
-  }
-
-  // The mean, about + off, is kept as two numbers, since W alone cannot hold it well enough.
-  void set_mean(Index c, double about, double off) const {
-    const auto centre = static_cast<W>(about + off);
-    k_.centre[c] = centre;
-    space_.rest[c] = (about - centre) + off;
-  }
-
-  // Returns whether E[x²] - E[x]² cancelled too much in some set, or x² left the range of f32.
-  template <bool about_centre>
-  bool measure() {
-    constexpr double most_cancellation = is_f64 ? 4 : 4096;
-    double* const off = space_.sums[0];
-    double* const square = space_.sums[1];
-    sweep_.sum(about_centre ? loops_.centred_moments : loops_.moments);
-    plan_.centred ? average(off) : void(std::fill_n(off, tile_.channels, 0.0));
-    average(square);
-    for_each_set([&, eps = constants_.eps](Index, Index c) {
-      const double difference = square[c] - off[c] * off[c];
-      const double variance = difference < 0 ? 0 : difference;
-      space_.variance[c] = variance;
-      space_.rstd[c] = 1 / std::sqrt(variance + eps);
-    });
-    spread(space_.rstd);
-    for_each_channel([&](Index c) { set_mean(c, about_centre ? k_.centre[c] : 0, off[c]); });
-    for (Index c = 0; c < tile_.channels; c += plan_.group) {
-      if (!(off[c] * off[c] <= most_cancellation * space_.variance[c])) return true;
-      if (has_short_sums_ && (square[c] < 1e-30 || square[c] > 1e37)) return true;
-    }
-    return false;
-  }
-
-  void find_statistics() {
-    if (plan_.statistics == Statistics::measured) {
-      // Sums about 0 are the cheapest; a mean far from 0 gets a second try, about itself.
-      if (measure<false>()) measure<true>();
+    const Coefficients<W>& k = space_.coefficients;
+    const Index first = tile_.channel;
+    if (stage.kind == Stage::sum) {
+      sweep_.sum(sums_, tile_);
+      merge_gradient_sums();
+      std::copy_n(space_.dbeta.totals + first, tile_.channels, stage.d + first);
+      std::copy_n(space_.dgamma.totals + first, tile_.channels, stage.d_xhat + first);
       return;
     }
     for (Index c = 0; c < tile_.channels; ++c) {
-      const auto running = [&](const Input& values) { return element(values, tile_.channel + c); };
-      const bool has_none = plan_.statistics == Statistics::none;
-      set_mean(c, has_none ? 0 : running(constants_.running_mean), 0);
-      space_.rstd[c] =
-          has_none ? 1 : 1 / std::sqrt(running(constants_.running_var) + constants_.eps);
+      k.mean_g[c] = static_cast<W>(stage.d[first + c] * k.gamma[c]);
+      k.mean_gx[c] = static_cast<W>(stage.d_xhat[first + c] * k.gamma[c]);
     }
+    // This stage runs no sums, so it has no d to reuse.
+    Step<W> apply{loops_.input_gradient, Uses::dy, sums_.block, sums_.block.buffers.result};
+    sweep_.apply(apply, tile_);
   }
 
-  void take_statistics(std::span<const double> mean, std::span<const double> rstd) {
-    const auto take = [&](std::span<const double> statistic, double* values) {
-      for_each_set([&](Index set, Index c) { values[c] = statistic[set]; });
-      spread(values);
-    };
-    double* const about = space_.variance;  // which the backward pass has no other use for
-    take(rstd, space_.rstd);
-    plan_.centred ? take(mean, about) : void(std::fill_n(about, tile_.channels, 0.0));
-    for_each_channel([&](Index c) { set_mean(c, about[c], 0); });
-    if (!is_f64 || !plan_.centred) return;
+  void sum_moments(typename NormLoops<W>::Loop loop) {
+    Step<W> step{loop, Uses::neither, sums_.block};
+    sweep_.sum(step, tile_);
+  }
+
+  void find_statistics(Step<W>& moments, const SetStatistics& found) {
+    if (plan_.statistics != Statistics::measured) return take_constants();
+    // Sums about 0 are the cheapest; a mean far from 0 gets a second try, about itself.
+    sweep_.sum(moments, tile_);
+    if (merges_.measure(merge_, false, found)) return;
+    sum_moments(loops_.centred_moments);
+    merges_.measure(merge_, true, found);
+  }
+
+  void find_statistics_again() {
+    Step<W> moments{loops_.moments, Uses::neither, sums_.block};
+    find_statistics(moments, {});
+  }
+
+  void take_constants() {
+    const auto [mean, rstd] = space_.of_sets;
+    const bool has_none = plan_.statistics == Statistics::none;
+    for (Index c = 0; c < tile_.channels; ++c) {
+      const auto running = [&](const Input& values) { return element(values, tile_.channel + c); };
+      mean[c] = has_none ? 0 : running(given_.running_mean);
+      rstd[c] = has_none ? 1 : 1 / std::sqrt(running(given_.running_var) + plan_.norm.eps);
+    }
+    merges_.adopt(merge_, mean, nullptr, rstd);
+  }
+
+  void take_statistics() {
+    const double* const rstd = at_tile(given_.rstd);
+    merges_.adopt(merge_, plan_.centred ? at_tile(given_.mean) : nullptr, nullptr, rstd);
+    if (!std::is_same_v<W, double> || !plan_.centred) return;
     // One f64 does not hold the mean of f64 input well enough, so the rest is measured again.
-    sweep_.sum(loops_.centred_moments);
-    average(space_.sums[0]);
-    for_each_channel([&](Index c) { set_mean(c, about[c], space_.sums[0][c]); });
+    sum_moments(loops_.centred_moments);
+    merges_.recentre(merge_, rstd);
   }
 
   void take_statistics(const Stage& stage) {
-    for_each_set([&](Index set, Index c) {
-      set_mean(c, stage.mean_high[set], stage.mean_low[set]);
-      space_.rstd[c] = 1 / std::sqrt(stage.variance[set] + constants_.eps);
-    });
-    set_coefficients();
+    double* const rstd = space_.of_sets[1];
+    for (Index c = 0; c < tile_.channels; ++c)
+      rstd[c] = 1 / std::sqrt(stage.variance[tile_.set + c] + plan_.norm.eps);
+    merges_.adopt(merge_, stage.mean_high + tile_.set, stage.mean_low + tile_.set, rstd);
   }
 
   // Where this tile starts in a gamma or beta of that size.
@@ -216,72 +238,41 @@ class TilePass {
     return tile_.channel + (size > plan_.channels ? tile_.sample * plan_.channels : 0);
   }
 
-  void read_parameter(const Input& given, W absent, W* values) const {
-    if (given.size <= 1) {
-      std::fill_n(values, tile_.channels,
-                  given.size == 0 ? absent : static_cast<W>(element(given, 0)));
-      return;
-    }
-    with_floating(given.dtype, [&]<class T>(T) {
-      std::copy_n(
-          static_cast<const T*>(given.data) + first_parameter(static_cast<Index>(given.size)),
-          tile_.channels, values);
-    });
-  }
-
-  void set_coefficients() {
-    for_each_channel([&](Index c) {
-      // A tiny eps must not turn the 0 of a constant input into 0 * infinity.
-      constexpr double largest = std::numeric_limits<W>::max();
-      const double rstd = space_.rstd[c];
-      const double offset = -space_.rest[c] * rstd;
-      k_.rstd[c] = static_cast<W>(((rstd > largest) & (rstd < INFINITY)) ? largest : rstd);
-      k_.offset[c] = static_cast<W>(space_.rest[c] == 0 ? 0 : offset);
-    });
+  void read_parameters() const {
     if (plan_.by_position) return;
-    read_parameter(constants_.gamma, 1, k_.gamma);
-    read_parameter(constants_.beta, 0, k_.beta);
+    const auto read = [&](const Input& given, double offset, double absent, W* values) {
+      const auto size = static_cast<Index>(given.size);
+      if (size > 1)
+        return merges_.convert(given, first_parameter(size), tile_.channels, offset, values);
+      std::fill_n(values, tile_.channels,
+                  static_cast<W>(size == 0 ? absent : offset + element(given, 0)));
+    };
+    read(given_.gamma, plan_.norm.gamma_offset, 1, space_.coefficients.gamma);
+    read(given_.beta, 0, 0, space_.coefficients.beta);
   }
 
-  // From Σ d * (x - centre) to Σ d * xhat.
-  void standardize_second_sum() {
-    for_each_channel(
-        [&, d = space_.sums[0], d_xhat = space_.sums[1], has_rstd = has_short_sums_](Index c) {
-          const double rstd = space_.rstd[c];
-          d_xhat[c] = has_rstd ? d_xhat[c] + k_.offset[c] * d[c]
-                               : (d_xhat[c] - space_.rest[c] * d[c]) * rstd;
-        });
-  }
-
-  void merge_gradient_sums() {
-    double* const d = space_.sums[0];
-    double* const d_xhat = space_.sums[1];
-    standardize_second_sum();
-    if (!plan_.by_position) {  // else gamma is in the sums already
-      for_each_channel([&, first = first_parameter(plan_.most_parameters())](Index c) {
-        space_.dbeta.totals[first + c] += d[c];
-        space_.dgamma.totals[first + c] += d_xhat[c];
-        d[c] *= k_.gamma[c];
-        d_xhat[c] *= k_.gamma[c];
-      });
-    }
-    plan_.centred ? average(d) : void(std::fill_n(d, tile_.channels, 0.0));
-    average(d_xhat);
-    for_each_channel([&](Index c) {
-      k_.mean_g[c] = static_cast<W>(d[c]);
-      k_.mean_gx[c] = static_cast<W>(d_xhat[c]);
-    });
+  void merge_gradient_sums() const {
+    if (plan_.by_position) return merges_.gradient_means(merge_, nullptr, nullptr);
+    if (is_empty_) return;  // with no eps, its rstd is infinite
+    const Index first = first_parameter(plan_.most_parameters());
+    merges_.gradient_means(merge_, space_.dbeta.totals + first, space_.dgamma.totals + first);
   }
 
   const NormPlan& plan_;
+  const Given& given_;
+  const MergeSteps<W>& merges_;
   const NormLoops<W>& loops_;
-  const Constants& constants_;
-  Tile tile_;
   const Workspace<W>& space_;
-  const Coefficients<W>& k_;
   Sweep<W> sweep_;
-  bool has_short_sums_;
-  bool keeps_d_;
+  Merge<W> merge_;
+  Step<W> sums_{};
+  Step<W> apply_{};
+  bool has_sums_ = plan_.statistics == Statistics::measured;
+  bool has_apply_ = true;
+
+  Tile tile_{};
+  bool is_empty_ = false;
+  Index recent_rows_ = 0;
 };
 
 }  // namespace tare::kernels

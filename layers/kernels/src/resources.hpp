@@ -83,7 +83,8 @@ Status check_like_x(const Buffer& buffer, const Shape& shape, DType dtype) {
 inline Status check_same_or_apart(const Input& input, const Output& output) {
   const auto in = reinterpret_cast<std::uintptr_t>(input.data);
   const auto out = reinterpret_cast<std::uintptr_t>(output.data);
-  return unless(in == out || in + input.size * size_of(input.dtype) <= out ||
+  return unless(in == out || input.size == 0 || output.size == 0 ||
+                    in + input.size * size_of(input.dtype) <= out ||
                     out + output.size * size_of(output.dtype) <= in,
                 Status::overlap);
 }

@@ -8,7 +8,11 @@
 namespace tare::kernels {
 
 bool all_within(std::span<const double> values, double low, double high) noexcept {
-  return std::all_of(values.begin(), values.end(), [=](double v) { return v >= low && v <= high; });
+  double outside = 0;
+#pragma omp simd reduction(+ : outside)
+  for (std::size_t i = 0; i < values.size(); ++i)  // NOLINT(modernize-loop-convert)
+    outside += ((values[i] >= low) & (values[i] <= high)) ? 0.0 : 1.0;
+  return outside == 0;
 }
 
 void add_rows(std::span<const double> values, double factor, std::span<double> sums) noexcept {

@@ -11,11 +11,11 @@ const char* describe(Status status) noexcept {
     case Status::bad_dtype:
       return "a dtype is not floating, or a buffer's differs from the description's";
     case Status::bad_setting:
-      return "a setting is out of range, or running statistics were given that would not be used";
+      return "a setting or length is out of range, or a buffer was given that would not be used";
     case Status::wrong_size:
       return "a buffer is missing or has the wrong number of elements";
     case Status::overlap:
-      return "the output overlaps an input without being the same memory";
+      return "an output overlaps another buffer, other than in place where that is allowed";
     case Status::too_little_scratch:
       return "the scratch is smaller than the size query asks for";
     case Status::no_instruction_set:

@@ -38,8 +38,9 @@ class BatchNormTools {
     const auto wide = [](const Parameter& parameter, double absent) {
       return parameter.defined() ? Tensor{parameter.value().to(DType::f64)} : scalar(absent);
     };
+    const double offset = norm.weight.defined() ? norm.options().gamma_offset : 0;
     const Tensor scale =
-        wide(norm.weight, 1) / sqrt(wide(norm.running_var(), 1) + norm.options().eps);
+        (wide(norm.weight, 1) + offset) / sqrt(wide(norm.running_var(), 1) + norm.options().eps);
     const Tensor weight =
         wide(layer.weight, 1).reshape({scale.size(), -1}) * scale.reshape({-1, 1});
     const Tensor bias =

@@ -19,6 +19,8 @@ struct FusedPool {
 struct NormEpilogue {
   Activation activation{};
   std::optional<FusedPool> pool{};
+  Tensor residual{};
+  Tensor lengths{};
 };
 
 }  // namespace tare

@@ -6,13 +6,13 @@
 #include <tare/arithmetic.hpp>
 #include <tare/logic.hpp>
 #include <tare/reductions.hpp>
-#include <tare/shaping.hpp>
+#include <tare/tape.hpp>
 
 #include "autograd/rules.hpp"
+#include "definition.hpp"
 #include "kernels/row_derivative.hpp"
 #include "kernels/statistics.hpp"
 #include "launch.hpp"
-#include "layers/names.hpp"
 #include "lib/raw.hpp"
 #include "row_derivatives.hpp"
 
@@ -21,8 +21,19 @@ namespace {
 
 using kernels::NormKind;
 
-bool goes_by_position(const kernels::Norm& norm) {
-  return norm.kind == NormKind::layer || norm.kind == NormKind::rms;
+// What a rule and a definition keep of the forward pass, beside the inputs.
+struct SavedNorm {
+  FusedNorm call;
+  Array mean;
+  Array rstd;
+  Array winners;
+  std::size_t inputs;
+};
+
+std::shared_ptr<const SavedNorm> save(const FusedNorm& call, const Normalized& found,
+                                      std::size_t inputs) {
+  return std::allocate_shared<SavedNorm>(
+      PoolAllocator<SavedNorm>{}, SavedNorm{call, found.mean, found.rstd, found.winners, inputs});
 }
 
 template <class Buffers>
@@ -30,179 +41,244 @@ void launch_norm(const FusedNorm& call, const Buffers& buffers, const Array& win
   if (!call.pool) return launch(call.op, call.norm, buffers);
   kernels::Pooling pooling = call.pool->pooling;
   pooling.winners = const_cast<void*>(winners.data());  // only the pass that made them writes
-  with_resources(call.op, call.norm.shape,
-                 kernels::pooled_scratch(call.norm, pooling, num_threads()),
-                 [&](std::span<std::byte> scratch, const kernels::Threads& threads) {
-                   return kernels::run_pooled(call.norm, buffers, pooling, scratch, threads);
-                 });
+  launch(call.op, call.norm, buffers, &pooling);
 }
 
-Normalized forward_kernel(const FusedNorm& call, const Array& x, const Array& gamma,
-                          const Array& beta) {
+Normalized forward_kernel(const FusedNorm& call, const NormOperands& in) {
+  const Array& x = in.x.value();
   Array y = Array::uninitialized(call.pool ? call.pool->shape : x.shape(), x.dtype());
+  Array sum;
+  if (call.goes_by_position() && in.residual.defined())
+    sum = Array::uninitialized(x.shape(), x.dtype());
   Normalized result;
   if (call.pool && call.pool->pooling.kind == kernels::Pooling::max)
     result.winners = Array::uninitialized(y.shape(), y.dtype());
   if (call.norm.kind != NormKind::scale_shift && call.norm.training &&
       (x.size() > 0 || call.sets.elements() == 0)) {
-    for (Array* statistic : {&result.mean, &result.rstd, &result.variance})
-      *statistic = Array::uninitialized(call.sets, DType::f64);
+    result.rstd = Array::uninitialized(call.sets, DType::f64);
+    if (call.norm.kind != NormKind::rms) result.mean = Array::uninitialized(call.sets, DType::f64);
+    if (call.wants_variance) result.variance = Array::uninitialized(call.sets, DType::f64);
   }
-  launch_norm(
-      call,
-      kernels::NormForward{input_of(x), input_of(gamma), input_of(beta),
-                           input_of(call.running_mean), input_of(call.running_var), output_of(y),
-                           span_of(result.mean), span_of(result.rstd), span_of(result.variance)},
-      result.winners);
+  launch_norm(call,
+              kernels::NormForward{.x = input_of(x),
+                                   .gamma = input_of(in.gamma.value()),
+                                   .beta = input_of(in.beta.value()),
+                                   .running_mean = input_of(call.running_mean),
+                                   .running_var = input_of(call.running_var),
+                                   .y = output_of(y),
+                                   .mean = span_of(result.mean),
+                                   .rstd = span_of(result.rstd),
+                                   .variance = span_of(result.variance),
+                                   .residual = input_of(in.residual.value()),
+                                   .sum = output_of(sum),
+                                   .lengths = lengths_of(in.lengths)},
+              result.winners);
   result.y = std::move(y);
+  result.sum = std::move(sum);
   return result;
 }
 
-// dx, dgamma and dbeta, where they are needed.
-std::vector<Array> backward_kernel(const FusedNorm& call, const Array& mean, const Array& rstd,
-                                   const Array& winners, const Backward& b) {
+// One gradient for each input, where it is needed.
+Tensors backward_kernel(const SavedNorm& saved, const Backward& b, const Array& dsum = {}) {
   const auto room_for = [&](int i) {
     return b.needs(i) ? Array::uninitialized(b.input_shape(i), b.input_dtype(i)) : Array{};
   };
-  Array dx = room_for(0);
-  Array dgamma = room_for(1);
-  Array dbeta = room_for(2);
-  const bool reads_beta = call.norm.activation.kind != Activation::Kind::none;
-  launch_norm(
-      call,
-      kernels::NormBackward{input_of(b.input(0).value()), input_of(b.dy().value()),
-                            input_of(b.input(1).value()),
-                            reads_beta ? input_of(b.input(2).value()) : kernels::Input{},
-                            input_of(call.running_mean), input_of(call.running_var), span_of(mean),
-                            span_of(rstd), output_of(dx), output_of(dgamma), output_of(dbeta)},
-      winners);
-  return {dx, dgamma, dbeta};
-}
+  kernels::NormBackward buffers = saved_buffers(saved.call, b, saved.inputs);
+  const bool has_residual = saved.inputs > NormInput::residual;
+  const bool is_d_dy =
+      saved.call.norm.activation.kind == Activation::Kind::none && buffers.lengths.empty();
+  Array dx = room_for(NormInput::x);
+  Array dgamma = room_for(NormInput::gamma);
+  Array dbeta = room_for(NormInput::beta);
+  Array dresidual = has_residual && !is_d_dy ? room_for(NormInput::residual) : Array{};
+  buffers.mean = span_of(saved.mean);
+  buffers.rstd = span_of(saved.rstd);
+  buffers.dx = output_of(dx);
+  buffers.dgamma = output_of(dgamma);
+  buffers.dbeta = output_of(dbeta);
+  buffers.dsum = input_of(dsum);
+  buffers.dresidual = output_of(dresidual);
+  launch_norm(saved.call, buffers, saved.winners);
 
-Tensor standardize(const Tensor& x, const Axes& axes, const kernels::Norm& norm) {
-  const Tensor centred = norm.kind == NormKind::rms ? x : x - mean(x, axes, {.keepdim = true});
-  return centred / sqrt(mean(square(centred), axes, {.keepdim = true}) + norm.eps);
-}
-
-// It works in f64, so that higher derivatives keep their accuracy on a large mean too.
-Tensor definition(const FusedNorm& call, const Tensor& input, const Tensor& gamma,
-                  const Tensor& beta) {
-  const kernels::Norm& norm = call.norm;
-  if (input.size() == 0) return input;
-
-  // x is viewed as [samples, channels, positions]; layer and RMS norm have one sample.
-  const Layout layout = goes_by_position(norm) ? Layout::nchw : norm.layout;
-  const Tensor wide = change_layout(input.to(DType::f64), layout, Layout::nchw);
-  const Index samples = goes_by_position(norm) || wide.rank() == 1 ? 1 : wide.shape()[0];
-  const Index channels =
-      goes_by_position(norm) ? call.sets.elements() : wide.shape()[wide.rank() == 1 ? 0 : 1];
-  const Tensor x = wide.reshape({samples, channels, -1});
-  const auto spread = [&](const Tensor& values) {
-    const Index across = values.size() == 1 ? 1 : channels;
-    return values.to(DType::f64).reshape(goes_by_position(norm) ? Shape{-1} : Shape{-1, across, 1});
-  };
-
-  Tensor z = x;
-  if (norm.kind == NormKind::group) {
-    z = standardize(x.reshape({samples, norm.groups, -1}), {2}, norm).reshape(x.shape());
-  } else if (!norm.training) {
-    z = (x - spread(call.running_mean)) / sqrt(spread(call.running_var) + norm.eps);
-  } else if (norm.kind != NormKind::scale_shift) {
-    z = standardize(x, norm.kind == NormKind::batch ? Axes{0, 2} : Axes{2}, norm);
-  }
-  if (gamma.defined()) z *= spread(gamma);
-  if (beta.defined()) z += spread(beta);
-  return change_layout(activate(z, norm.activation).reshape(wide.shape()), Layout::nchw, layout)
-      .to(input.dtype());
+  Tensors gradients(saved.inputs);
+  gradients[NormInput::x] = std::move(dx);
+  gradients[NormInput::gamma] = std::move(dgamma);
+  gradients[NormInput::beta] = std::move(dbeta);
+  if (has_residual) gradients[NormInput::residual] = is_d_dy ? b.dy().value() : dresidual;
+  return gradients;
 }
 
 // Whether x is finite, but so large that x - mean may have overflowed f32, or its square f64.
-bool left_the_range(const Array& x, const Array& variance) {
-  const double limit = x.dtype() == DType::f64 ? std::numeric_limits<double>::max() : 1e62;
-  return !kernels::all_within(span_of(variance), 0, limit) && raw::all_finite(x);
+bool left_the_range(const FusedNorm& call, const Tensor& x, const Tensor& lengths,
+                    const Array& rstd) {
+  const double least = x.dtype() == DType::f64 ? std::numeric_limits<double>::min() : 1e-31;
+  if (kernels::all_within(span_of(rstd), least, std::numeric_limits<double>::infinity()))
+    return false;
+  if (!lengths.defined()) return raw::all_finite(x.value());
+  const Layout layout = call.norm.layout;
+  const Tensor kept =
+      within_lengths(lengths.value(), x.shape()[layout == Layout::nchw ? 2 : 1], layout);
+  return raw::all_finite(where(kept, Tensor{x.value()}, 0.0).value());
 }
 
-// Running statistics are constants, which get no gradient.
-Tensor record_kernels(const FusedNorm& call, const Normalized& found, Tensors inputs,
+Tensor record_kernels(const FusedNorm& call, const Normalized& found, const NormOperands& operands,
                       Attributes attributes) {
-  if (!call.norm.training) inputs.insert(inputs.end(), {call.running_mean, call.running_var});
-  const auto rule = [call, mean = found.mean, rstd = found.rstd, winners = found.winners,
-                     count = inputs.size()](const Backward& b) {
-    const std::vector<Array> gradients = backward_kernel(call, mean, rstd, winners, b);
-    Tensors result{gradients.begin(), gradients.end()};
-    result.resize(count);
-    return result;
+  const Tensors inputs = recorded_inputs(call, operands);
+  const auto saved = save(call, found, inputs.size());
+  const auto definition = [saved](Tensors in) {
+    in.resize(NormInput::lengths + 1);
+    const Tensor y = norm_definition(
+        saved->call, {in[0], in[1], in[2], in[NormInput::residual], in[NormInput::lengths]});
+    return saved->call.pool ? saved->call.pool->op(y) : y;
   };
-  return record(call.op, found.y.value(), inputs, rule,
-                {.attributes = std::move(attributes),
-                 .saves = Saves::inputs,
-                 .definition = [call](const Tensors& in) {
-                   const Tensor y = definition(call, in[0], in[1], in[2]);
-                   return call.pool ? call.pool->op(y) : y;
-                 }});
+  return record(
+      call.op, found.y.value(), inputs,
+      [saved](const Backward& b) { return backward_kernel(*saved, b); },
+      {.attributes = std::move(attributes), .saves = Saves::inputs, .definition = definition});
 }
 
 // Layer or RMS norm, with kernels for its higher derivatives in place of the definition.
-Tensor record_row_kernels(const FusedNorm& call, const Normalized& found, const Tensors& inputs,
+Tensor record_row_kernels(const FusedNorm& call, const Normalized& found, const NormOperands& in,
                           Attributes attributes) {
-  const auto rule = [call, mean = found.mean, rstd = found.rstd](const Backward& b) {
-    return record_row_gradients(call, mean, rstd, b, backward_kernel(call, mean, rstd, {}, b));
+  const auto rule = [saved = save(call, found, 3)](const Backward& b) {
+    return record_row_gradients(saved->call, saved->mean, saved->rstd, b,
+                                backward_kernel(*saved, b));
   };
-  return record(call.op, found.y.value(), inputs, rule,
+  return record(call.op, found.y.value(), {in.x, in.gamma, in.beta}, rule,
                 {.attributes = std::move(attributes), .saves = Saves::inputs});
 }
 
-Normalized record_fused(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
-                        const Tensor& beta, Attributes attributes) {
-  const DType dtype = x.dtype();
-  const Activation& activation = call.norm.activation;
-  const bool is_nested = goes_by_position(call.norm) && x.size() > 0 && has_nested_tapes();
+Normalized record_fused(const FusedNorm& call, const NormOperands& in, Attributes attributes);
 
-  // The same in a dtype that is at least as wide, rounded once. The kernels of the higher
-  // derivatives take one dtype and no activation, so for them that is an op of its own.
-  const auto record_in = [&](DType wide) {
-    FusedNorm inner = call;
-    inner.norm.dtype = wide;
-    if (is_nested) inner.norm.activation = {};
-    const auto widened = [=](const Tensor& t) { return t.defined() ? t.to(wide) : t; };
-    Normalized result =
-        record_fused(inner, widened(x), widened(gamma), widened(beta), std::move(attributes));
-    result.y = (is_nested ? activate(result.y, activation) : result.y).to(dtype);
-    return result;
+// The norm of the sum, as two ops.
+Normalized record_apart(FusedNorm call, const NormOperands& in, Attributes attributes) {
+  call.op = call.norm.kind == NormKind::rms ? "rms_norm" : "layer_norm";
+  const Tensor sum = in.residual.defined() ? in.x + in.residual : in.x;
+  Normalized result = record_fused(call, {sum, in.gamma, in.beta}, std::move(attributes));
+  result.sum = sum;
+  return result;
+}
+
+// The tape gets the addition as an entry of its own, so that it keeps the sum and neither term. The
+// norm's entry passes that sum on, and its kernel adds the sum's gradient to dx.
+void record_with_sum(const FusedNorm& call, Normalized& found, const NormOperands& in,
+                     Attributes attributes) {
+  const Tensor sum = record("add", found.sum.value(), {in.x, in.residual},
+                            [](const Backward& b) {
+                              return Tensors{b.dy(), b.dy()};
+                            },
+                            {.saves = Saves::nothing});
+  const auto rule = [saved = save(call, found, 3)](const Backward& b) -> Tensors {
+    if (!b.dy(0).defined()) return {b.dy(1), {}, {}};
+    if (!is_recording()) return backward_kernel(*saved, b, b.dy(1).value());
+    // A tape that was made after the forward pass follows this one, so the norm is run again.
+    Tape tape;
+    const auto watched = [&](int i) { return b.needs(i) ? tape.watch(b.input(i)) : b.input(i); };
+    const Tensors inputs{watched(0), watched(1), watched(2)};
+    const Tensor y = record_apart(saved->call, {inputs[0], inputs[1], inputs[2]}, {}).y;
+    Tensors wanted;
+    for (int i = 0; i < 3; ++i) {
+      if (b.needs(i)) wanted.push_back(inputs[i]);
+    }
+    Tensors gradients = tape.gradient(y, wanted, b.dy(0));
+    for (int i = 0; i < 3; ++i) {
+      if (!b.needs(i)) gradients.insert(gradients.begin() + i, Tensor{});
+    }
+    if (b.needs(0) && b.dy(1).defined()) gradients[0] += b.dy(1);
+    return gradients;
   };
+  const Tensors outputs = record(
+      call.op, std::vector{found.y.value(), sum.value()}, {sum, in.gamma, in.beta}, rule,
+      {.attributes = std::move(attributes), .saves = Saves::inputs, .fills_unused_dy = false});
+  found.y = outputs[0];
+  found.sum = outputs[1];
+}
+
+// The same in a dtype that is at least as wide, rounded once. The kernels of the higher derivatives
+// take one dtype, no offset and no activation, so for them those are ops of their own.
+Normalized record_in(DType wide, bool is_nested, FusedNorm call, const NormOperands& in,
+                     Attributes attributes) {
+  const auto widened = [=](const Tensor& t) { return t.defined() ? t.to(wide) : t; };
+  NormOperands inner{widened(in.x), widened(in.gamma), widened(in.beta), widened(in.residual),
+                     in.lengths};
+  call.norm.dtype = wide;
+  const Activation activation = is_nested ? std::exchange(call.norm.activation, {}) : Activation{};
+  const double offset = is_nested ? std::exchange(call.norm.gamma_offset, 0) : 0;
+  if (offset != 0 && inner.gamma.defined()) inner.gamma = inner.gamma + offset;
+  Normalized result = record_fused(call, inner, std::move(attributes));
+  result.y = activate(result.y, activation).to(in.x.dtype());
+  return result;
+}
+
+Normalized record_fused(const FusedNorm& call, const NormOperands& in, Attributes attributes) {
+  const DType dtype = in.x.dtype();
+  const bool adds = call.goes_by_position() && in.residual.defined();
+  if (adds && has_nested_tapes()) return record_apart(call, in, std::move(attributes));
+  const bool is_nested =
+      call.goes_by_position() && !call.norm.per_sample && in.x.size() > 0 && has_nested_tapes();
   const auto is_narrow = [=](const Tensor& t) {
     return t.defined() && t.dtype() != work_dtype(dtype);
   };
-  if (is_nested && (activation.kind != Activation::Kind::none || is_narrow(x) || is_narrow(gamma) ||
-                    is_narrow(beta)))
-    return record_in(work_dtype(dtype));
+  if (is_nested &&
+      (call.norm.activation.kind != Activation::Kind::none || call.norm.gamma_offset != 0 ||
+       is_narrow(in.x) || is_narrow(in.gamma) || is_narrow(in.beta)))
+    return record_in(work_dtype(dtype), true, call, in, std::move(attributes));
 
-  Normalized result = forward_kernel(call, x.value(), gamma.value(), beta.value());
-  if (left_the_range(x.value(), result.variance)) {
-    if (dtype != DType::f64) return record_in(DType::f64);
+  Normalized result = forward_kernel(call, in);
+  if (left_the_range(call, adds ? result.sum : in.x, in.lengths, result.rstd)) {
+    if (adds) return record_apart(call, in, std::move(attributes));
+    if (dtype != DType::f64)
+      return record_in(DType::f64, is_nested, call, in, std::move(attributes));
     fail("{}: the variance of x overflows f64 (input {}, largest magnitude {}); scale x down",
-         call.op, x.shape(), max(abs(stop_gradient(x))).item());
+         call.op, in.x.shape(), max(abs(stop_gradient(in.x))).item());
   }
   constexpr double reach = kernels::largest_narrow_rstd;
   if (is_nested && dtype != DType::f64 &&
       !kernels::all_within(span_of(std::as_const(result.rstd)), 1 / reach, reach))
-    return record_in(DType::f64);
+    return record_in(DType::f64, true, call, in, std::move(attributes));
 
-  append_attributes(attributes, activation);
-  result.y = is_nested ? record_row_kernels(call, result, {x, gamma, beta}, std::move(attributes))
-                       : record_kernels(call, result, {x, gamma, beta}, std::move(attributes));
+  append_attributes(attributes, call.norm.activation, call.norm.gamma_offset);
+  if (adds) {
+    record_with_sum(call, result, in, std::move(attributes));
+  } else {
+    result.y =
+        (is_nested ? record_row_kernels : record_kernels)(call, result, in, std::move(attributes));
+  }
   return result;
 }
 
 }  // namespace
 
-Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
-                       const Tensor& beta, Attributes attributes) {
+// Running statistics are constants, which get no gradient.
+Tensors recorded_inputs(const FusedNorm& call, const NormOperands& in) {
+  if (in.residual.defined() || in.lengths.defined())
+    return {in.x, in.gamma, in.beta, call.running_mean, call.running_var, in.residual, in.lengths};
+  if (!call.norm.training) return {in.x, in.gamma, in.beta, call.running_mean, call.running_var};
+  return {in.x, in.gamma, in.beta};
+}
+
+kernels::NormBackward saved_buffers(const FusedNorm& call, const Backward& b, std::size_t count) {
+  const bool has_all = count > NormInput::lengths;
+  const bool has_activation = call.norm.activation.kind != Activation::Kind::none;
+  const auto input = [&](int i, bool is_read = true) {
+    return is_read ? input_of(b.input(i).value()) : kernels::Input{};
+  };
+  return {.x = input(NormInput::x),
+          .dy = input_of(b.dy().value()),
+          .gamma = input(NormInput::gamma),
+          .beta = input(NormInput::beta, has_activation),
+          .running_mean = input_of(call.running_mean),
+          .running_var = input_of(call.running_var),
+          .residual = input(NormInput::residual, has_all && has_activation),
+          .lengths = lengths_of(has_all ? b.input(NormInput::lengths) : Tensor{})};
+}
+
+Normalized record_norm(const FusedNorm& call, const NormOperands& in, Attributes attributes) {
   if (call.pool &&
       (call.reducer || !kernels::can_pool(call.norm, call.pool->pooling, num_threads()))) {
     FusedNorm alone = call;
     alone.pool.reset();
-    Normalized result = record_norm(alone, x, gamma, beta, std::move(attributes));
+    Normalized result = record_norm(alone, in, std::move(attributes));
     result.y = call.pool->op(result.y);
     return result;
   }
@@ -212,39 +288,9 @@ Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gam
     attributes.push_back(attribute("window", call.pool->pooling.window));
   }
   if (call.norm.kind != NormKind::scale_shift) attributes.push_back({"eps", call.norm.eps});
-  if (!call.reducer) return record_fused(call, x, gamma, beta, std::move(attributes));
-  append_attributes(attributes, call.norm.activation);
-  return record_synchronized_norm(call, x, gamma, beta, std::move(attributes));
-}
-
-Tensor activate(const Tensor& z, const Activation& activation) {
-  // Unlike `clamp`'s, its derivative on a bound is 0.
-  const auto clamped = [&](double low, double high) {
-    return where((z > low) & (z < high), z, clamp(stop_gradient(z), low, high));
-  };
-  switch (activation.kind) {
-    case Activation::Kind::none:
-      break;
-    case Activation::Kind::relu:
-      return relu(z);
-    case Activation::Kind::relu6:
-      return clamped(0, 6);
-    case Activation::Kind::relu_n1_to_1:
-      return clamped(-1, 1);
-    case Activation::Kind::relux:
-      return clamped(0, activation.limit);
-    case Activation::Kind::leaky_relu:
-      return leaky_relu(z, activation.slope);
-    case Activation::Kind::tanh:
-      return tanh(z);
-    case Activation::Kind::sigmoid:
-      return sigmoid(z);
-    case Activation::Kind::silu:
-      return silu(z);
-    case Activation::Kind::gelu:
-      return gelu(z);
-  }
-  return z;
+  if (!call.reducer) return record_fused(call, in, std::move(attributes));
+  append_attributes(attributes, call.norm.activation, call.norm.gamma_offset);
+  return record_synchronized_norm(call, in, std::move(attributes));
 }
 
 }  // namespace tare

@@ -6,6 +6,7 @@
 #include <tare/record.hpp>
 
 #include "epilogue.hpp"
+#include "layers/names.hpp"
 #include "layers/reducer.hpp"
 
 namespace tare {
@@ -19,25 +20,46 @@ struct FusedNorm {
   Array running_var{};
   std::shared_ptr<const Reducer> reducer{};  ///< Batch norm's, if x is a share of the batch.
   std::optional<FusedPool> pool{};
+  bool wants_variance = false;
+
+  bool goes_by_position() const {
+    return norm.kind == kernels::NormKind::layer || norm.kind == kernels::NormKind::rms;
+  }
 };
+
+/// What a call takes. All but x may be empty.
+struct NormOperands {
+  Tensor x;
+  Tensor gamma{};
+  Tensor beta{};
+  Tensor residual{};
+  Tensor lengths{};
+};
+
+/// The inputs that a call is recorded with, in the order of `NormInput`.
+Tensors recorded_inputs(const FusedNorm& call, const NormOperands& in);
+
+/// The buffers of the backward kernel that come from the recorded inputs, of which there are
+/// `count`.
+kernels::NormBackward saved_buffers(const FusedNorm& call, const Backward& b, std::size_t count);
 
 /// The statistics are f64, and empty where none were measured.
 struct Normalized {
   Tensor y;
+  Tensor sum;  ///< Of x and layer or RMS norm's residual.
   Array mean;
   Array rstd;
-  Array variance;
+  Array variance;   ///< Only if the call wants it.
   Array winners;    ///< Of a fused max pooling.
   Index count = 0;  ///< Of the values in a set, in all the shares; for batch and instance norm.
   bool is_tracked = false;  ///< Whether the running statistics took it in.
 };
 
-Normalized record_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
-                       const Tensor& beta, Attributes attributes);
+Normalized record_norm(const FusedNorm& call, const NormOperands& in, Attributes attributes);
 
 /// What `record_norm` does for a call with a reducer.
-Normalized record_synchronized_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
-                                    const Tensor& beta, Attributes attributes);
+Normalized record_synchronized_norm(const FusedNorm& call, const NormOperands& in,
+                                    Attributes attributes);
 
 /// What a batch does to the running statistics if it would leave one of them NaN or infinite.
 enum class NonFinite { spoils, is_skipped };
@@ -52,8 +74,5 @@ Tensor pooled_group_norm(const Tensor& x, Index groups, const Tensor& gamma, con
                          const GroupNormOptions& options, const std::optional<FusedPool>& pool);
 Tensor pooled_scale_shift(const Tensor& x, const Tensor& gamma, const Tensor& beta,
                           const ScaleShiftOptions& options, const std::optional<FusedPool>& pool);
-
-/// The activation in ordinary ops.
-Tensor activate(const Tensor& z, const Activation& activation);
 
 }  // namespace tare

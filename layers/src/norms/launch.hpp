@@ -4,6 +4,7 @@
 #include <tare/array.hpp>
 #include <tare/kernels.hpp>
 
+#include "kernels/norm_plan.hpp"
 #include "lib/fail.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
@@ -44,25 +45,26 @@ template <class Kernel>
 void with_resources(std::string_view op, const Shape& input, std::size_t scratch_bytes,
                     const Kernel& kernel) {
   const kernels::Threads threads = library_threads();
-  // With room to spare the kernels take faster plans. Only what they use is ever touched.
-  scratch_bytes = 2 * scratch_bytes + static_cast<std::size_t>(threads.count) * (512 << 10);
   const std::shared_ptr<void> buffer = allocate_buffer(scratch_bytes);
   require_ok(op, input,
              kernel(std::span{static_cast<std::byte*>(buffer.get()), scratch_bytes}, threads));
 }
 
-template <class Description, class Buffers>
-void launch(std::string_view op, const Description& description, const Buffers& buffers) {
-  constexpr bool backward = requires { buffers.dy; };
-  const std::size_t bytes = backward ? kernels::backward_scratch(description, num_threads())
-                                     : kernels::forward_scratch(description, num_threads());
-  with_resources(op, description.shape, bytes,
+inline std::span<const std::int64_t> lengths_of(const Tensor& lengths) {
+  return lengths.defined() ? lengths.value().span<std::int64_t>() : std::span<const std::int64_t>{};
+}
+
+/// One pass of a mean and variance norm, or one stage of it.
+template <class Buffers>
+void launch(std::string_view op, const kernels::Norm& norm, const Buffers& buffers,
+            const kernels::Pooling* pooling = nullptr, const kernels::Stage* stage = nullptr) {
+  const kernels::NormPlan plan{
+      norm, {num_threads(), !buffers.lengths.empty(), stage != nullptr, pooling}};
+  with_resources(op, norm.shape,
+                 kernels::scratch_bytes(
+                     plan, requires { buffers.dy; }),
                  [&](std::span<std::byte> scratch, const kernels::Threads& threads) {
-                   if constexpr (backward) {
-                     return kernels::backward(description, buffers, scratch, threads);
-                   } else {
-                     return kernels::forward(description, buffers, scratch, threads);
-                   }
+                   return kernels::run_pass(plan, buffers, scratch, threads, stage);
                  });
 }
 

@@ -31,13 +31,20 @@ void check(const kernels::Lrn& lrn) {
 
 Array forward_kernel(const kernels::Lrn& lrn, const Array& x) {
   Array y = Array::uninitialized(x.shape(), x.dtype());
-  launch("lrn", lrn, kernels::LrnForward{input_of(x), output_of(y)});
+  with_resources("lrn", lrn.shape, kernels::forward_scratch(lrn, num_threads()),
+                 [&](std::span<std::byte> scratch, const kernels::Threads& threads) {
+                   return kernels::forward(lrn, {input_of(x), output_of(y)}, scratch, threads);
+                 });
   return y;
 }
 
 Array backward_kernel(const kernels::Lrn& lrn, const Array& x, const Array& dy) {
   Array dx = Array::uninitialized(x.shape(), x.dtype());
-  launch("lrn", lrn, kernels::LrnBackward{input_of(x), input_of(dy), output_of(dx)});
+  with_resources(
+      "lrn", lrn.shape, kernels::backward_scratch(lrn, num_threads()),
+      [&](std::span<std::byte> scratch, const kernels::Threads& threads) {
+        return kernels::backward(lrn, {input_of(x), input_of(dy), output_of(dx)}, scratch, threads);
+      });
   return dx;
 }
 

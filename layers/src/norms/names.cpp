@@ -4,7 +4,8 @@
 
 namespace tare {
 
-void append_attributes(Attributes& attributes, const Activation& activation) {
+void append_attributes(Attributes& attributes, const Activation& activation, double gamma_offset) {
+  if (gamma_offset != 0) attributes.push_back({"gamma_offset", gamma_offset});
   if (activation.kind == Activation::Kind::none) return;
   attributes.push_back(
       attribute("activation", activation_names[static_cast<int>(activation.kind)]));

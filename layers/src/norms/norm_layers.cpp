@@ -1,10 +1,15 @@
 #include <algorithm>
+#include <cmath>
+#include <tare/init.hpp>
 #include <tare/norm_layers.hpp>
+#include <tare/shaping.hpp>
 
 #include "autograd/identity.hpp"
-#include "fused_norm.hpp"
+#include "definition.hpp"
+#include "layers/calling.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
+#include "lib/storage.hpp"
 #include "pooled_statistics.hpp"
 
 namespace tare {
@@ -32,23 +37,51 @@ BatchNormOptions op_options(const Options& options) {
           .eps = options.eps,
           .momentum = options.momentum,
           .convention = options.convention,
-          .activation = options.activation};
+          .activation = options.activation,
+          .gamma_offset = options.gamma_offset};
+}
+
+template <class Options>
+LayerNormOptions over_axes(const Shape& shape, const Options& options) {
+  return {.eps = options.eps,
+          .axis = -shape.rank(),
+          .activation = options.activation,
+          .gamma_offset = options.gamma_offset};
 }
 
 template <class Options>
 Options with(const NormEpilogue& epilogue, Options options) {
   options.activation = epilogue.activation;
+  if constexpr (requires { options.residual; }) {
+    options.residual = epilogue.residual;
+    options.lengths = epilogue.lengths;
+  }
   return options;
+}
+
+NormEpilogue epilogue_of(const Activation& activation, const NormInputs& inputs) {
+  return {.activation = activation, .residual = inputs.residual, .lengths = inputs.lengths};
+}
+
+// The layer's own result is y, and the sum comes with it.
+template <class Op>
+AddNormResult call_with_sum(const Layer& layer, const Op& op) {
+  AddNormResult result;
+  call_layer(layer, [&] { return (result = op()).y; });
+  return result;
 }
 
 }  // namespace
 
-AffineNorm::AffineNorm(const char* name, const Shape& shape, bool has_weight, bool has_bias)
+AffineNorm::AffineNorm(const char* name, const Shape& shape, bool has_weight, bool has_bias,
+                       double gamma_offset)
     : shape_{shape} {
   if (shape.rank() == 0 || *std::min_element(shape.begin(), shape.end()) < 1) {
     fail("{}: the sizes {} must be one or more, and positive", name, shape);
   }
-  if (has_weight) weight = Parameter{ones(shape)};
+  if (!std::isfinite(gamma_offset))
+    fail("{}: gamma_offset must be finite, not {}", name, gamma_offset);
+  if (has_weight) weight = Parameter{full(shape, 1 - gamma_offset)};
   if (has_bias) bias = Parameter{zeros(shape)};
 }
 
@@ -59,7 +92,7 @@ void AffineNorm::visit(Visitor& visitor) {
 
 TrackingNorm::TrackingNorm(const char* name, Index channels, const BatchNormOptions& options,
                            bool affine, bool tracks)
-    : AffineNorm{name, {channels}, affine, affine}, options_{options} {
+    : AffineNorm{name, {channels}, affine, affine, options.gamma_offset}, options_{options} {
   if (!tracks) return;
   options_.running_mean = Parameter::buffer(zeros({channels}));
   options_.running_var = Parameter::buffer(ones({channels}));
@@ -92,6 +125,10 @@ bool BatchNorm::is_frozen() const {
 
 Tensor BatchNorm::forward(const Tensor& x) const { return apply(x, {options_.activation}); }
 
+Tensor BatchNorm::operator()(const Tensor& x, const NormInputs& inputs) const {
+  return call_layer(*this, [&] { return apply(x, epilogue_of(options_.activation, inputs)); });
+}
+
 Tensor BatchNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
   require_channels("batch_norm", x, options_.layout, shape());
   if (folded_ != Folded::no) {
@@ -102,6 +139,8 @@ Tensor BatchNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
           "{}, layout {})",
           x.shape(), options_.layout);
     }
+    if (epilogue.residual.defined() || epilogue.lengths.defined())
+      return scale_shift(x, {}, {}, with(epilogue, ScaleShiftOptions{options_.layout}));
     const Tensor y = activate(x, epilogue.activation);
     return epilogue.pool ? epilogue.pool->op(y) : y;
   }
@@ -109,7 +148,7 @@ Tensor BatchNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
   // In eval mode a rank may use the model on its own.
   const SharedBatches batches{is_training() ? SharedBatches::reducer() : nullptr};
   BatchNormOptions options = with(epilogue, options_);
-  if (pooled_ && x.size() == shape()[0]) {
+  if (pooled_ && x.size() == shape()[0] && !epilogue.lengths.defined()) {
     // One row has no variance of its own, so it is normalized by all that has been seen.
     if (raw::all_finite(x.value()))
       pooled_->add(1, x.value().to(DType::f64), Array::full(shape(), 0, DType::f64));
@@ -124,8 +163,8 @@ Tensor BatchNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
     options.running_mean = options.running_var = {};
     const Normalized result = tracking_norm(kernels::NormKind::batch, x, weight, bias, options,
                                             NonFinite::is_skipped, epilogue.pool);
-    if (x.size() > 0 && raw::all_finite(result.variance))
-      pooled_->add(x.size() / shape()[0], result.mean, result.variance);
+    if (result.count > 0 && raw::all_finite(result.variance))
+      pooled_->add(result.count, result.mean, result.variance);
     return result.y;
   }
   options.training = !batches_.defined() || (is_training() && !is_frozen());
@@ -143,6 +182,10 @@ InstanceNorm::InstanceNorm(Index channels, const InstanceNormLayerOptions& optio
 
 Tensor InstanceNorm::forward(const Tensor& x) const { return apply(x, {options().activation}); }
 
+Tensor InstanceNorm::operator()(const Tensor& x, const NormInputs& inputs) const {
+  return call_layer(*this, [&] { return apply(x, epilogue_of(options().activation, inputs)); });
+}
+
 Tensor InstanceNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
   InstanceNormOptions call = with(epilogue, options());
   call.training = is_training();
@@ -153,14 +196,21 @@ Tensor InstanceNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const 
 }
 
 GroupNorm::GroupNorm(Index groups, Index channels, const GroupNormLayerOptions& options)
-    : AffineNorm{"GroupNorm", {channels}, options.affine, options.affine},
+    : AffineNorm{"GroupNorm", {channels}, options.affine, options.affine, options.gamma_offset},
       groups_{groups},
-      options_{.layout = options.layout, .eps = options.eps, .activation = options.activation} {
+      options_{.layout = options.layout,
+               .eps = options.eps,
+               .activation = options.activation,
+               .gamma_offset = options.gamma_offset} {
   if (groups < 1 || channels % groups != 0)
     fail("GroupNorm: {} channels do not divide into {} groups", channels, groups);
 }
 
 Tensor GroupNorm::forward(const Tensor& x) const { return apply(x, {options_.activation}); }
+
+Tensor GroupNorm::operator()(const Tensor& x, const NormInputs& inputs) const {
+  return call_layer(*this, [&] { return apply(x, epilogue_of(options_.activation, inputs)); });
+}
 
 Tensor GroupNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
   require_channels("group_norm", x, options_.layout, shape());
@@ -168,10 +218,18 @@ Tensor GroupNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
 }
 
 LayerNorm::LayerNorm(const Shape& shape, const LayerNormLayerOptions& options)
-    : AffineNorm{"LayerNorm", shape, options.affine, options.affine && options.bias},
-      options_{.eps = options.eps, .axis = -shape.rank(), .activation = options.activation} {}
+    : AffineNorm{"LayerNorm", shape, options.affine, options.affine && options.bias,
+                 options.gamma_offset},
+      options_{over_axes(shape, options)} {}
 
 Tensor LayerNorm::forward(const Tensor& x) const { return apply(x, {options_.activation}); }
+
+AddNormResult LayerNorm::operator()(const Tensor& x, const Tensor& residual) const {
+  return call_with_sum(*this, [&] {
+    require_last_axes("add_layer_norm", x, shape());
+    return add_layer_norm(x, residual, weight, bias, options_);
+  });
+}
 
 Tensor LayerNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
   require_last_axes("layer_norm", x, shape());
@@ -179,20 +237,64 @@ Tensor LayerNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
 }
 
 RMSNorm::RMSNorm(const Shape& shape, const RMSNormLayerOptions& options)
-    : AffineNorm{"RMSNorm", shape, options.affine, options.affine && options.bias},
-      options_{.eps = options.eps, .axis = -shape.rank(), .activation = options.activation} {}
+    : AffineNorm{"RMSNorm", shape, options.affine, options.affine && options.bias,
+                 options.gamma_offset},
+      options_{over_axes(shape, options)} {}
 
 Tensor RMSNorm::forward(const Tensor& x) const { return apply(x, {options_.activation}); }
+
+AddNormResult RMSNorm::operator()(const Tensor& x, const Tensor& residual) const {
+  return call_with_sum(*this, [&] {
+    require_last_axes("add_rms_norm", x, shape());
+    return add_rms_norm(x, residual, weight, bias, options_);
+  });
+}
 
 Tensor RMSNorm::apply(const Tensor& x, const NormEpilogue& epilogue) const {
   require_last_axes("rms_norm", x, shape());
   return rms_norm(x, weight, bias, with(epilogue, options_));
 }
 
+AdaptiveLayerNorm::AdaptiveLayerNorm(Index width, Index condition_width,
+                                     const AdaptiveLayerNormOptions& options)
+    : linear{condition_width, 2 * width}, options_{options} {
+  init::constant(linear.weight, 0);
+  init::constant(linear.bias, 0);
+}
+
+Tensor AdaptiveLayerNorm::operator()(const Tensor& x, const Tensor& condition) const {
+  const Shape weight = linear.weight.shape();
+  const Index width = weight[0] / 2;
+  if (x.rank() < 2 || x.shape()[-1] != width ||
+      condition.shape() != Shape{x.shape()[0], weight[1]}) {
+    fail(
+        "AdaptiveLayerNorm: it takes an x of [N, ..., {}] and a condition of [N, {}], not {} and "
+        "{}",
+        width, weight[1], x.shape(), condition.shape());
+  }
+  Shape shape{x.shape()[0]};
+  while (shape.rank() < x.rank() - 1) shape.push_back(1);
+  shape.push_back(2 * width);
+  // Under mixed precision the product is narrower than x.
+  const Tensor both = linear(silu(condition)).reshape(shape).to(work_dtype(x.dtype()));
+  return (options_.rms ? rms_norm : layer_norm)(x, slice(both, -1, 0, width),
+                                                slice(both, -1, width, 2 * width),
+                                                {.eps = options_.eps, .gamma_offset = 1});
+}
+
+void AdaptiveLayerNorm::visit(Visitor& visitor) { visitor("linear", linear); }
+
 ScaleShift::ScaleShift(Index channels, const ScaleShiftOptions& options)
-    : AffineNorm{"ScaleShift", {channels}, true, true}, options_{options} {}
+    : AffineNorm{"ScaleShift", {channels}, true, true, options.gamma_offset}, options_{options} {
+  if (options.residual.defined() || options.lengths.defined())
+    fail("ScaleShift: a residual or lengths go with each call, as in layer(x, {{.residual = r}})");
+}
 
 Tensor ScaleShift::forward(const Tensor& x) const { return apply(x, {options_.activation}); }
+
+Tensor ScaleShift::operator()(const Tensor& x, const NormInputs& inputs) const {
+  return call_layer(*this, [&] { return apply(x, epilogue_of(options_.activation, inputs)); });
+}
 
 Tensor ScaleShift::apply(const Tensor& x, const NormEpilogue& epilogue) const {
   return pooled_scale_shift(x, weight, bias, with(epilogue, options_), epilogue.pool);

@@ -103,17 +103,16 @@ Tensors record_derivative(const RowStatistics& rows, const Tensors& inputs,
 
 // The backward pass is the case of one direction, dy * gamma.
 Tensors record_row_gradients(const FusedNorm& call, const Array& mean, const Array& rstd,
-                             const Backward& b, const std::vector<Array>& gradients) {
-  const RowStatistics rows{std::string{call.op} + "_backward",
-                           call.norm.kind == kernels::NormKind::rms ? Array{} : mean, rstd};
-  const Tensors recorded =
-      record_derivative(rows, {b.input(0), b.dy(), b.input(1)}, {gradients[0], {}, gradients[1]});
+                             const Backward& b, const Tensors& gradients) {
+  const RowStatistics rows{std::string{call.op} + "_backward", mean, rstd};
+  const Tensors recorded = record_derivative(rows, {b.input(0), b.dy(), b.input(1)},
+                                             {gradients[0].value(), {}, gradients[1].value()});
   const auto repeat = [](const Backward& sum) {
     return Tensors{broadcast_to(sum.dy(), sum.input_shape(0))};
   };
   return {recorded[0], recorded[2],
           gradients[2].defined()
-              ? record(rows.op, gradients[2], {b.dy()}, repeat, {.saves = Saves::nothing})
+              ? record(rows.op, gradients[2].value(), {b.dy()}, repeat, {.saves = Saves::nothing})
               : Tensor{}};
 }
 

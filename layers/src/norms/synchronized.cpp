@@ -1,5 +1,7 @@
 // Batch norm over a batch that several processes share: the usual kernels, with a reducer between
 // their sums and their last loop.
+#include <numeric>
+
 #include "fused_norm.hpp"
 #include "kernels/share.hpp"
 #include "kernels/statistics.hpp"
@@ -29,11 +31,7 @@ struct Moments {
 
 template <class Buffers>
 void launch_stage(const FusedNorm& call, const Buffers& buffers, const Stage& stage) {
-  if (buffers.x.size == 0) return;
-  with_resources(call.op, call.norm.shape, kernels::stage_scratch(call.norm, num_threads()),
-                 [&](std::span<std::byte> scratch, const kernels::Threads& threads) {
-                   return kernels::run_stage(call.norm, buffers, stage, scratch, threads);
-                 });
+  if (buffers.x.size > 0) launch(call.op, call.norm, buffers, nullptr, &stage);
 }
 
 // Turns a share's moments into the batch's. Counts and means give a value near the batch's mean,
@@ -56,30 +54,38 @@ void merge(const FusedNorm& call, Moments& moments) {
 }
 
 // dgamma and dbeta are the share's: they are summed later, with all the other gradients.
-Tensors backward_kernel(const FusedNorm& call, Moments moments, const Backward& b) {
+Tensors synchronized_backward(const FusedNorm& call, Moments moments, const Backward& b,
+                              std::size_t inputs) {
   const auto zeros_for = [&](int i) {
     return b.needs(i) ? Array::full(b.input_shape(i), 0, b.input_dtype(i)) : Array{};
   };
-  Array dgamma = zeros_for(1);
-  Array dbeta = zeros_for(2);
-  kernels::NormBackward buffers{.x = input_of(b.input(0).value()),
-                                .dy = input_of(b.dy().value()),
-                                .gamma = input_of(b.input(1).value()),
-                                .beta = input_of(b.input(2).value()),
-                                .dgamma = output_of(dgamma),
-                                .dbeta = output_of(dbeta)};
+  const auto room_for = [&](int i) {
+    return b.needs(i) ? Array::uninitialized(b.input_shape(i), b.input_dtype(i)) : Array{};
+  };
+  const bool has_residual = inputs > NormInput::residual;
+  Array dgamma = zeros_for(NormInput::gamma);
+  Array dbeta = zeros_for(NormInput::beta);
+  Array dresidual = has_residual ? room_for(NormInput::residual) : Array{};
+  kernels::NormBackward buffers = saved_buffers(call, b, inputs);
+  buffers.dgamma = output_of(dgamma);
+  buffers.dbeta = output_of(dbeta);
+  buffers.dresidual = output_of(dresidual);
   const std::size_t channels = moments.high.size();
   std::vector<double> sums(2 * channels);
   launch_stage(call, buffers, moments.stage(Stage::sum, sums.data(), sums.data() + channels));
-  if (!b.needs(0)) return {{}, dgamma, dbeta};
 
-  (*call.reducer)("batch_norm's backward pass", sums);
-  kernels::divide(sums, moments.count);
-  Array dx = Array::uninitialized(b.input_shape(0), b.input_dtype(0));
-  buffers.dx = output_of(dx);
-  buffers.dgamma = buffers.dbeta = {};
-  launch_stage(call, buffers, moments.stage(Stage::apply, sums.data(), sums.data() + channels));
-  return {dx, dgamma, dbeta};
+  Array dx = room_for(NormInput::x);
+  if (dx.defined()) {
+    (*call.reducer)("batch_norm's backward pass", sums);
+    kernels::divide(sums, moments.count);
+    buffers.dx = output_of(dx);
+    buffers.dgamma = buffers.dbeta = buffers.dresidual = {};
+    launch_stage(call, buffers, moments.stage(Stage::apply, sums.data(), sums.data() + channels));
+  }
+  Tensors gradients{dx, dgamma, dbeta};
+  gradients.resize(inputs);
+  if (has_residual) gradients[NormInput::residual] = dresidual;
+  return gradients;
 }
 
 // The usual definition would take the share for the whole batch.
@@ -91,15 +97,20 @@ Tensor no_definition(const Tensors& /*inputs*/) {
 
 }  // namespace
 
-Normalized record_synchronized_norm(const FusedNorm& call, const Tensor& x, const Tensor& gamma,
-                                    const Tensor& beta, Attributes attributes) {
+Normalized record_synchronized_norm(const FusedNorm& call, const NormOperands& in,
+                                    Attributes attributes) {
   const Index channels = call.sets.elements();
-  const Index count = x.size() == 0 ? 0 : x.size() / channels;
-  Array y = Array::uninitialized(x.shape(), x.dtype());
-  const kernels::NormForward buffers{.x = input_of(x.value()),
-                                     .gamma = input_of(gamma.value()),
-                                     .beta = input_of(beta.value()),
-                                     .y = output_of(y)};
+  const std::span<const Index> lengths = lengths_of(in.lengths);
+  const Index count = in.x.size() == 0  ? 0
+                      : lengths.empty() ? in.x.size() / channels
+                                        : std::accumulate(lengths.begin(), lengths.end(), Index{0});
+  Array y = Array::uninitialized(in.x.shape(), in.x.dtype());
+  const kernels::NormForward buffers{.x = input_of(in.x.value()),
+                                     .gamma = input_of(in.gamma.value()),
+                                     .beta = input_of(in.beta.value()),
+                                     .y = output_of(y),
+                                     .residual = input_of(in.residual.value()),
+                                     .lengths = lengths};
   Moments moments{channels};
   moments.count = static_cast<double>(count);
   launch_stage(call, buffers, moments.stage(Stage::sum));
@@ -115,9 +126,12 @@ Normalized record_synchronized_norm(const FusedNorm& call, const Tensor& x, cons
     kernels::write_mean_and_rstd(moments.view(), call.norm.eps, span_of(result.mean).data(),
                                  span_of(result.rstd).data());
   }
+  const Tensors inputs = recorded_inputs(call, in);
   result.y = record(
-      call.op, std::move(y), {x, gamma, beta},
-      [call, moments](const Backward& b) { return backward_kernel(call, moments, b); },
+      call.op, std::move(y), inputs,
+      [call, moments, size = inputs.size()](const Backward& b) {
+        return synchronized_backward(call, moments, b, size);
+      },
       {.attributes = std::move(attributes), .saves = Saves::inputs, .definition = no_definition});
   return result;
 }

@@ -34,7 +34,8 @@ struct Wide {
   /// Adds each lane to its own total.
   void add_to(double* totals) const { (read(totals) + *this).write(totals); }
 
-  double sum() const { return sum_lanes(parts == 1 ? part[0] : part[0] + part[parts - 1]); }
+  Vec<double> halved() const { return parts == 1 ? part[0] : part[0] + part[parts - 1]; }
+  double sum() const { return sum_lanes(halved()); }
 
   Wide operator+(const Wide& b) const {
     return from([&](Index i) { return part[i] + b.part[i]; });
@@ -59,6 +60,76 @@ inline Wide<float> widen(Vec<float> v) {
   return {{vcvt_f64_f32(vget_low_f32(v)), vcvt_high_f64_f32(v)}};
 #else
   return {{v}};
+#endif
+}
+
+inline Vec<double> narrow(const Wide<double>& v) { return v.part[0]; }
+
+inline Vec<float> narrow(const Wide<float>& v) {
+#if defined(TARE_FOR_AVX512)
+  return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(v.part[0])),
+                            _mm512_cvtpd_ps(v.part[1]), 1);
+#elif defined(TARE_FOR_AVX2)
+  return _mm256_set_m128(_mm256_cvtpd_ps(v.part[1]), _mm256_cvtpd_ps(v.part[0]));
+#else
+  double wide[lanes<float>];
+  float rounded[lanes<float>];
+  v.write(wide);
+  for (Index i = 0; i < lanes<float>; ++i) rounded[i] = static_cast<float>(wide[i]);
+  return load_lanes(rounded);
+#endif
+}
+
+// As many floats or doubles as one vector has doubles.
+
+inline Vec<double> load_doubles(const double* from) { return load_lanes(from); }
+inline void store_doubles(double* to, Vec<double> v) { store_lanes(to, v); }
+
+inline Vec<double> load_doubles(const float* from) {
+#if defined(TARE_FOR_AVX512)
+  return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif defined(TARE_FOR_AVX2)
+  return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+  double wide[lanes<double>];
+  for (Index i = 0; i < lanes<double>; ++i) wide[i] = from[i];
+  return load_lanes(wide);
+#endif
+}
+
+inline void store_doubles(float* to, Vec<double> v) {
+#if defined(TARE_FOR_AVX512)
+  _mm256_storeu_ps(to, _mm512_cvtpd_ps(v));
+#elif defined(TARE_FOR_AVX2)
+  _mm_storeu_ps(to, _mm256_cvtpd_ps(v));
+#else
+  double wide[lanes<double>];
+  store_lanes(wide, v);
+  for (Index i = 0; i < lanes<double>; ++i) to[i] = static_cast<float>(wide[i]);
+#endif
+}
+
+template <class W>
+inline Vec<double> rounded_to(Vec<double> v) {
+  if constexpr (std::is_same_v<W, double>) return v;
+  return widen(narrow(Wide<float>::from([&](Index) { return v; }))).part[0];
+}
+
+/// Adds the sum of a's lanes to `first`, and that of b's to `second`, with half the shuffles.
+inline void add_lanes(Vec<double> a, Vec<double> b, double& first, double& second) {
+#if defined(TARE_FOR_AVX512) || defined(TARE_FOR_AVX2)
+#if defined(TARE_FOR_AVX512)
+  const __m512d eight = _mm512_unpacklo_pd(a, b) + _mm512_unpackhi_pd(a, b);
+  const __m256d four = _mm512_castpd512_pd256(eight) + _mm512_extractf64x4_pd(eight, 1);
+#else
+  const __m256d four = _mm256_unpacklo_pd(a, b) + _mm256_unpackhi_pd(a, b);
+#endif
+  const __m128d two = _mm256_castpd256_pd128(four) + _mm256_extractf128_pd(four, 1);
+  first += two[0];
+  second += two[1];
+#else
+  first += sum_lanes(a);
+  second += sum_lanes(b);
 #endif
 }
 

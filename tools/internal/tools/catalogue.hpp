@@ -34,13 +34,13 @@ struct InputSpec {
 };
 
 /// What a sample input holds.
-enum class Fill { normal, positive, indices, mask };
+enum class Fill { normal, positive, indices, mask, lengths };
 
 struct SampleInput {
   std::string_view name;
   Shape shape;
   Fill fill = Fill::normal;
-  Index bound = 3;  ///< Indices are below it.
+  Index bound = 3;  ///< Indices are below it. Lengths go down from it, one at a time.
 };
 
 struct Sample {
@@ -76,6 +76,9 @@ struct Op {
   std::function<std::optional<Reduced>(const Settings&, const Shape& x)> reduced{};
   HonestKernel (*honest_kernel)(const KernelCase&) = nullptr;
 
+  /// A differentiable result beside y, whose gradient may be given as "d" and its name.
+  std::string_view second_result{};
+
   Op reducing(decltype(reduced) sets) && {
     reduced = std::move(sets);
     return std::move(*this);
@@ -94,6 +97,9 @@ struct Op {
 
   /// Whether a tensor of that name would be one of its results or gradients.
   bool is_output(std::string_view tensor) const;
+
+  /// Whether it would be the gradient that arrives for a result, such as dy.
+  bool is_upstream(std::string_view tensor) const;
 
   /// The names of those of `given` that have a gradient.
   std::vector<std::string> differentiable(const Named& given) const;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <tare/arithmetic.hpp>
 
 #include "entries.hpp"
 #include "lib/fail.hpp"
@@ -58,15 +59,24 @@ bool Op::is_output(std::string_view tensor) const {
        {"y", "mean", "rstd", "new_running_mean", "new_running_var"}) {
     if (tensor == output) return true;
   }
+  if (!second_result.empty() && tensor == second_result) return true;
   return tensor.starts_with('d') &&
          std::any_of(inputs.begin(), inputs.end(),
                      [&](const InputSpec& input) { return input.name == tensor.substr(1); });
+}
+
+bool Op::is_upstream(std::string_view tensor) const {
+  return tensor == "dy" || (!second_result.empty() && tensor == fmt::format("d{}", second_result));
 }
 
 Named Sample::draw(DType dtype, std::uint64_t seed) const {
   Generator generator{seed};
   Named tensors;
   for (const auto& [name, shape, fill, bound] : inputs) {
+    if (fill == Fill::lengths) {
+      tensors.emplace(name, bound - arange(shape.elements()));
+      continue;
+    }
     const Array values = fill == Fill::normal ? generator.normal(shape, 0, 1)
                          : fill == Fill::positive
                              ? generator.uniform(shape, 0.5, 2)

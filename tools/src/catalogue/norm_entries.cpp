@@ -11,8 +11,9 @@ using Words = std::vector<std::string>;
 
 constexpr AttributeSpec eps_attribute{"eps", "1e-05"};
 
-std::vector<AttributeSpec> with_activation(std::vector<AttributeSpec> attributes) {
-  attributes.insert(attributes.end(), {{"activation", "none"}, {"limit"}, {"slope", "0.01"}});
+std::vector<AttributeSpec> with_epilogue(std::vector<AttributeSpec> attributes) {
+  attributes.insert(attributes.end(),
+                    {{"gamma_offset", "0"}, {"activation", "none"}, {"limit"}, {"slope", "0.01"}});
   return attributes;
 }
 
@@ -40,6 +41,22 @@ Sample affine(const Shape& x, const Shape& parameters, Words settings = {}) {
   return {{{"x", x}, {"gamma", parameters}, {"beta", parameters}}, std::move(settings)};
 }
 
+std::vector<InputSpec> channel_inputs() {
+  std::vector<InputSpec> inputs = affine_inputs();
+  inputs.insert(inputs.end(), {{"residual", Role::optional}, {"lengths", Role::optional_constant}});
+  return inputs;
+}
+
+Sample with_residual(Sample sample) {
+  sample.inputs.push_back({"residual", sample.inputs[0].shape});
+  return sample;
+}
+
+Sample with_lengths(Sample sample, Index positions) {
+  sample.inputs.push_back({"lengths", {sample.inputs[0].shape[0]}, Fill::lengths, positions});
+  return sample;
+}
+
 Sample tracked(Sample sample, Index channels) {
   sample.inputs.insert(sample.inputs.end(),
                        {{"running_mean", {channels}}, {"running_var", {channels}, Fill::positive}});
@@ -61,7 +78,10 @@ Op tracking(std::string_view name, decltype(&batch_norm) function, std::vector<S
         .activation = activation_of(s),
         .running_mean = slot("running_mean"),
         .running_var = slot("running_var"),
-        .statistics = &statistics};
+        .statistics = &statistics,
+        .gamma_offset = s.number("gamma_offset"),
+        .residual = in("residual"),
+        .lengths = in("lengths")};
     Named outputs =
         with_statistics(function(in("x"), in("gamma"), in("beta"), options), statistics);
     if (options.training && options.running_mean.defined()) {
@@ -70,36 +90,66 @@ Op tracking(std::string_view name, decltype(&batch_norm) function, std::vector<S
     }
     return outputs;
   };
-  std::vector<InputSpec> inputs = affine_inputs();
+  std::vector<InputSpec> inputs = channel_inputs();
   inputs.insert(inputs.end(), {{"running_mean", Role::optional_constant},
                                {"running_var", Role::optional_constant}});
   return {name, inputs,
-          with_activation({layout_attribute,
-                           eps_attribute,
-                           {"training", "true"},
-                           {"momentum"},
-                           {"convention", "pytorch"}}),
+          with_epilogue({layout_attribute,
+                         eps_attribute,
+                         {"training", "true"},
+                         {"momentum"},
+                         {"convention", "pytorch"}}),
           call, std::move(samples)};
+}
+
+LayerNormOptions row_options(Set s, NormStatistics& statistics) {
+  return {s.number("eps"), s.axis(), activation_of(s), &statistics, s.number("gamma_offset")};
+}
+
+auto over_rows(std::string_view name) {
+  return [name](Set s, const Shape& x) {
+    return Reduced{Terms::squares, axes_from(resolve_axis(name, s.axis(), x), x.rank())};
+  };
 }
 
 Op over_last_axes(std::string_view name, decltype(&layer_norm) function) {
   const auto call = [function](In in, Set s) {
     NormStatistics statistics;
-    const LayerNormOptions options{s.number("eps"), s.axis(), activation_of(s), &statistics};
-    return with_statistics(function(in("x"), in("gamma"), in("beta"), options), statistics);
+    return with_statistics(function(in("x"), in("gamma"), in("beta"), row_options(s, statistics)),
+                           statistics);
   };
   return {name,
           affine_inputs(),
-          with_activation({eps_attribute, {"axis", "-1"}}),
+          with_epilogue({eps_attribute, {"axis", "-1"}}),
           call,
           {affine({3, 5}, {5}),
            affine({2, 2, 3}, {2, 3}, {"axis=1", "activation=tanh"}),
            {{{"x", {6}}}, {"eps=0"}},
            {{{"x", {2, 4}}, {"beta", {4}}}, {"activation=relu"}},
-           affine({2, 3}, {3}, {"activation=gelu"})},
-          [name](Set s, const Shape& x) {
-            return Reduced{Terms::squares, axes_from(resolve_axis(name, s.axis(), x), x.rank())};
-          }};
+           affine({2, 3}, {3}, {"activation=gelu"}),
+           affine({2, 4}, {4}, {"gamma_offset=1"}),
+           affine({2, 2, 3}, {2, 1, 3}, {"gamma_offset=1", "activation=silu"})},
+          over_rows(name)};
+}
+
+Op adding(std::string_view name, decltype(&add_layer_norm) function) {
+  const auto call = [function](In in, Set s) {
+    NormStatistics statistics;
+    const auto [y, sum] =
+        function(in("x"), in("residual"), in("gamma"), in("beta"), row_options(s, statistics));
+    Named outputs = with_statistics(y, statistics);
+    outputs["sum"] = sum;
+    return outputs;
+  };
+  Op op{name,
+        {{"x"}, {"residual"}, {"gamma", Role::optional}, {"beta", Role::optional}},
+        with_epilogue({eps_attribute, {"axis", "-1"}}),
+        call,
+        {with_residual(affine({3, 5}, {5})),
+         with_residual(affine({2, 2, 3}, {2, 1, 3}, {"gamma_offset=1", "activation=gelu"}))},
+        over_rows(name)};
+  op.second_result = "sum";
+  return op;
 }
 
 Reduced over_batch(Set s, const Shape& x) {
@@ -122,31 +172,40 @@ std::optional<Reduced> over_groups(Set s, const Shape& x) {
 Op group_entry() {
   const auto call = [](In in, Set s) {
     NormStatistics statistics;
-    const GroupNormOptions options{s.layout(), s.number("eps"), activation_of(s), &statistics};
+    const GroupNormOptions options{s.layout(),   s.number("eps"),          activation_of(s),
+                                   &statistics,  s.number("gamma_offset"), in("residual"),
+                                   in("lengths")};
     return with_statistics(
         group_norm(in("x"), s.integer("groups"), in("gamma"), in("beta"), options), statistics);
   };
   return {"group_norm",
-          affine_inputs(),
-          with_activation({layout_attribute, eps_attribute, {"groups"}}),
+          channel_inputs(),
+          with_epilogue({layout_attribute, eps_attribute, {"groups"}}),
           call,
           {affine({2, 4, 3}, {4}, {"groups=2"}),
            affine({2, 3, 4}, {2, 4}, {"groups=2", "layout=nhwc", "activation=sigmoid"}),
            affine({2, 8}, {8}, {"groups=2", "activation=relu_n1_to_1"}),
-           affine({1, 4, 2}, {4}, {"groups=2", "activation=silu"})},
+           affine({1, 4, 2}, {4}, {"groups=2", "activation=silu"}),
+           with_lengths(with_residual(affine({2, 4, 3}, {4},
+                                             {"groups=2", "activation=gelu", "gamma_offset=1"})),
+                        3)},
           over_groups};
 }
 
 Op scale_shift_entry() {
   const auto call = [](In in, Set s) {
-    return result(scale_shift(in("x"), in("gamma"), in("beta"), {s.layout(), activation_of(s)}));
+    return result(scale_shift(
+        in("x"), in("gamma"), in("beta"),
+        {s.layout(), activation_of(s), s.number("gamma_offset"), in("residual"), in("lengths")}));
   };
   return {"scale_shift",
-          affine_inputs(),
-          with_activation({layout_attribute}),
+          channel_inputs(),
+          with_epilogue({layout_attribute}),
           call,
           {affine({2, 3, 2}, {3}, {"activation=tanh"}), affine({5}, {5}, {"layout=nhwc"}),
-           affine({2, 2, 3}, {3}, {"layout=nhwc", "activation=relux", "limit=1.5"})}};
+           affine({2, 2, 3}, {3}, {"layout=nhwc", "activation=relux", "limit=1.5"}),
+           with_lengths(
+               with_residual(affine({2, 2, 3}, {2}, {"activation=tanh", "gamma_offset=1"})), 3)}};
 }
 
 // The samples have an alpha near 1, since the default one hides mistakes in the neighbours' terms.
@@ -185,19 +244,24 @@ std::vector<Op> norm_entries() {
                {tracked(affine({2, 3, 4}, {3}), 3),
                 affine({2, 2, 2, 3}, {3}, {"layout=nhwc", "activation=relu"}),
                 {{{"x", {5, 2}}, {"gamma", {2}}}, {"activation=leaky_relu", "slope=0.2"}},
-                tracked(affine({2, 3, 2}, {3}, {"training=false", "activation=sigmoid"}), 3)})
+                tracked(affine({2, 3, 2}, {3}, {"training=false", "activation=sigmoid"}), 3),
+                with_residual(affine({2, 2, 3}, {2}, {"activation=relu"})),
+                with_lengths(
+                    with_residual(affine({2, 4, 2}, {2}, {"layout=nhwc", "gamma_offset=1"})), 4)})
           .reducing(over_batch),
       tracking(
           "instance_norm", instance_norm,
           {affine({2, 2, 5}, {2}),
            affine({2, 2, 2, 3}, {2, 3}, {"layout=nhwc", "activation=relu6"}),
            affine({1, 2, 5}, {1}),
-           tracked(affine({2, 3, 2}, {2}, {"layout=nhwc", "training=false", "activation=tanh"}),
-                   2)})
+           tracked(affine({2, 3, 2}, {2}, {"layout=nhwc", "training=false", "activation=tanh"}), 2),
+           with_lengths(with_residual(affine({2, 2, 5}, {2}, {"activation=silu"})), 5)})
           .reducing(over_positions(Terms::squares)),
       group_entry(),
       over_last_axes("layer_norm", layer_norm),
       over_last_axes("rms_norm", rms_norm),
+      adding("add_layer_norm", add_layer_norm),
+      adding("add_rms_norm", add_rms_norm),
       scale_shift_entry(),
       lrn_entry(),
       {"lp_normalize",

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <tare/shaping.hpp>
 #include <tare/tape.hpp>
 
 #include "lib/fail.hpp"
@@ -22,12 +23,18 @@ Named inputs_among(const Op& op, const Named& tensors) {
     }
   }
   for (const auto& [name, value] : tensors) {
-    if (name != "dy" && !inputs.contains(name) && !op.is_output(name) &&
+    if (!op.is_upstream(name) && !inputs.contains(name) && !op.is_output(name) &&
         !name.starts_with("tolerance.")) {
       fail("{}: there is no input '{}'; it takes {} and dy", op.name, name, fmt::join(names, ", "));
     }
   }
   return inputs;
+}
+
+// y, and after it any second result, so that one gradient covers both.
+Tensor joined_results(const Op& op, const Named& outputs) {
+  return op.second_result.empty() ? outputs("y")
+                                  : concat({outputs("y"), outputs(op.second_result)});
 }
 
 GradientCheck check_sample(const Op& op, const Named& given, const std::vector<std::string>& words,
@@ -39,7 +46,7 @@ GradientCheck check_sample(const Op& op, const Named& given, const std::vector<s
   const auto function = [&](const Tensors& varied) {
     Named inputs = given;
     for (std::size_t i = 0; i < names.size(); ++i) inputs[names[i]] = varied[i];
-    return op.call(inputs, settings)("y");
+    return joined_results(op, op.call(inputs, settings));
   };
   GradientCheck check = check_gradients(function, point, {.order = order});
   if (check.verdict != Verdict::pass) {
@@ -54,6 +61,10 @@ GradientCheck check_sample(const Op& op, const Named& given, const std::vector<s
 Named evaluate_op(const Op& op, const Named& tensors, const Settings& settings) {
   Named inputs = inputs_among(op, tensors);
   const Tensor dy = tensors("dy");
+  const std::string second_name = fmt::format("d{}", op.second_result);
+  const Tensor second = op.is_upstream(second_name) ? tensors(second_name) : Tensor{};
+  if (!dy.defined() && second.defined())
+    fail("{}: {} is given, but dy is missing", op.name, second_name);
   if (!dy.defined()) return op.call(inputs, settings);
 
   Tape tape;
@@ -69,7 +80,13 @@ Named evaluate_op(const Op& op, const Named& tensors, const Settings& settings) 
     fail("{}: dy is {}, but y is {}{}", op.name, describe(dy.value()), describe(y.value()),
          settings.has("layout") ? fmt::format(" (layout {})", settings.layout()) : "");
   }
-  const Tensors gradients = tape.gradient(y, watched, dy, {.allow_unused = true});
+  if (second.defined() && (second.shape() != y.shape() || second.dtype() != y.dtype()))
+    fail("{}: {} is {}, but x is {}", op.name, second_name, describe(second.value()),
+         describe(y.value()));
+  const Tensors gradients = second.defined()
+                                ? tape.gradient(joined_results(op, outputs), watched,
+                                                concat({dy, second}), {.allow_unused = true})
+                                : tape.gradient(y, watched, dy, {.allow_unused = true});
   for (std::size_t i = 0; i < names.size(); ++i) outputs["d" + names[i]] = gradients[i];
   return outputs;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <span>
 #include <tare/dtype.hpp>
@@ -75,7 +76,10 @@ struct Norm {
   Index groups = 0;      ///< Group norm's.
   int axis = -1;         ///< The first that layer and RMS norm take statistics over.
   Activation activation{};
-  bool per_sample = false;  ///< Lets instance and group norm take an [N, C] gamma or beta.
+  /// Lets instance and group norm take an [N, C] gamma or beta. Layer and RMS norm then need
+  /// theirs for each index of the first axis, which must come before `axis`.
+  bool per_sample = false;
+  double gamma_offset = 0;  ///< Added to gamma, if there is one.
 };
 
 /// gamma and beta are optional. They and the running statistics have the dtype of x, or f32.
@@ -89,11 +93,19 @@ struct NormForward {
   std::span<double> mean{};      ///< Optional results, one for each set of elements.
   std::span<double> rstd{};      ///< 1 / sqrt(variance + eps)
   std::span<double> variance{};  ///< Biased.
+
+  /// Like x; y may be it. Layer and RMS norm normalize x + residual, and the others add it before
+  /// the activation.
+  Input residual{};
+  Output sum{};  ///< x + residual, if layer or RMS norm's is wanted. May be x or residual.
+  /// For x of 3 axes, but not in layer or RMS norm: how many positions of each sample count. The
+  /// others are never read, and get 0.
+  std::span<const std::int64_t> lengths{};
 };
 
-/// Each of dx, dgamma and dbeta is computed only if it is given.
+/// Each gradient is computed only if it is given.
 struct NormBackward {
-  Input x{};
+  Input x{};  ///< For layer or RMS norm with a residual, the sum; dx is then the residual's too.
   Input dy{};
   Input gamma{};
   Input beta{};  ///< Needed only under an activation.
@@ -101,9 +113,14 @@ struct NormBackward {
   Input running_var{};
   std::span<const double> mean{};  ///< From the forward pass. Without them they are recomputed.
   std::span<const double> rstd{};
-  Output dx{};  ///< May be x or dy itself.
+  Output dx{};  ///< May be x, dy or dsum itself.
   Output dgamma{};
   Output dbeta{};
+
+  Input dsum{};        ///< Layer and RMS norm add it to dx.
+  Input residual{};    ///< Of the other norms. Needed only under an activation.
+  Output dresidual{};  ///< It may overlap nothing.
+  std::span<const std::int64_t> lengths{};
 };
 
 /// One local response normalization: y = x * (bias + alpha / size * Σ x²)^-beta.
@@ -133,7 +150,7 @@ struct LrnBackward {
 };
 
 /// The bytes of scratch, at any alignment, that a pass needs on up to `threads`; 0 if the
-/// description is not valid. Some shapes are faster with more, up to 512 kB a thread.
+/// description is not valid.
 std::size_t forward_scratch(const Norm& norm, int threads = 1) noexcept;
 std::size_t backward_scratch(const Norm& norm, int threads = 1) noexcept;
 std::size_t forward_scratch(const Lrn& lrn, int threads = 1) noexcept;

@@ -21,11 +21,4 @@ struct Pooling {
 /// Whether there are loops for it, and it can keep the threads busy.
 bool can_pool(const Norm& norm, const Pooling& pooling, int threads) noexcept;
 
-/// As the plain passes, but y and dy are the pooled ones.
-std::size_t pooled_scratch(const Norm& norm, const Pooling& pooling, int threads) noexcept;
-Status run_pooled(const Norm& norm, const NormForward& buffers, const Pooling& pooling,
-                  std::span<std::byte> scratch, const Threads& threads) noexcept;
-Status run_pooled(const Norm& norm, const NormBackward& buffers, const Pooling& pooling,
-                  std::span<std::byte> scratch, const Threads& threads) noexcept;
-
 }  // namespace tare::kernels

@@ -6,7 +6,8 @@
 
 namespace tare::kernels {
 
-/// One stage of a pass. Each array has a value for each channel.
+/// One stage of a pass in training. Each array has a value for each channel. The backward `sum`
+/// gives the share's dgamma, dbeta and dresidual, and its `apply` gives dx.
 struct Stage {
   enum Kind { sum, apply } kind;
 
@@ -19,13 +20,5 @@ struct Stage {
   double* d = nullptr;
   double* d_xhat = nullptr;
 };
-
-/// As the whole passes, for batch norm in training, but a share may have one value for each
-/// channel. The backward `sum` gives the share's dgamma and dbeta, and its `apply` gives dx.
-std::size_t stage_scratch(const Norm& norm, int threads) noexcept;
-Status run_stage(const Norm& norm, const NormForward& buffers, const Stage& stage,
-                 std::span<std::byte> scratch, const Threads& threads) noexcept;
-Status run_stage(const Norm& norm, const NormBackward& buffers, const Stage& stage,
-                 std::span<std::byte> scratch, const Threads& threads) noexcept;
 
 }  // namespace tare::kernels
