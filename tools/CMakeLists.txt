@@ -7,7 +7,9 @@ tare_add_library(tools STATIC USES train optim layers autograd lib SOURCES
   src/compare/expected.cpp src/compare/formula_causes.cpp src/compare/judge.cpp
   src/catalogue/sized_samples.cpp src/compare/heavy_tails.cpp src/catalogue/honest_kernels.cpp
   src/compare/norm_model.cpp src/compare/precision_causes.cpp src/compare/samples.cpp
-  src/bench.cpp src/expression.cpp)
+  src/compare/norm_formulas.cpp src/compare/norm_mistakes.cpp src/compare/norm_view.cpp
+  src/compare/other_mistakes.cpp src/compare/pattern_causes.cpp src/compare/sums.cpp
+  src/compare/excerpt.cpp src/bench.cpp src/expression.cpp)
 target_link_libraries(tare_tools PUBLIC tare fmt::fmt)
 if(TARE_HAS_ONNX)
   target_sources(tare_tools PRIVATE src/onnx_models.cpp)

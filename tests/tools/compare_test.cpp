@@ -328,7 +328,7 @@ TEST_CASE("compare finds a term that is dropped from a long row, however small i
   check_cause("softmax", with_rounded(in, "dx", 0 * dx), {}, "dx is all zero");
   CHECK_FALSE(compare_op(find_op("softmax"), with_rounded(in, "dx", y * dy), {}).passes);
   const Tensor without_tail = where(arange(width) < static_cast<double>(width - 3), dx, 0);
-  check_cause("softmax", with_rounded(in, "dx", without_tail), {}, "none of the usual causes");
+  check_cause("softmax", with_rounded(in, "dx", without_tail), {}, "the last 3 of every");
 }
 
 TEST_CASE("compare judges the whole of a 16-bit output, whose elements are each within tolerance") {

@@ -25,7 +25,13 @@ struct Expected {
   Tensor size(const std::string& name, DType dtype) const {
     return size_of(dtype) == 2 ? roundings.at(name).size : sizes(name);
   }
+
+  /// Takes another value as right, with room to round it where it is larger.
+  void replace(const std::string& name, const Tensor& value);
 };
+
+/// Whether a norm's tensor of that name has the shape and dtype of x.
+bool is_like_x(std::string_view name);
 
 /// For outputs as coarse as `dtype`. `share` is the tolerance: within it of an activation's corner,
 /// either derivative is right.

@@ -22,10 +22,13 @@ struct SampleRequest {
   std::optional<Shape> shape{};  ///< Of x. The other inputs follow from it.
   DType dtype = DType::f32;
   std::uint64_t seed = 0;
-  bool ordinary_only = false;  ///< And without a shape, small enough to read in a trace.
+  bool ordinary_only = false;         ///< And without a shape, small enough to read in a trace.
+  std::vector<std::string> with{};    ///< Of a norm: residual, lengths or per_sample_gamma.
+  std::optional<std::string> only{};  ///< The one case to make.
 };
 
-/// The ordinary case comes first. Throws if the op refuses the shape or the attributes.
+/// The ordinary case comes first. Throws if the op refuses the shape or the attributes, or
+/// does not have what is asked for.
 TestInputs make_samples(const Op& op, const SampleRequest& request);
 
 /// C source with the cases of the common shape, their expected outputs and tolerances.

@@ -40,6 +40,7 @@ Tensor where_clear(const Tensor& scale, const Tensor& total, const Tensor& sprea
 
 }  // namespace
 
+// Half a spacing over sqrt(3), averaged over a binade.
 double typical_rounding(DType dtype) { return std::ldexp(0.425, -info_of(dtype).digits); }
 
 Tensor root_sum_square(const Tensors& parts) {

@@ -20,6 +20,8 @@ Shape shape_for(std::string_view op) {
       {"group_norm", {2, 38, 7, 11}},
       {"layer_norm", {3, 7, 131}},
       {"rms_norm", {3, 7, 131}},
+      {"add_layer_norm", {3, 7, 131}},
+      {"add_rms_norm", {3, 7, 131}},
       {"weight_norm", {19, 3, 67}},
       {"mean_variance_normalize", {2, 5, 9, 67}},
       {"matmul", {2, 35, 131}},

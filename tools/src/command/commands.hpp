@@ -100,6 +100,7 @@ struct SampleFlags {
   std::vector<std::string> settings;
   std::optional<Shape> shape;
   DType dtype = DType::f32;
+  std::vector<std::string> with;
   std::optional<std::string> only;
   std::uint64_t seed = 0;
   bool overwrite = false;

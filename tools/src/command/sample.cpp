@@ -15,19 +15,16 @@ namespace fs = std::filesystem;
 int sample(const SampleFlags& flags, bool json) {
   constexpr Index most_elements_in_header = 1 << 16;
   const Op& op = find_op(flags.op);
-  TestInputs samples = make_samples(op, {flags.settings, flags.shape, flags.dtype, flags.seed});
   const fs::path output = flags.output.value_or(flags.op + "_samples");
   const std::string ending = lowered(output.extension().string());
   const bool is_one_case = ending == ".npz" || ending == ".safetensors";
-  if (flags.only || is_one_case) {
-    std::string names;
-    for (const TestInput& each : samples.cases) names += (names.empty() ? "" : ", ") + each.name;
-    std::erase_if(samples.cases, [&](const TestInput& each) {
-      return each.name != lowered(flags.only.value_or("ordinary"));
-    });
-    if (samples.cases.empty())
-      fail("--case: {} has no '{}'; it has {}", op.name, *flags.only, names);
-  }
+  const TestInputs samples =
+      make_samples(op, {.words = flags.settings,
+                        .shape = flags.shape,
+                        .dtype = flags.dtype,
+                        .seed = flags.seed,
+                        .with = flags.with,
+                        .only = is_one_case ? flags.only.value_or("ordinary") : flags.only});
   const bool fits_header =
       !samples.cases[0].has_own_shape &&
       std::all_of(samples.cases[0].tensors.begin(), samples.cases[0].tensors.end(),

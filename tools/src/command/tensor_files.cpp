@@ -10,6 +10,7 @@
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
 #include "lib/text.hpp"
+#include "tools/compare.hpp"
 
 namespace tare::command {
 namespace {
@@ -111,10 +112,11 @@ Named gather_tensors(const Op& op, const Compare& flags) {
   Named tensors = flags.file ? read_tensors(*flags.file) : Named{};
   const ByName shapes = by_name("--shape", flags.shapes);
   const ByName dtypes = by_name("--dtype", flags.dtypes);
-  const auto is_like_x = [&](const std::string& name) {
+  const auto has_x_shape = [&](const std::string& name) {
     return name == op.inputs[0].name || name == "dy" ||
-           (!flags.file && name != "gamma" && name != "beta" && !name.starts_with("running_") &&
-            !op.is_output(name));
+           (!op.is_output(name) &&
+            (is_like_x(name) || (!flags.file && name != "gamma" && name != "beta" &&
+                                 name != "lengths" && !name.starts_with("running_"))));
   };
 
   ByName dumps;
@@ -130,7 +132,7 @@ Named gather_tensors(const Op& op, const Compare& flags) {
 
   // NumPy has no bf16, so its files hold such values as f32.
   for (auto& [name, value] : tensors) {
-    const bool follows_x = name == op.inputs[0].name || name == "dy" || name == "y" || name == "dx";
+    const bool follows_x = name == op.inputs[0].name || is_like_x(name);
     const auto wanted = dtypes.find(dtypes.contains(name) || !follows_x ? name : "");
     if (wanted == dtypes.end()) continue;
     const Tensor converted = value.to(parse_dtype(wanted->second));
@@ -142,12 +144,14 @@ Named gather_tensors(const Op& op, const Compare& flags) {
 
   for (const auto& [name, path] : dumps) {
     const auto dtype = dtypes.find(dtypes.contains(name) ? name : "");
-    const auto shape = shapes.find(shapes.contains(name) || !is_like_x(name) ? name : "");
-    if (dtype == dtypes.end()) fail("{}: a raw dump needs --dtype, such as f32", path);
-    if (shape == shapes.end() && is_like_x(name))
+    const auto shape = shapes.find(shapes.contains(name) || !has_x_shape(name) ? name : "");
+    const bool is_integer = name == "lengths" && !dtypes.contains(name);
+    if (dtype == dtypes.end() && !is_integer)
+      fail("{}: a raw dump needs --dtype, such as f32", path);
+    if (shape == shapes.end() && has_x_shape(name))
       fail("{}: a raw dump of {} needs --shape, such as 2,3,4,4", path, name);
     tensors[name] =
-        read_dump(path, parse_dtype(dtype->second),
+        read_dump(path, is_integer ? DType::i64 : parse_dtype(dtype->second),
                   shape == shapes.end() ? std::nullopt
                                         : std::optional{parse_shape("--shape", shape->second)});
   }

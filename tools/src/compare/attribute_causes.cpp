@@ -48,6 +48,8 @@ std::vector<Changes> other_choices(const Submission& given, const Settings& sett
   }
   try_each("training", std::array{"true", "false"});
   try_each("correction", std::array{0, 1});
+  try_each("gamma_offset", std::array{0, 1});
+  try_each("p", std::array{1, 2});
   try_each("region", region_names);
   try_each("activation", activation_names);
   const Shape shape = given.inputs("x").shape();
@@ -88,7 +90,8 @@ class Search {
       for (const Changes& choice : other_choices(given_, settings)) {
         if (passes(choice)) return best;
       }
-      for (const char* key : {"eps", "momentum", "alpha", "beta", "bias", "slope", "limit"}) {
+      for (const char* key :
+           {"eps", "momentum", "alpha", "beta", "bias", "slope", "limit", "gamma_offset"}) {
         for (const std::string& text : fitted(so_far, settings, key)) {
           if (passes({{key, text}})) return best;
         }
@@ -154,6 +157,7 @@ class Search {
     }
     std::vector<std::string> texts{
         fmt::format("{:g}", std::pow(10, std::round(std::log10(value))))};
+    if (value < std::min(1e-8, *start / 1000)) texts.insert(texts.begin(), "0");
     for (const int digits : {1, 2, 3, 4, 6, 9})
       texts.push_back(fmt::format("{:g}", std::stod(fmt::format("{:.{}g}", value, digits))));
     texts.back() = fmt::format("{:.12g}", value);
@@ -162,7 +166,7 @@ class Search {
   }
 
   const Submission& given_;
-  Named inputs_ = widened(given_.inputs);
+  Named inputs_ = exact_inputs(*given_.op, given_.inputs);
   Expected sized_;
 };
 
@@ -192,6 +196,12 @@ double misfit_of(const Judged& judged) {
   return total;
 }
 
+std::string as_flags(const Changes& changes) {
+  std::string flags;
+  for (const auto& [key, value] : changes) flags += fmt::format(" --set {}={}", key, value);
+  return flags;
+}
+
 std::optional<Cause> other_attributes(const Submission& given, const Expected& expected) {
   std::optional<Changes> changes = Search{given, expected}.run(misfit_of(given.judge(expected)));
   if (!changes) return std::nullopt;
@@ -201,14 +211,10 @@ std::optional<Cause> other_attributes(const Submission& given, const Expected& e
     if (!fewer.empty() && all_pass(given.judge(given.expect(fewer)))) changes = fewer;
   }
   std::vector<std::string> meanings;
-  std::string flags;
-  for (const auto& [key, value] : *changes) {
-    meanings.push_back(meaning_of(given, key, value));
-    flags += fmt::format(" --set {}={}", key, value);
-  }
-  return Cause{
-      fmt::format("the kernel uses {}: it passes with{}", fmt::join(meanings, " and "), flags),
-      *changes, misfit_of(given.judge(given.expect(*changes)))};
+  for (const auto& [key, value] : *changes) meanings.push_back(meaning_of(given, key, value));
+  return Cause{fmt::format("the kernel uses {}: it passes with{}", fmt::join(meanings, " and "),
+                           as_flags(*changes)),
+               *changes, misfit_of(given.judge(given.expect(*changes)))};
 }
 
 std::optional<Cause> other_memory_order(const Submission& given) {
@@ -222,9 +228,8 @@ std::optional<Cause> other_memory_order(const Submission& given) {
     Submission changed = given;
     for (Named* tensors : {&changed.inputs, &changed.outputs}) {
       for (auto& [name, value] : *tensors) {
-        const bool is_like_x =
-            name == "y" || name == "dx" || (inputs_too && (name == "x" || name == "dy"));
-        if (is_like_x && value.size() == x.size())
+        if (is_like_x(name) && (inputs_too || tensors == &changed.outputs) &&
+            value.size() == x.size())
           value = change_layout(value.reshape(shape), other, own);
       }
     }

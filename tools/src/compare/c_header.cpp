@@ -51,13 +51,13 @@ std::vector<std::pair<std::string, Tensor>> arrays_of(const Op& op, const TestIn
   const Expected expected = expect(op, sample.tensors, settings, dtype, honest_share(dtype));
   for (const auto& [name, value] : expected.values) {
     // A norm's statistics and parameters are wider than its x.
-    const bool is_wider = is_mean_variance_norm(op) && name != "y" && name != "dx";
+    const bool is_wider = is_mean_variance_norm(op) && !is_like_x(name);
     const Tensor stored = is_wider ? value : value.to(dtype).to(DType::f64);
-    const Tensor overflows = abs(stored) == INFINITY;
-    arrays.emplace_back(name, where(overflows, stored, value));
+    const Tensor is_exact = !(abs(stored) < INFINITY);
+    arrays.emplace_back(name, where(is_exact, stored, value));
     arrays.emplace_back(
         name + "_tolerance",
-        where(overflows, 0, expected.size(name, dtype) * honest_share(dtype) + smallest_of(dtype)));
+        where(is_exact, 0, expected.size(name, dtype) * honest_share(dtype) + smallest_of(dtype)));
   }
   return arrays;
 }
@@ -71,7 +71,7 @@ std::string c_header(const Op& op, const TestInputs& samples, DType dtype) {
   std::string text = fmt::format(
       "/* Test cases for {0} in {1}, written by tare sample. Arrays are row-major{3}.\n"
       "   An output element is right if got == NAME[i], as an infinity must be, or if\n"
-      "   fabs(got - NAME[i]) <= NAME_tolerance[i]. */\n"
+      "   fabs(got - NAME[i]) <= NAME_tolerance[i], or if both are NaN. */\n"
       "#ifndef TARE_SAMPLE_{2}_H\n#define TARE_SAMPLE_{2}_H\n\n#include <math.h>\n#include "
       "<stdint.h>\n\n",
       name, dtype, macro, size_of(dtype) == 2 ? ", and 16-bit values are bits" : "");

@@ -1,4 +1,4 @@
-// The usual reasons why a kernel disagrees. A cause is named only if every output passes under it.
+// The usual reasons why a kernel disagrees. A cause is named only if the outputs pass under it.
 #pragma once
 
 #include "judge.hpp"
@@ -14,17 +14,30 @@ struct Cause {
 /// Large when the outputs are far off, and near 0 when they agree.
 double misfit_of(const Judged& judged);
 
+/// Such as " --set eps=0.001".
+std::string as_flags(const Changes& changes);
+
 /// Other values of up to three attributes.
 std::optional<Cause> other_attributes(const Submission& given, const Expected& expected);
 
 /// The same data, or the outputs alone, laid out the other way than their shapes say.
 std::optional<Cause> other_memory_order(const Submission& given);
 
-/// A formula that is not the op's.
+/// One of the op's usual mistakes, or one in each pass. If it explains the forward pass alone, the
+/// misfit is infinite.
 std::optional<Cause> other_formula(const Submission& given, const Expected& expected);
 
 /// The same, with one of the customary values of eps as well.
-std::optional<Cause> other_formula_and_eps(const Submission& given);
+std::optional<Cause> other_formula_and_eps(const Submission& given, const Expected& right,
+                                           const Judged& judged);
+
+/// The only wrong elements are NaN, in sets whose padding holds NaN.
+std::optional<Cause> nan_from_padding(const Submission& given, const Expected& expected,
+                                      const Judged& judged);
+
+/// The only wrong elements are in the padding, or in a tail.
+std::optional<Cause> misplaced_writes(const Submission& given, const Expected& expected,
+                                      const Judged& judged);
 
 /// Each output that is wrong is a multiple of the right one.
 std::optional<Cause> constant_factor(const Submission& given, const Expected& expected,

@@ -11,6 +11,7 @@ namespace {
 std::optional<Cause> cause_of(const Submission& given, const Expected& expected,
                               const Judged& judged) {
   if (auto cause = sixteen_bit_arithmetic(given, expected, judged)) return cause;
+  if (auto cause = nan_from_padding(given, expected, judged)) return cause;
   std::optional<Cause> formula = other_formula(given, expected);
   std::optional<Cause> attributes = other_attributes(given, expected);
   // Where the sets have one variance, some odd eps imitates any fault in rstd.
@@ -23,10 +24,11 @@ std::optional<Cause> cause_of(const Submission& given, const Expected& expected,
   if (attributes && !is_odd) return attributes;
   if (auto cause = other_memory_order(given)) return cause;
   if (auto cause = constant_factor(given, expected, judged); cause && !attributes) return cause;
+  if (auto cause = misplaced_writes(given, expected, judged)) return cause;
   if (auto cause = lost_precision(given, expected, judged);
       cause && (!attributes || attributes->misfit > misfit_of(judged) / 100))
     return cause;
-  return attributes ? attributes : other_formula_and_eps(given);
+  return attributes ? attributes : other_formula_and_eps(given, expected, judged);
 }
 
 std::string worst_element(const Judged& judged) {
@@ -65,9 +67,8 @@ std::optional<Comparison> under_other_layout(const Submission& given) {
     if (!all_pass(turned.judge(expected)))
       comparison.matches_with = other_attributes(turned, expected).value().changes;
     comparison.matches_with["layout"] = other;
-    comparison.explanation = "the kernel uses the other layout: it passes with";
-    for (const auto& [key, value] : comparison.matches_with)
-      comparison.explanation += fmt::format(" --set {}={}", key, value);
+    comparison.explanation =
+        "the kernel uses the other layout: it passes with" + as_flags(comparison.matches_with);
   } catch (const std::exception&) {
     const std::optional<Cause> cause = other_memory_order(given);
     if (!cause) return std::nullopt;

@@ -73,7 +73,7 @@ void size_norm(Expected& expected, const Op& op, const Named& inputs, const Sett
   Named sizes;
   if (expected.values("y").size() > 0) {
     if (op.name != "lrn") model.emplace(op, inputs, settings);
-    sizes = model ? model->sizes(share) : lrn_sizes(op, inputs, settings);
+    sizes = model ? model->sizes(share) : lrn_sizes(op, widened(inputs), settings);
   }
   for (const auto& [name, value] : expected.values) {
     Tensor size = sizes.contains(name) ? sizes(name).reshape(value.shape()) : abs(value);
@@ -147,12 +147,47 @@ Named widened(const Named& tensors) {
   return wide;
 }
 
+bool is_like_x(std::string_view name) {
+  constexpr std::string_view names[] = {"x",  "residual",  "y",  "sum",
+                                        "dx", "dresidual", "dy", "dsum"};
+  return std::find(std::begin(names), std::end(names), name) != std::end(names);
+}
+
+Tensor rounded_sum(const Named& inputs) {
+  const Tensor x = inputs("x");
+  return (x.to(DType::f64) + inputs("residual").to(DType::f64)).to(x.dtype()).to(DType::f64);
+}
+
+Named exact_inputs(const Op& op, const Named& inputs) {
+  Named wide = widened(inputs);
+  // What does not fit is left for the op to refuse.
+  if (op.is_output("sum") && wide.contains("x") && wide.contains("residual") &&
+      describe(wide("x").value()) == describe(wide("residual").value()) &&
+      wide("x").dtype() == DType::f64) {
+    wide["x"] = rounded_sum(inputs);
+    wide["residual"] = zeros(wide("x").shape(), DType::f64);
+  }
+  return wide;
+}
+
+void Expected::replace(const std::string& name, const Tensor& value) {
+  const Tensor other = value.reshape(values(name).shape());
+  const Tensor growth = abs(other) - abs(values(name));
+  const Tensor room = where((growth > 0) & (growth < INFINITY), 2 * growth, 0);
+  values[name] = other;
+  sizes[name] += room;
+  if (const auto found = roundings.find(name); found != roundings.end()) {
+    found->second.size += room;
+    found->second.magnitude += room;
+  }
+}
+
 Expected expect(const Op& op, const Named& inputs, const Settings& settings, DType dtype,
                 double share) {
-  const Named wide = widened(inputs);
+  const Named wide = exact_inputs(op, inputs);
   Expected expected{widened(evaluate_op(op, wide, settings)), {}};
   if (is_mean_variance_norm(op) || op.name == "lrn" || expected.values("y").size() == 0) {
-    size_norm(expected, op, wide, settings, dtype, share);
+    size_norm(expected, op, inputs, settings, dtype, share);
   } else {
     size_other(expected, op, wide, settings, dtype, share);
   }

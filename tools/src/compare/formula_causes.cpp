@@ -1,150 +1,265 @@
-// Wrong formulas that kernels are often written with.
+// Looking for the mistake, or the one in each pass, under which a kernel's outputs are right.
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <cmath>
 #include <tare/arithmetic.hpp>
 #include <tare/logic.hpp>
 #include <tare/reductions.hpp>
-#include <utility>
 
 #include "causes.hpp"
+#include "excerpt.hpp"
 #include "lib/fail.hpp"
-#include "norm_model.hpp"
+#include "mistakes.hpp"
 
 namespace tare {
 namespace {
 
-struct Formula {
-  std::string text;
-  Named outputs;
+constexpr double least_gain = 1.6;  // a mistake that only tips an output over its limit is no cause
+constexpr double least_odds = 1e3;  // against fitting by chance, as one of many does to one number
+
+double times_limit(const JudgedOutput& output) {
+  return std::max(output.error / output.tolerance,
+                  output.rms_tolerance > 0 ? output.rms_error / output.rms_tolerance : 0);
+}
+
+bool is_all_zero(const Tensor& x) { return sum(x != 0).item() == 0; }
+
+// Some of a kernel's outputs, against which to hold a hypothesis.
+class Evidence {
+ public:
+  Evidence(const Submission& given, const Expected& expected, const Judged& judged,
+           const std::function<bool(std::string_view)>& includes)
+      : given_{given}, expected_{expected} {
+    std::erase_if(given_.outputs, [&](const auto& output) { return !includes(output.first); });
+    for (const JudgedOutput& output : judged) {
+      if (includes(output.name) && !output.passes()) failed_[output.name] = output;
+    }
+  }
+
+  bool is_empty() const { return given_.outputs.empty(); }
+  bool is_right() const { return failed_.empty(); }
+
+  // What is left of the errors if `values` are taken as right; nothing unless that explains them.
+  std::optional<double> misfit(const Named& values) const {
+    if (!std::all_of(failed_.begin(), failed_.end(),
+                     [&](const auto& each) { return may_mend(each.second, values(each.first)); }))
+      return std::nullopt;
+    Expected changed = expected_;
+    for (const auto& [name, value] : values) {
+      if (given_.outputs.contains(name)) changed.replace(name, value);
+    }
+    const Judged judged = given_.judge(changed);
+    if (!all_pass(judged) || !is_telling(judged)) return std::nullopt;
+    return misfit_of(judged);
+  }
+
+ private:
+  // Many mistakes make an output small enough to pass for one that was never written.
+  bool may_mend(const JudgedOutput& output, const Tensor& value) const {
+    return value.defined() &&
+           (output.got != 0 || !is_all_zero(given_.outputs(output.name)) || is_all_zero(value));
+  }
+
+  bool is_telling(const Judged& judged) const {
+    double odds = 1;
+    for (const JudgedOutput& after : judged) {
+      const auto before = failed_.find(after.name);
+      if (before == failed_.end()) continue;
+      const double closest = typical_rounding(given_.dtype()) / given_.share();
+      const double gain = times_limit(before->second) / std::max(times_limit(after), closest);
+      const bool is_whole = before->second.measure != Measure::element;
+      if (gain >= least_gain) odds *= std::pow(gain, is_whole ? after.count : before->second.wrong);
+    }
+    return failed_.empty() || odds >= least_odds;
+  }
+
+  Submission given_;
+  const Expected& expected_;
+  std::map<std::string, JudgedOutput> failed_;
 };
 
-std::vector<Formula> norm_formulas(const Submission& given, const Settings& settings) {
-  const NormModel model{*given.op, widened(given.inputs), settings};
-  const std::string outside =
-      "eps is outside the root: the kernel divides by sqrt(var) + eps, not by sqrt(var + eps)";
-  const std::string unbiased =
-      "the kernel normalizes by the unbiased variance, dividing by m - 1 and not by m";
-  const std::string dropped =
-      "a term of dx is dropped: dx = rstd * (g - mean(g) - xhat * mean(g * xhat)) lacks ";
-  std::vector<std::pair<std::string, NormMistake>> mistakes;
-  for (const bool usual_dx : {false, true}) {
-    mistakes.push_back({outside, {.eps_outside_root = true, .usual_dx = usual_dx}});
-    if (!model.measures_statistics()) break;
-    mistakes.push_back({unbiased, {.unbiased = true, .usual_dx = usual_dx}});
-    mistakes.push_back({unbiased + ", and eps is outside the root",
-                        {.eps_outside_root = true, .unbiased = true, .usual_dx = usual_dx}});
-  }
-  if (model.measures_statistics() && given.outputs.contains("dx")) {
-    mistakes.push_back({dropped + "mean(g)", {.no_mean_term = true}});
-    mistakes.push_back({dropped + "xhat * mean(g * xhat)", {.no_projection_term = true}});
-    mistakes.push_back({dropped + "both means, as if the statistics were constants",
-                        {.no_mean_term = true, .no_projection_term = true}});
-  }
-  // What is left over after whole blocks of 2, 4, 8 and so on.
-  const bool sums = given.outputs.contains("dgamma") || given.outputs.contains("dbeta");
-  for (Index block = 1, before = 0; sums && block < model.samples() && block <= 256; block *= 2) {
-    const Index tail = std::max<Index>(model.samples() % block, 1);
-    if (std::exchange(before, tail) == tail) continue;
-    mistakes.push_back(
-        {fmt::format("the sums for dgamma and dbeta leave out the last {} of {} rows", tail,
-                     model.samples()),
-         {.samples_left_out = tail}});
-  }
-  std::vector<Formula> formulas;
-  formulas.reserve(mistakes.size());
-  for (const auto& [text, mistake] : mistakes) formulas.push_back({text, model.outputs(mistake)});
-  return formulas;
+MistakeModel mistakes_of(const Submission& given, const Expected& expected) {
+  return is_mean_variance_norm(*given.op) ? norm_mistakes(given)
+                                          : other_mistakes(given, expected.values);
 }
 
-std::vector<Formula> lrn_formulas(const Submission& given, const Settings& settings,
-                                  const Named& right) {
-  if (!given.outputs.contains("dx")) return {};
-  const Named inputs = widened(given.inputs);
-  const Tensor x = inputs("x");
-  const auto size = static_cast<double>(settings.integer("size"));
-  const double divisor = settings.is("convention", "tensorflow") ? 1
-                         : settings.is("region", "within")       ? size * size
-                                                                 : size;
-  const double beta = settings.number("beta");
-  const Tensor first = lrn_first_term(inputs, right);
-  const Tensor over_s = where(x == 0, 0, pow(right("y") / x, 1 / beta));
-  const std::string text = "LRN's neighbour terms are left out of dx: ";
-  return {
-      {text + "of the sum over the windows that hold a channel, it keeps only that channel's own",
-       {{"dx", first * (1 - 2 * settings.number("alpha") / divisor * beta * square(x) * over_s)}}},
-      {text + "it is dy * s^-beta alone, as if s were a constant", {{"dx", first}}}};
-}
+// Rules out the mistakes that leave an element of an excerpt wrong.
+class Screen {
+ public:
+  explicit Screen(Submission excerpt)
+      : given_{std::move(excerpt)},
+        expected_{given_.expect()},
+        model_{mistakes_of(given_, expected_)} {}
 
-std::vector<Formula> softmax_formulas(const Submission& given, const Named& right) {
-  if (!given.outputs.contains("dx")) return {};
-  const Tensor dy = given.inputs("dy").to(DType::f64);
-  const Tensor y = right("y");
-  const std::string dropped = "a term of dx is dropped: ";
-  if (given.op->name == "log_softmax")
-    return {{dropped + "dx = dy - exp(y) * sum(dy) lacks the sum", {{"dx", dy}}}};
-  return {{dropped + "dx = y * (dy - sum(y * dy)) lacks the sum", {{"dx", y * dy}}},
-          {"the cross terms of dx are missing: it is y * (1 - y) * dy, as for a sigmoid",
-           {{"dx", y * (1 - y) * dy}}}};
-}
+  bool allows(const Mistake& forward, const std::optional<Mistake>& backward) const {
+    Expected changed = expected_;
+    const Named values = model_.outputs(forward, backward);
+    for (const auto& [name, value] : values) {
+      if (given_.outputs.contains(name)) changed.replace(name, value);
+    }
+    const Judged judged = given_.judge(changed);
+    return std::none_of(judged.begin(), judged.end(), [&](const JudgedOutput& output) {
+      return output.wrong > 0 && values.contains(output.name);
+    });
+  }
+
+ private:
+  Submission given_;
+  Expected expected_;
+  MistakeModel model_;
+};
+
+// The hypotheses that fit, of which those that fit about as well as the best are named.
+class Fits {
+ public:
+  struct Fit {
+    const Hypothesis* hypothesis;
+    double misfit;
+    bool is_backward_only;
+  };
+
+  void add(const Hypothesis& hypothesis, std::optional<double> misfit, bool is_backward_only) {
+    if (!misfit) return;
+    if (fits_.empty() || *misfit < 0.9 * best().misfit) best_ = fits_.size();
+    fits_.push_back({&hypothesis, *misfit, is_backward_only});
+  }
+  bool empty() const { return fits_.empty(); }
+  const Fit& best() const { return fits_[best_]; }
+
+  std::string text() const {
+    std::vector<std::string> named{best().hypothesis->text};
+    for (const Fit& fit : fits_) {
+      const std::string& own = fit.hypothesis->text;
+      const auto is_variant = [&](const std::string& other) {
+        return own.starts_with(other) || other.starts_with(own);
+      };
+      if (0.9 * fit.misfit <= best().misfit && std::none_of(named.begin(), named.end(), is_variant))
+        named.push_back(own);
+    }
+    const bool is_placed = best().is_backward_only && best().hypothesis->passes == Passes::either;
+    return fmt::format("{}{}", is_placed ? "in the backward pass, " : "",
+                       fmt::join(named, "; or "));
+  }
+
+ private:
+  std::vector<Fit> fits_;
+  std::size_t best_ = 0;
+};
+
+class MistakeSearch {
+ public:
+  MistakeSearch(const Submission& given, const Expected& expected, MistakeModel model)
+      : given_{given},
+        judged_{given.judge(expected)},
+        model_{std::move(model)},
+        all_{given, expected, judged_, [](std::string_view) { return true; }},
+        forward_{given, expected, judged_, is_forward} {
+    if (model_.hypotheses.empty()) return;
+    if (std::optional<Submission> excerpt = excerpt_of(given, judged_)) screen_.emplace(*excerpt);
+  }
+
+  std::optional<Cause> run() const {
+    Fits whole = forward_.is_right() ? in_backward_pass({}) : Fits{};
+    Fits of_forward;
+    for (const Hypothesis& hypothesis : model_.hypotheses) {
+      if (hypothesis.passes == Passes::backward) continue;
+      const Mistake& mistake = hypothesis.mistake;
+      const std::optional<double> misfit =
+          forward_.is_empty() ? 0 : misfit_of(forward_, mistake, {});
+      if (!misfit) continue;
+      of_forward.add(hypothesis, misfit, false);
+      if (hypothesis.passes != Passes::forward)
+        whole.add(hypothesis, misfit_under(mistake, mistake), false);
+      whole.add(hypothesis, misfit_under(mistake, {}), false);
+    }
+    if (!whole.empty()) return with_changes(whole);
+    if (forward_.is_right() || of_forward.empty()) return std::nullopt;
+
+    const Fits besides = in_backward_pass(of_forward.best().hypothesis->mistake);
+    if (!besides.empty())
+      return Cause{of_forward.text() + "; and " + besides.text(), {}, besides.best().misfit};
+    return Cause{of_forward.text() + "; that explains the forward pass, but not the other outputs",
+                 {},
+                 INFINITY};
+  }
+
+ private:
+  static bool is_forward(std::string_view output) {
+    return !output.starts_with('d') && !output.starts_with("new_");
+  }
+
+  bool has_gradients() const {
+    return std::any_of(judged_.begin(), judged_.end(),
+                       [](const JudgedOutput& output) { return output.name.starts_with('d'); });
+  }
+
+  std::optional<double> misfit_under(const Mistake& forward, const Mistake& backward) const {
+    return misfit_of(all_, forward, has_gradients() ? std::optional{backward} : std::nullopt);
+  }
+
+  std::optional<double> misfit_of(const Evidence& evidence, const Mistake& forward,
+                                  const std::optional<Mistake>& backward) const {
+    if (screen_ && !screen_->allows(forward, backward)) return std::nullopt;
+    return evidence.misfit(model_.outputs(forward, backward));
+  }
+
+  Fits in_backward_pass(const Mistake& forward) const {
+    Fits fits;
+    for (const Hypothesis& hypothesis : model_.hypotheses) {
+      if ((hypothesis.passes == Passes::backward || hypothesis.passes == Passes::either) &&
+          has_gradients())
+        fits.add(hypothesis, misfit_under(forward, hypothesis.mistake), true);
+    }
+    return fits;
+  }
+
+  Cause with_changes(const Fits& fits) const {
+    Cause cause{fits.text(), fits.best().hypothesis->changes, fits.best().misfit};
+    if (!cause.changes.empty() && all_pass(given_.judge(given_.expect(cause.changes)))) {
+      cause.text += "; it passes with" + as_flags(cause.changes);
+    } else {
+      cause.changes.clear();
+    }
+    return cause;
+  }
+
+  const Submission& given_;
+  Judged judged_;
+  MistakeModel model_;
+  Evidence all_;
+  Evidence forward_;
+  std::optional<Screen> screen_;
+};
 
 }  // namespace
 
-std::optional<Cause> other_formula_and_eps(const Submission& given) {
-  if (!is_mean_variance_norm(*given.op) || !given.settings().has("eps")) return std::nullopt;
+std::optional<Cause> other_formula(const Submission& given, const Expected& expected) {
+  if (given.inputs("x").size() == 0) return std::nullopt;
+  return MistakeSearch{given, expected, mistakes_of(given, expected)}.run();
+}
+
+std::optional<Cause> other_formula_and_eps(const Submission& given, const Expected& right,
+                                           const Judged& judged) {
+  if (!is_mean_variance_norm(*given.op) || !given.settings().has("eps") ||
+      given.inputs("x").size() == 0 || (judged[0].name == "y" && judged[0].passes()))
+    return std::nullopt;
   std::optional<Cause> best;
   for (const char* eps : {"1e-06", "1e-08", "1e-12", "0.001", "0.0001"}) {
     Submission changed = given;
     changed.attributes["eps"] = eps;
-    const std::optional<Cause> cause = other_formula(changed, changed.expect());
-    if (cause && (!best || cause->misfit < 0.9 * best->misfit))
-      best = {cause->text + "; and its eps is about " + eps, {}, cause->misfit};
-  }
-  return best;
-}
-
-std::optional<Cause> constant_factor(const Submission& given, const Expected& expected,
-                                     const Judged& judged) {
-  Expected scaled = expected;
-  std::string text;
-  for (const JudgedOutput& output : judged) {
-    if (output.passes()) continue;
-    Tensor& value = scaled.values[output.name];
-    const double factor =
-        (sum(given.outputs(output.name).to(DType::f64).reshape(value.shape()) * value) /
-         sum(square(value)))
-            .item();
-    if (output.count < 2 || !(std::abs(factor - 1) > 0.05)) return std::nullopt;
-    value *= factor;
-    scaled.sizes[output.name] *= std::abs(factor);
-    if (const auto found = scaled.roundings.find(output.name); found != scaled.roundings.end()) {
-      found->second.size *= std::abs(factor);
-      found->second.magnitude *= std::abs(factor);
-      for (Tensor& term : found->second.terms) term *= factor;
-    }
-    text += (text.empty() ? "" : ", ") + output.name +
-            (factor == 0 ? " is all zero"
-             : std::abs(factor + 1) < given.share()
-                 ? " has the wrong sign"
-                 : fmt::format(" is {:.4g} times what it should be", factor));
-  }
-  return all_pass(given.judge(scaled)) ? std::optional{Cause{text}} : std::nullopt;
-}
-
-std::optional<Cause> other_formula(const Submission& given, const Expected& expected) {
-  const Settings settings = given.settings();
-  const std::vector<Formula> formulas =
-      is_mean_variance_norm(*given.op)      ? norm_formulas(given, settings)
-      : given.op->name == "lrn"             ? lrn_formulas(given, settings, expected.values)
-      : given.op->name.ends_with("softmax") ? softmax_formulas(given, expected.values)
-                                            : std::vector<Formula>{};
-  std::optional<Cause> best;
-  for (const Formula& formula : formulas) {
-    Expected changed = expected;
-    for (auto& [name, value] : changed.values) {
-      if (formula.outputs.contains(name)) value = formula.outputs(name).reshape(value.shape());
-    }
-    const Judged judged = given.judge(changed);
-    if (all_pass(judged) && (!best || misfit_of(judged) < 0.9 * best->misfit))
-      best = {formula.text, {}, misfit_of(judged)};
+    const Expected expected = changed.expect();
+    const Tensor rstd = right.values("rstd");
+    if (rstd.defined() && is_all_zero(abs(expected.values("rstd") / rstd - 1) > given.share() / 2))
+      continue;
+    MistakeModel model = norm_mistakes(changed);
+    // There is one of these for every size of block, which is too many to try five times over.
+    std::erase_if(model.hypotheses, [](const Hypothesis& each) { return each.mistake.number > 1; });
+    std::optional<Cause> cause = MistakeSearch{changed, expected, model}.run();
+    if (!cause || cause->misfit >= (best ? 0.9 * best->misfit : INFINITY)) continue;
+    cause->text += std::string{"; and its eps is about "} + eps;
+    if (!cause->changes.empty()) cause->changes["eps"] = eps;
+    best = cause;
   }
   return best;
 }

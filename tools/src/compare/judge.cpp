@@ -167,7 +167,6 @@ double smallest_of(DType dtype) {
   return std::ldexp(info_of(dtype).min_normal, 1 - info_of(dtype).digits);
 }
 
-// Half a spacing over sqrt(3), averaged over a binade.
 Tensor plain_sums(const Tensor& terms, const Shape& totals) {
   std::vector<float> total(totals.elements());
   const std::vector<Index> place =
@@ -225,7 +224,7 @@ Judged Submission::judge(const Expected& expected, const Named& extra) const {
     }
     require_floating(op->name, got.value(), name);
     // Statistics come in many shapes, and raw dumps in none.
-    const bool is_free = got.rank() <= 1 || (name != "y" && name != "dx");
+    const bool is_free = got.rank() <= 1 || !is_like_x(name);
     if (got.size() != wanted.size() || (!is_free && got.shape() != wanted.shape()))
       fail("{}: {} is {}, but should have shape {}", op->name, name, describe(got.value()),
            wanted.shape());

@@ -37,6 +37,12 @@ bool all_pass(const Judged& judged);
 bool is_mean_variance_norm(const Op& op);
 Named widened(const Named& tensors);
 
+/// x + residual, rounded to x's dtype, as f64.
+Tensor rounded_sum(const Named& inputs);
+
+/// f64 inputs on which the op gives its right outputs: a sum that it rounds is formed beforehand.
+Named exact_inputs(const Op& op, const Named& inputs);
+
 /// dy * s^-beta, from LRN's inputs and its right outputs.
 Tensor lrn_first_term(const Named& inputs, const Named& outputs);
 

@@ -1,274 +1,191 @@
 #include "norm_model.hpp"
 
-#include <fmt/format.h>
-
 #include <cmath>
 #include <tare/tare.hpp>
 
 #include "judge.hpp"
 
 namespace tare {
-namespace {
-
-constexpr ReduceOptions kept{.keepdim = true};
-
-}  // namespace
 
 NormModel::NormModel(const Op& op, const Named& inputs, const Settings& settings)
-    : inputs_{inputs},
-      settings_{settings},
-      by_position_{settings.has("axis")},
-      layout_{by_position_ ? Layout::nchw : settings.layout()},
-      measures_{settings.has("eps") &&
-                !(inputs.contains("running_mean") && !settings.flag("training"))},
-      centres_{measures_ && op.name != "rms_norm"},
-      eps_{settings.has("eps") ? settings.number("eps") : 0},
-      channels_second_{change_layout(inputs("x"), layout_, Layout::nchw).shape()},
-      set_axes_{op.name == "batch_norm" ? Axes{0, 2, 3} : Axes{2, 3}} {
-  const Shape& shape = channels_second_;
-  if (by_position_) {
-    const int axis = (settings.axis() + shape.rank()) % shape.rank();
-    view_ = {shape.elements(0, axis), 1, 1, shape.elements(axis)};
-  } else {
-    const Index channels = shape[shape.rank() > 1 ? 1 : 0];
-    const Index groups = settings.has("groups") ? settings.integer("groups") : channels;
-    view_ = {shape.rank() > 1 ? shape[0] : 1, groups, channels / groups, shape.elements(2)};
-  }
-  x_ = viewed(inputs("x"));
-  if (inputs.contains("dy")) dy_ = viewed(inputs("dy"));
-  gamma_ = parameter(inputs("gamma"), 1);
-  beta_ = parameter(inputs("beta"), 0);
-  mean_ = centres_ ? set_mean(x_) : parameter(measures_ ? Tensor{} : inputs("running_mean"), 0);
-  deviation_ = x_ - mean_;
-  if (centres_) deviation_ -= set_mean(deviation_);  // what rounding the mean lost
-  variance_ = measures_ ? set_mean(square(deviation_)) : parameter(inputs("running_var"), 1);
-}
-
-Tensor NormModel::viewed(const Tensor& like_x) const {
-  return change_layout(like_x, layout_, Layout::nchw).reshape(view_);
-}
-
-Tensor NormModel::restored(const Tensor& view) const {
-  return change_layout(broadcast_to(view, view_).reshape(channels_second_), Layout::nchw, layout_);
-}
-
-Tensor NormModel::parameter(const Tensor& given, double absent) const {
-  if (!given.defined()) return full({1, 1, 1, 1}, absent, DType::f64);
-  return given.reshape(by_position_ || given.size() == 1 ? Shape{1, 1, 1, -1}
-                                                         : Shape{-1, view_[1], view_[2], 1});
-}
-
-Tensor NormModel::set_mean(const Tensor& view) const { return mean(view, set_axes_, kept); }
-
-Tensor NormModel::sum_like(const Tensor& view, const Tensor& parameter) const {
-  Axes axes;
-  for (int axis = 0; axis < 4; ++axis) {
-    if (parameter.shape()[axis] == 1) axes.push_back(axis);
-  }
-  return sum(view, axes, kept);
-}
-
-Index NormModel::set_size() const {
-  return view_.elements(2) * (set_axes_.rank() == 3 ? view_[0] : 1);
-}
+    : v_{op, inputs, settings},
+      rstd_{rsqrt(v_.variance + v_.eps)},
+      xhat_{v_.masked(v_.deviation * rstd_)},
+      z_{v_.masked(v_.scale * xhat_ + v_.beta + v_.residual)},
+      dy_{v_.dy.defined() ? v_.masked(v_.dy) : Tensor{}} {}
 
 Index NormModel::parameter_terms() const {
-  const bool sums_dy = dy_.defined() && (inputs_.contains("gamma") || inputs_.contains("beta"));
-  return sums_dy ? x_.size() / std::max(gamma_.size(), beta_.size()) : 0;
-}
-
-std::pair<Tensor, Tensor> NormModel::activate(const Tensor& z) const {
-  std::vector<std::string> words;
-  for (const auto& [key, value] : settings_.values()) {
-    if (key == "activation" || key == "limit" || key == "slope")
-      words.push_back(fmt::format("{}={}", key, value));
+  Index parameters = 0;
+  for (const char* name : {"gamma", "beta"}) {
+    if (v_.inputs.contains(name)) parameters = std::max(parameters, v_.inputs(name).size());
   }
-  const Op& op = find_op("scale_shift");
-  Named inputs{{"x", z.reshape({1, 1, -1})}};
-  if (dy_.defined()) inputs["dy"] = dy_.reshape({1, 1, -1});
-  const Named outputs = evaluate_op(op, inputs, op.settings(words));
-  return {outputs("y").reshape(view_), dy_.defined() ? outputs("dx").reshape(view_) : Tensor{}};
+  return dy_.defined() && parameters > 0 ? v_.x.size() / parameters : 0;
 }
 
-Named NormModel::outputs(const NormMistake& mistake) const {
-  const auto m = static_cast<double>(set_size());
-  const double correction = mistake.unbiased ? m / (m - 1) : 1;
-  const Tensor variance = variance_ * correction;
-  const Tensor rstd =
-      mistake.eps_outside_root ? 1 / (sqrt(variance) + eps_) : rsqrt(variance + eps_);
-  const Tensor xhat = deviation_ * rstd;
-  const auto [y, d] = activate(gamma_ * xhat + beta_);
-  Named outputs{{"y", restored(y)}, {"rstd", rstd}};
-  if (!dy_.defined()) return outputs;
-
-  const Tensor g = d * gamma_;
-  Tensor dx = g;
-  if (centres_ && !mistake.no_mean_term) dx -= set_mean(g);
-  if (measures_ && !mistake.no_projection_term) {
-    Tensor projection = set_mean(g * xhat);
-    if (!mistake.usual_dx) projection *= correction;
-    if (!mistake.usual_dx && mistake.eps_outside_root) projection /= rstd * sqrt(variance);
-    dx -= xhat * projection;
-  }
-  const Tensor is_summed = arange(samples()).reshape({-1, 1, 1, 1}) <
-                           static_cast<double>(samples() - mistake.samples_left_out);
-  const Tensor summed = where(is_summed, d, 0);
-  outputs.insert({{"dx", restored(rstd * dx)},
-                  {"dgamma", sum_like(summed * xhat, gamma_)},
-                  {"dbeta", sum_like(summed, beta_)}});
-  return outputs;
+Tensor NormModel::size_of_z() const {
+  return v_.masked(abs(v_.scale) * (1 + abs(xhat_)) + abs(v_.beta) + abs(v_.residual));
 }
 
-Tensor NormModel::doubt(const Tensor& xhat, double share) const {
-  const Tensor z = gamma_ * xhat + beta_;
-  const Tensor reach = share * (abs(gamma_) * (1 + abs(xhat)) + abs(beta_));
-  return abs(activate(z + reach).second - activate(z - reach).second);
+Tensor NormModel::doubt(double share) const {
+  const Tensor reach = share * size_of_z();
+  return abs(dy_ * (v_.activate(z_ + reach).second - v_.activate(z_ - reach).second));
 }
 
 Named NormModel::sizes(double share) const {
-  const Tensor rstd = rsqrt(variance_ + eps_);
-  const Tensor xhat = deviation_ * rstd;
-  const Tensor z_size = abs(gamma_) * (1 + abs(xhat)) + abs(beta_);
-  const Tensor mean_size = abs(mean_) + sqrt(variance_);
-  const bool is_sigmoid = settings_.is("activation", "sigmoid");
-  Named sizes{
-      {"y", restored(z_size + (is_sigmoid ? 0.5 : 0))}, {"mean", mean_size}, {"rstd", rstd}};
-  if (measures_ && inputs_.contains("running_mean")) {
-    const bool is_onnx = settings_.is("convention", "onnx");
-    const double momentum = settings_.has("momentum") ? settings_.number("momentum")
-                            : is_onnx                 ? 0.9
-                                                      : 0.1;
-    const double weight = is_onnx ? 1 - momentum : momentum;
+  const Tensor mean_size = abs(v_.mean) + sqrt(v_.variance);
+  const bool is_sigmoid = v_.settings.is("activation", "sigmoid");
+  Named sizes{{"y", v_.restored(v_.masked(size_of_z() + (is_sigmoid ? 0.5 : 0)))},
+              {"mean", mean_size},
+              {"rstd", rstd_}};
+  if (const std::optional<double> weight = v_.batch_weight()) {
     sizes["new_running_mean"] =
-        abs(inputs_("running_mean")) + weight * mean(mean_size, 0).reshape({-1});
+        abs(v_.inputs("running_mean")) + *weight * mean(mean_size, 0).reshape({-1});
     sizes["new_running_var"] =
-        abs(inputs_("running_var")) + weight * mean(variance_, 0).reshape({-1});
+        abs(v_.inputs("running_var")) + *weight * mean(v_.variance, 0).reshape({-1});
   }
   if (!dy_.defined()) return sizes;
 
   // What rounding z can do to the activation's derivative, in units of the tolerance.
-  const Tensor doubt = this->doubt(xhat, share) / share;
-  const Tensor g_doubt = doubt * abs(gamma_);
+  const Tensor doubt = this->doubt(share) / share;
+  const Tensor g_doubt = doubt * abs(v_.scale);
   const Tensor dx_doubt =
-      measures_ ? g_doubt + set_mean(g_doubt) + abs(xhat) * set_mean(g_doubt * abs(xhat)) : g_doubt;
-  sizes.insert({{"dx", restored(rstd * (max(abs(dy_ * gamma_), set_axes_, kept) + dx_doubt))},
-                {"dgamma", sqrt(sum_like(square(dy_) * (1 + square(xhat)), gamma_)) +
-                               abs(sum_like(dy_, gamma_)) + sum_like(doubt * abs(xhat), gamma_)},
-                {"dbeta", sqrt(sum_like(square(dy_), beta_)) + sum_like(doubt, beta_)}});
+      v_.measures ? g_doubt + v_.set_mean(g_doubt) + abs(xhat_) * v_.set_mean(g_doubt * abs(xhat_))
+                  : g_doubt;
+  const Tensor largest = max(abs(dy_ * v_.scale), v_.set_axes, {.keepdim = true});
+  const Tensor dx = v_.restored(v_.masked(rstd_ * (largest + dx_doubt) + abs(v_.dsum)));
+  const auto of_gamma = [&](const Tensor& terms) { return v_.summed_as(terms, "gamma"); };
+  const auto of_beta = [&](const Tensor& terms) { return v_.summed_as(terms, "beta"); };
+  sizes.insert({{"dx", dx},
+                {"dresidual", v_.adds ? dx : v_.restored(abs(dy_) + doubt)},
+                {"dgamma", sqrt(of_gamma(square(dy_) * (1 + square(xhat_)))) + abs(of_gamma(dy_)) +
+                               of_gamma(doubt * abs(xhat_))},
+                {"dbeta", sqrt(of_beta(square(dy_))) + of_beta(doubt)}});
   return sizes;
 }
 
-// An honest kernel may round xhat, z and the statistics, but not a mean that is far from zero.
+// An honest kernel may round xhat_, z and the statistics, but not a mean that is far from zero.
 Rounding NormModel::rounding_of_y(const Tensor& size, DType dtype) const {
-  const Tensor rstd = rsqrt(variance_ + eps_);
-  const Tensor scaled = gamma_ * deviation_ * rstd;
-  const Tensor stored = abs(scaled + beta_) + (settings_.is("activation", "sigmoid") ? 1 : 0);
-  const Tensor mean_rounded = 1.25 * gamma_ * minimum(mean_over_spread(), 4);
-  Rounding rounding{size,
-                    restored(root_sum_square({stored, 1.5 * scaled, mean_rounded})) + size / 64};
+  const Tensor scaled = v_.scale * xhat_;
+  const Tensor stored =
+      root_sum_square({z_, v_.inputs.contains("residual") && !v_.adds ? z_ - v_.masked(v_.residual)
+                                                                      : scalar(0.0)}) +
+      (v_.settings.is("activation", "sigmoid") ? 1 : 0);
+  const Tensor mean_rounded = 1.25 * v_.scale * minimum(mean_over_spread(), 4);
+  Rounding rounding{
+      size,
+      v_.restored(v_.masked(root_sum_square({stored, 1.5 * scaled, mean_rounded}))) + size / 64};
 
   // m - 1 for m shows once there are enough sets, and different enough, for rstd's rounding to
   // average out.
   const double part = 0.5 / static_cast<double>(set_size());
   const double typical = typical_rounding(dtype);
-  if (measures_ && settings_.is("activation", "none") && part > 2e-4 &&
-      part * std::sqrt(static_cast<double>(rstd.size())) > 10 * typical &&
-      sqrt(variance(log(rstd))).item() > 5 * typical)
-    rounding.terms.push_back(restored(part * scaled));
+  if (v_.measures && v_.settings.is("activation", "none") && part > 2e-4 &&
+      part * std::sqrt(static_cast<double>(rstd_.size())) > 10 * typical &&
+      sqrt(variance(log(rstd_))).item() > 5 * typical)
+    rounding.terms.push_back(v_.restored(part * scaled));
+
+  // An offset that is added in 16 bits costs a small gamma most of its digits. The part of that
+  // error which a whole set has in common could be rstd's.
+  if (v_.offset != 0 && v_.by_position && v_.settings.is("activation", "none") &&
+      set_size() >= 64) {
+    const Tensor slip = where(v_.scale == 0, 0, v_.scale.to(dtype).to(DType::f64) / v_.scale - 1);
+    rounding.terms.push_back(v_.restored(scaled * (slip - v_.set_mean(slip))));
+  }
   return rounding;
 }
 
 Rounding NormModel::rounding_of_dx(const Tensor& size, DType dtype) const {
   const double typical = typical_rounding(dtype);
-  const auto m = static_cast<double>(set_size());
-  const Tensor rstd = rsqrt(variance_ + eps_);
-  const Tensor xhat = deviation_ * rstd;
-  const Tensor g = activate(gamma_ * xhat + beta_).second * gamma_;
-  const Tensor g_doubt = doubt(xhat, honest_share(dtype)) * abs(gamma_);
-  const Tensor none = zeros(rstd.shape(), DType::f64);
-  const Tensor g_mean = centres_ ? set_mean(g) : none;
-  const Tensor projection = measures_ ? set_mean(g * xhat) : none;
+  const Tensor m = maximum(v_.count, 1);
+  const Tensor g = dy_ * v_.activate(z_).second * v_.scale;
+  const Tensor g_doubt = doubt(honest_share(dtype)) * abs(v_.scale);
+  const Tensor none = zeros(rstd_.shape(), DType::f64);
+  const Tensor g_mean = v_.centres ? v_.set_mean(g) : none;
+  const Tensor projection = v_.measures ? v_.set_mean(g * xhat_) : none;
   const Tensor mean_doubt =
-      measures_ ? sqrt(set_mean(square(g_doubt) * (1 + square(xhat))) / m) : none;
+      v_.measures ? sqrt(v_.set_mean(square(g_doubt) * (1 + square(xhat_))) / m) : none;
   const Tensor ratio = minimum(mean_over_spread(), 4);
-  const bool reads_y = settings_.is("activation", "tanh") || settings_.is("activation", "sigmoid");
+  const bool reads_y =
+      v_.settings.is("activation", "tanh") || v_.settings.is("activation", "sigmoid");
 
   const Tensor stored =
-      root_sum_square({1.5 * (g - g_mean - xhat * projection), reads_y ? 2 * dy_ * gamma_ : g,
-                       g_mean * (1 + ratio * abs(xhat)), projection * (ratio + 3 * abs(xhat))});
-  const Tensor at_corners = (g_doubt + mean_doubt * (1 + abs(xhat))) / (4 * typical);
-  const Tensor g_rms = sqrt(set_mean(square(dy_ * gamma_)));
-  Rounding rounding{size, restored(rstd * (stored + at_corners + g_rms / 4))};
+      root_sum_square({1.5 * (g - g_mean - xhat_ * projection), reads_y ? 2 * dy_ * v_.scale : g,
+                       g_mean * (1 + ratio * abs(xhat_)), projection * (ratio + 3 * abs(xhat_))});
+  const Tensor at_corners = (g_doubt + mean_doubt * (1 + abs(xhat_))) / (4 * typical);
+  const Tensor g_rms = sqrt(v_.set_mean(square(dy_ * v_.scale)));
+  const Tensor own = rstd_ * (stored + at_corners + g_rms / 4);
+  Rounding rounding{size, v_.restored(v_.masked(root_sum_square({own, 1.5 * v_.dsum})))};
 
   // Each mean counts where it stands clear of what rounding and corners can make of it.
   const auto clear = [&](const Tensor& own, const Tensor& other) {
-    const Tensor rounded = g_rms / std::sqrt(m) + mean_over_spread() * abs(other);
-    return where(abs(own) > 2 * mean_doubt + 8 * typical * rounded, rstd * own, 0);
+    const Tensor rounded = g_rms / sqrt(m) + mean_over_spread() * abs(other);
+    return where(abs(own) > 2 * mean_doubt + 8 * typical * rounded, rstd_ * own, 0);
   };
-  if (centres_) rounding.terms.push_back(restored(clear(g_mean, projection)));
-  if (measures_) rounding.terms.push_back(restored(xhat * clear(projection, g_mean)));
+  if (v_.centres) rounding.terms.push_back(v_.restored(v_.masked(clear(g_mean, projection))));
+  if (v_.measures) rounding.terms.push_back(v_.restored(xhat_ * clear(projection, g_mean)));
   return rounding;
 }
 
 Rounding NormModel::rounding(std::string_view output, const Tensor& size, DType dtype) const {
   if (output == "y") return rounding_of_y(size, dtype);
-  if (output == "dx") return rounding_of_dx(size, dtype);
+  if (output == "dx" || (output == "dresidual" && v_.adds)) return rounding_of_dx(size, dtype);
+  if (output == "dresidual") return {size, size};
   // A short sum may be kept in 16 bits, as long as each element stays within the contract.
-  const bool is_short_sum = output.starts_with('d') && x_.size() < 512 * size.size();
+  const bool is_short_sum = output.starts_with('d') && v_.x.size() < 512 * size.size();
   return {size, size * (is_short_sum ? 3 : output.starts_with('d') ? 1 : 1.5)};
 }
 
-Tensor NormModel::mean_over_spread() const { return abs(mean_) * rsqrt(variance_ + eps_); }
+Tensor NormModel::mean_over_spread() const { return abs(v_.mean) * rstd_; }
 
 Tensor NormModel::spread(std::string_view output, const Tensor& for_each_set) const {
-  if (output == "y" || output == "dx") return restored(for_each_set).reshape({-1});
+  if (is_like_x(output)) return v_.restored(for_each_set).reshape({-1});
   return output == "mean" || output == "rstd" ? for_each_set.reshape({-1}) : max(for_each_set);
 }
 
 Tensor NormModel::error_of_dx(const Tensor& shift, const Tensor& scale) const {
-  if (!settings_.is("activation", "none")) return {};
-  const Tensor rstd = rsqrt(variance_ + eps_);
-  const Tensor xhat = deviation_ * rstd;
-  const Tensor g = dy_ * gamma_;
-  const Tensor means = abs(set_mean(g)) + abs(set_mean(g * xhat)) +
-                       sqrt(set_mean(square(g)) / static_cast<double>(set_size()));
-  return restored(rstd * (scale * abs(g) + (shift + 2 * scale) * means * (1 + abs(xhat))));
+  if (!v_.settings.is("activation", "none")) return {};
+  const Tensor g = dy_ * v_.scale;
+  const Tensor means = abs(v_.set_mean(g)) + abs(v_.set_mean(g * xhat_)) +
+                       sqrt(v_.set_mean(square(g)) / maximum(v_.count, 1));
+  return v_.restored(rstd_ * (scale * abs(g) + (shift + 2 * scale) * means * (1 + abs(xhat_))));
 }
 
 Tensor NormModel::set_rms(const Tensor& like_x) const {
-  return sqrt(set_mean(square(viewed(like_x))));
+  return sqrt(v_.set_mean(square(v_.viewed(like_x))));
 }
 
-// A least-squares fit of gamma * (a * xhat + b) to the difference, in each set.
+// A least-squares fit of gamma * (a * xhat_ + b) to the difference, in each set.
 std::optional<NormModel::Statistics> NormModel::statistics_behind(
     const Tensor& y, const Tensor& share_for_each_set) const {
-  if (!settings_.is("activation", "none")) return std::nullopt;
-  const Tensor u = deviation_ * rsqrt(variance_ + eps_) * gamma_;
-  const Tensor v = broadcast_to(gamma_, view_);
-  const Tensor difference = viewed(y) - (u + beta_);
-  const Tensor uu = set_mean(u * u), uv = set_mean(u * v), vv = set_mean(v * v);
-  const Tensor ud = set_mean(u * difference), vd = set_mean(v * difference);
+  if (!v_.settings.is("activation", "none")) return std::nullopt;
+  const Tensor u = xhat_ * v_.scale;
+  const Tensor v = v_.masked(broadcast_to(v_.scale, v_.shape));
+  const Tensor difference = v_.masked(v_.viewed(y) - z_);
+  const Tensor uu = v_.set_mean(u * u), uv = v_.set_mean(u * v), vv = v_.set_mean(v * v);
+  const Tensor ud = v_.set_mean(u * difference), vd = v_.set_mean(v * difference);
   const Tensor a = (ud * vv - vd * uv) / (uu * vv - uv * uv);
   const Tensor b = (vd - a * uv) / vv;
-  const Tensor size = (abs(u) + abs(v) + abs(beta_)) * (1 + abs(a) + abs(b));
+  const Tensor size = size_of_z() * (1 + abs(a) + abs(b));
   return Statistics{a, b,
                     sum(abs(difference - a * u - b * v) > share_for_each_set * size).item() == 0};
 }
 
 double NormModel::error_of_plain_sums() const {
   double worst = 0;
-  const auto measure = [&](const Tensor& terms, const Tensor& like, const Tensor& size) {
-    const Tensor error = abs(plain_sums(terms, like.shape()) - sum_like(terms, like)) / size;
+  const auto measure = [&](const Tensor& terms, const Tensor& exact, const Tensor& size) {
+    const Tensor error = abs(plain_sums(terms, exact.shape()) - exact) / size;
     worst = std::max(worst, max(where(error < INFINITY, error, 0)).item());
   };
-  if (measures_) {
-    const Tensor total = static_cast<double>(set_size()) * (variance_ + eps_);
-    measure(x_, variance_, total * rsqrt(variance_ + eps_));
-    measure(square(deviation_), variance_, total);
+  if (v_.measures) {
+    const Tensor total = v_.count * (v_.variance + v_.eps);
+    measure(v_.masked(v_.x), v_.count * v_.set_mean(v_.x), total * rstd_);
+    measure(v_.masked(square(v_.deviation)), v_.count * v_.variance, total);
   }
-  if (dy_.defined()) {
-    const Tensor& like = gamma_.size() > beta_.size() ? gamma_ : beta_;
-    measure(dy_, like, sqrt(sum_like(square(dy_), like)) + abs(sum_like(dy_, like)));
+  for (const char* name : {"gamma", "beta"}) {
+    if (!dy_.defined() || !v_.inputs.contains(name)) continue;
+    const Tensor exact = v_.summed_as(dy_, name);
+    measure(v_.broadcasts(name) ? v_.restored(dy_) : dy_, exact,
+            sqrt(v_.summed_as(square(dy_), name)) + abs(exact));
   }
   return worst;
 }

@@ -1,28 +1,14 @@
-// The norms in plain f64 ops, with switches for the usual mistakes.
+// How far rounding can leave the outputs of a mean and variance norm.
 #pragma once
 
-#include "tools/compare.hpp"
+#include "norm_view.hpp"
 
 namespace tare {
 
-struct NormMistake {
-  bool eps_outside_root = false;
-  bool unbiased = false;
-  bool usual_dx = false;  ///< The formula of dx is not adapted to those two.
-  bool no_mean_term = false;
-  bool no_projection_term = false;
-  Index samples_left_out = 0;  ///< The last ones, of dgamma and dbeta.
-};
-
-/// A mean and variance norm on given inputs. Inside, x is [samples, groups, channels of a group,
-/// positions], and a value for each set broadcasts against that.
 class NormModel {
  public:
-  /// The inputs are f64, and the op has accepted them.
+  /// The op has accepted the inputs, and x is not empty.
   NormModel(const Op& op, const Named& inputs, const Settings& settings);
-
-  /// Those of y, rstd and the gradients that there are.
-  Named outputs(const NormMistake& mistake) const;
 
   /// As the accuracy contract has them.
   Named sizes(double share) const;
@@ -30,9 +16,8 @@ class NormModel {
   /// For the output of that name, whose elements have those sizes.
   Rounding rounding(std::string_view output, const Tensor& size, DType dtype) const;
 
-  Index samples() const { return view_[0]; }
-  bool measures_statistics() const { return measures_; }
-  Index set_size() const;
+  bool measures_statistics() const { return v_.measures; }
+  Index set_size() const { return v_.set_size(); }
 
   /// |mean| / sqrt(variance + eps) for each set.
   Tensor mean_over_spread() const;
@@ -64,32 +49,18 @@ class NormModel {
   Index parameter_terms() const;
 
  private:
-  Tensor viewed(const Tensor& like_x) const;
-  Tensor restored(const Tensor& view) const;
-  Tensor parameter(const Tensor& given, double absent) const;
-  Tensor set_mean(const Tensor& view) const;
-  Tensor sum_like(const Tensor& view, const Tensor& parameter) const;
+  /// The size of z, the activation's input.
+  Tensor size_of_z() const;
 
-  /// The activation of z, and dy times its derivative.
-  std::pair<Tensor, Tensor> activate(const Tensor& z) const;
-
-  /// How much that gradient changes within `share` of z, as at a corner.
-  Tensor doubt(const Tensor& xhat, double share) const;
+  /// How much dy * act' changes within `share` of z, as at a corner.
+  Tensor doubt(double share) const;
 
   Rounding rounding_of_y(const Tensor& size, DType dtype) const;
   Rounding rounding_of_dx(const Tensor& size, DType dtype) const;
 
-  Named inputs_;
-  Settings settings_;
-  bool by_position_;
-  Layout layout_;
-  bool measures_;
-  bool centres_;
-  double eps_;
-  Shape channels_second_;
-  Shape view_;
-  Axes set_axes_;
-  Tensor x_, dy_, gamma_, beta_, mean_, deviation_, variance_;
+  NormView v_;
+  Tensor rstd_;
+  Tensor xhat_, z_, dy_;  // 0 in the padding
 };
 
 }  // namespace tare

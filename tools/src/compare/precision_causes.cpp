@@ -85,7 +85,7 @@ bool is_only_cut(Submission given, const Expected& expected, const Judged& judge
 Submission with_inputs_narrowed(Submission given, bool parameters_too,
                                 const std::function<Tensor(const Tensor&)>& narrow) {
   for (auto& [name, value] : given.inputs) {
-    if (is_floating(value.dtype()) && (parameters_too || name == "x" || name == "dy"))
+    if (is_floating(value.dtype()) && (parameters_too || is_like_x(name)))
       value = narrow(value).to(value.dtype());
   }
   return given;
@@ -170,7 +170,7 @@ std::optional<Cause> sixteen_bit_arithmetic(const Submission& given, const Expec
 std::optional<Cause> lost_precision(const Submission& given, const Expected& expected,
                                     const Judged& judged) {
   if (!is_mean_variance_norm(*given.op)) return long_reduction(given, expected, judged);
-  const NormModel model{*given.op, widened(given.inputs), given.settings()};
+  const NormModel model{*given.op, given.inputs, given.settings()};
   const Tensor ratio = model.mean_over_spread();
   const double largest_ratio = max(where(ratio < INFINITY, ratio, 0)).item();
   const double stored = std::ldexp(1.0, -info_of(given.dtype()).digits);
@@ -191,7 +191,7 @@ std::optional<Cause> lost_precision(const Submission& given, const Expected& exp
       if (output.passes()) return true;
       const Tensor errors = relative_errors(given, expected, output.name);
       if (is_of_parameter(output.name)) return !few_stand_out(errors);
-      if (output.name != "y" && output.name != "dx") return true;
+      if (!is_like_x(output.name)) return true;
       // A set that has lost every digit may be off by any amount.
       return !few_stand_out(where(loss < 1, model.set_rms(errors) / (loss + stored), 0));
     });
@@ -221,7 +221,7 @@ std::optional<Cause> lost_precision(const Submission& given, const Expected& exp
                   [&](const JudgedOutput& output) {
                     return output.passes() || holds_only(given.outputs(output.name), given.dtype());
                   }) &&
-      fits_parameters(std::min(stored * std::sqrt(rows), 0.4)))
+      fits_parameters(std::min(2 * stored * std::sqrt(rows), 0.4)))
     return Cause{fmt::format(
         "precision is lost to summing dgamma or dbeta in {}: keep the sums in f32", given.dtype())};
 
