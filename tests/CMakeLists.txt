@@ -43,8 +43,11 @@ add_executable(tare_tests
   tools/bench_test.cpp
   tools/catalogue_test.cpp
   tools/command_test.cpp
+  tools/compare_forms_test.cpp
+  tools/compare_mistakes_test.cpp
   tools/compare_test.cpp
   tools/memory_cap_test.cpp
+  tools/planted_kernels.cpp
   tools/run_test.cpp
   tools/trace_test.cpp
   train/dataset_test.cpp

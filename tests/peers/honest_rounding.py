@@ -22,8 +22,10 @@ Shape = tuple[int, ...]
 IMAGES: list[Shape] = [(2, 8, 3, 5), (16, 16, 28, 28), (64, 32)]
 ROWS: list[Shape] = [(3, 10), (300, 768), (4, 16384)]
 ELEMENTS: list[Shape] = [(3, 1027)]
+TOKENS: list[Shape] = [(2, 3, 10), (4, 75, 768)]
+SEQUENCES: list[Shape] = [(3, 8, 9), (8, 16, 515)]
 HEADS: list[Shape] = [(2, 2, 5, 8), (1, 2, 131, 72), (1, 1, 515, 64)]
-CONSTANTS = ("running_mean", "running_var", "labels")
+CONSTANTS = ("running_mean", "running_var", "labels", "lengths")
 
 
 @dataclass
@@ -52,6 +54,45 @@ def batch_norm(t: Named) -> torch.Tensor:
     return F.batch_norm(
         t["x"], t["new_running_mean"], t["new_running_var"], t["gamma"], t["beta"], training=True
     )
+
+
+def together(*makers: Callable[[Shape], Named]) -> Callable[[Shape], Named]:
+    return lambda shape: {name: t for make in makers for name, t in make(shape).items()}
+
+
+def per_sample(shape: Shape) -> Named:
+    return {name: torch.randn(shape[0], 1, shape[-1]) / 4 for name in ("gamma", "beta")}
+
+
+def lengths(shape: Shape) -> Named:
+    return {"lengths": torch.randint(4, shape[-1] + 1, shape[:1])}
+
+
+def added(t: Named) -> torch.Tensor:
+    t["sum"] = t["x"] + t["residual"]
+    return t["sum"]
+
+
+def widened(t: torch.Tensor) -> torch.Tensor:
+    return t.to(torch.promote_types(t.dtype, torch.float32))
+
+
+def gemma_norm(x: torch.Tensor, gamma: torch.Tensor) -> torch.Tensor:
+    return F.rms_norm(widened(x), gamma.shape, 1 + widened(gamma), 1e-5).to(x.dtype)
+
+
+def adaptive_norm(t: Named) -> torch.Tensor:
+    xhat = F.layer_norm(t["x"], t["x"].shape[-1:])
+    return (xhat * (1 + widened(t["gamma"])) + t["beta"]).to(xhat.dtype)
+
+
+def padded_group_norm(t: Named) -> torch.Tensor:
+    gamma, beta = widened(t["gamma"]), widened(t["beta"])
+    each = [
+        F.pad(F.group_norm(x[None, :, :n], 4, gamma, beta), (0, x.shape[-1] - n))
+        for x, n in zip(t["x"], t["lengths"].tolist(), strict=True)
+    ]
+    return torch.cat(each)
 
 
 def attention(t: Named, causal: bool = False) -> torch.Tensor:
@@ -93,6 +134,35 @@ CASES = [
         ROWS,
         parameters(-1, "gamma"),
     ),
+    Case(
+        "add_layer_norm",
+        lambda t: F.layer_norm(added(t), t["gamma"].shape, t["gamma"], t["beta"]),
+        ROWS,
+        together(parameters(-1, "gamma", "beta"), like_x("residual")),
+    ),
+    Case(
+        "add_rms_norm",
+        lambda t: gemma_norm(added(t), t["gamma"]),
+        ROWS,
+        together(parameters(-1, "gamma"), like_x("residual")),
+        ["gamma_offset=1"],
+    ),
+    Case("layer_norm", adaptive_norm, TOKENS, per_sample, ["gamma_offset=1"]),
+    Case(
+        "batch_norm",
+        lambda t: (batch_norm(t) + t["residual"]).relu(),
+        IMAGES,
+        together(TRACKED, like_x("residual")),
+        ["activation=relu"],
+    ),
+    Case(
+        "group_norm",
+        lambda t: F.silu(F.group_norm(t["x"], 4, t["gamma"], t["beta"]) + t["residual"]),
+        IMAGES,
+        together(AFFINE, like_x("residual")),
+        ["groups=4", "activation=silu"],
+    ),
+    Case("group_norm", padded_group_norm, SEQUENCES, together(AFFINE, lengths), ["groups=4"]),
     of_x(
         "lrn",
         lambda x: F.local_response_norm(x, 4, 1),
@@ -152,8 +222,11 @@ def tensors_of(case: Case, shape: Shape, dtype: torch.dtype, channels_last: bool
     for name in learnt:
         tensors[name].requires_grad_()
     tensors["y"] = case.function(tensors)
-    tensors["dy"] = torch.randn(tensors["y"].shape).to(dtype)
-    torch.autograd.backward(tensors["y"], tensors["dy"])
+    results = [name for name in ("y", "sum") if name in tensors]
+    tensors |= {f"d{name}": torch.randn(tensors[name].shape).to(dtype) for name in results}
+    torch.autograd.backward(
+        [tensors[name] for name in results], [tensors[f"d{name}"] for name in results]
+    )
     for name in learnt:
         tensors[f"d{name}"] = torch.as_tensor(tensors[name].grad)
     return {name: value.detach().clone().contiguous() for name, value in tensors.items()}
@@ -187,7 +260,7 @@ def main(tare: str, ops: list[str], file: Path) -> int:
                 right += 1
                 element = max(element, *(o["error"] / o["tolerance"] for o in outputs))
                 whole = max(whole, *(o["rms_error"] / o["rms_tolerance"] for o in outputs))
-            elif case.op == "layer_norm" and "summing dgamma" in found["explanation"]:
+            elif case.op.endswith("layer_norm") and "summing dgamma" in found["explanation"]:
                 print(f"{case.op} {shape} {dtype}: PyTorch sums in 16 bits, and is rightly failed")
             else:
                 wrong += 1
