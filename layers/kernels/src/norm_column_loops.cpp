@@ -8,8 +8,9 @@ namespace {
 // `rows(visit)` calls `visit(element)`. The coefficients stay in registers down a band. The
 // hardware does not foresee that order, so the prefetches go in memory order if the rows have no
 // gaps.
-template <class W, class T, class Body>
-void for_each_column(const Block<W>& block, const Typed<T>& in, bool may_repeat, const Body& body) {
+template <int buffers, class T, class Body>
+void for_each_column(const Typed<T>& block, bool may_repeat, const Body& body) {
+  using W = Work<T>;
   const Index stride = block.stride;
   const Index height = kernels::band_height(stride * Index{sizeof(T)});
   const bool is_dense = stride == block.channels;
@@ -24,7 +25,7 @@ void for_each_column(const Block<W>& block, const Typed<T>& in, bool may_repeat,
       body(c, extent, formula, [&](const auto& visit) {
         Index next = first + (is_dense ? c * rows : c);
         for (Index i = first + c; i < end; i += stride, next += step) {
-          in.prefetch_for(next);
+          block.template prefetch_for<buffers>(next);
           visit(i);
         }
       });
@@ -33,9 +34,10 @@ void for_each_column(const Block<W>& block, const Typed<T>& in, bool may_repeat,
 }
 
 // Adds to each channel's two sums what `add(sums, formula, deviation, element, extent)` finds.
-template <bool is_short, class W, class T, class Add>
-void sum_columns(const Block<W>& block, const Typed<T>& in, const Add& add) {
-  for_each_column(block, in, false, [&](Index c, auto extent, const auto& f, auto rows) {
+template <int buffers, bool is_short, class T, class Add>
+void sum_columns(const Typed<T>& block, const Add& add) {
+  using W = Work<T>;
+  for_each_column<buffers>(block, false, [&](Index c, auto extent, const auto& f, auto rows) {
     const Deviation<W> deviation{f.centre};
     const auto add_rows = [&](auto& sums) {
       rows([&](Index i) { add(sums, f, deviation, i, extent); });
@@ -44,7 +46,7 @@ void sum_columns(const Block<W>& block, const Typed<T>& in, const Add& add) {
     if constexpr (is_short) {
       ShortSums band;
       add_rows(band);
-      band.add_to(sums);
+      sums = {sums.first + widen(band.first), sums.second + widen(band.second)};
     } else {
       add_rows(sums);
     }
@@ -54,47 +56,48 @@ void sum_columns(const Block<W>& block, const Typed<T>& in, const Add& add) {
 }
 
 // Stores what `value(formula, element, extent)` gives.
-template <class W, class T, class Value>
-void write_columns(const Block<W>& block, const Typed<T>& in, const Value& value) {
-  for_each_column(block, in, !block.in_place, [&](Index, auto extent, const auto& f, auto rows) {
-    rows([&](Index i) { store(in.result + i, value(f, i, extent), extent); });
-  });
+template <int buffers, class T, class Value>
+void write_columns(const Typed<T>& block, const Value& value) {
+  for_each_column<buffers>(
+      block, !block.in_place, [&](Index, auto extent, const auto& f, auto rows) {
+        rows([&](Index i) { store(block.result + i, value(f, i, extent), extent); });
+      });
 }
 
 template <class W, bool centred>
 void moments(const Block<W>& given) {
-  with_storage(given, []<class T>(const Block<W>& block, const Typed<T>& in) {
-    sum_columns<takes_short_sums<T> && !centred>(
-        block, in, [&](auto& sums, const auto&, const auto& deviation, Index i, auto extent) {
-          add_moments<centred>(sums, in.x + i, extent, deviation);
+  with_storage(given, []<class T>(const Typed<T>& block) {
+    sum_columns<1, takes_short_sums<T> && !centred>(
+        block, [&](auto& sums, const auto&, const auto& deviation, Index i, auto extent) {
+          add_moments<centred>(sums, block.x + i, extent, deviation);
         });
   });
 }
 
 template <class W>
 void normalize(const Block<W>& given) {
-  with_types(given, [](const Block<W>& block, const auto& in, auto act) {
-    write_columns(block, in, [&](const auto& f, Index i, auto extent) {
-      return act(before_activation<false>(in, i, extent, f));
+  with_types(given, [](const auto& block, auto act) {
+    write_columns<2>(block, [&](const auto& f, Index i, auto extent) {
+      return act(before_activation<false>(block, i, extent, f));
     });
   });
 }
 
 template <class W>
 void gradient_sums(const Block<W>& given) {
-  with_types(given, []<class T>(const Block<W>& block, const Typed<T>& in, auto act) {
-    sum_columns<takes_short_sums<T>>(
-        block, in, [&](auto& sums, const auto& f, const auto& deviation, Index i, auto extent) {
-          add_gradient_terms<false>(sums, in, i, extent, f, deviation, act);
+  with_types(given, []<class T>(const Typed<T>& block, auto act) {
+    sum_columns<2, takes_short_sums<T>>(
+        block, [&](auto& sums, const auto& f, const auto& deviation, Index i, auto extent) {
+          add_gradient_terms<false>(sums, block, i, extent, f, deviation, act);
         });
   });
 }
 
 template <class W>
 void input_gradient(const Block<W>& given) {
-  with_types(given, [](const Block<W>& block, const auto& in, auto act) {
-    write_columns(block, in, [&](const auto& f, Index i, auto extent) {
-      return f.dx(load(in.x + i, extent), upstream<false>(in, i, extent, f, act),
+  with_types(given, [](const auto& block, auto act) {
+    write_columns<3>(block, [&](const auto& f, Index i, auto extent) {
+      return f.dx(load(block.x + i, extent), upstream<false>(block, i, extent, f, act),
                   block.statistics_are_constant);
     });
   });

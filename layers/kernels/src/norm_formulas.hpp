@@ -68,24 +68,34 @@ struct Smooth {
   }
 };
 
-/// Tanh or sigmoid. They are seldom fused, so one set of loops calls either.
-struct Saturating {
-  bool is_tanh;
+/// Any of those through a call, which takes a fifth longer but needs no loops of its own.
+template <class V>
+struct CalledSmooth {
+  Activation::Kind kind;
 
-  template <class V>
   [[gnu::noinline, gnu::flatten]] V operator()(V z) const {
-    return is_tanh ? Smooth<functions::Tanh>{}(z) : Smooth<functions::Sigmoid>{}(z);
+    return with_function([&](auto act) { return act(z); });
   }
-  template <class V>
   [[gnu::noinline, gnu::flatten]] V back(V z, V dy) const {
-    return is_tanh ? Smooth<functions::Tanh>{}.back(z, dy)
-                   : Smooth<functions::Sigmoid>{}.back(z, dy);
+    return with_function([&](auto act) { return act.back(z, dy); });
+  }
+
+  template <class Body>
+  V with_function(const Body& body) const {
+    if (kind == Activation::Kind::silu) return body(Smooth<functions::Silu>{});
+    if (kind == Activation::Kind::gelu) return body(Smooth<functions::Gelu>{});
+    if (kind == Activation::Kind::tanh) return body(Smooth<functions::Tanh>{});
+    return body(Smooth<functions::Sigmoid>{});
   }
 };
 
 template <class V, class Body>
 void with_activation(const Activation& activation, const Body& body) {
   using Kind = Activation::Kind;
+  if constexpr (sizeof(V) >= 32 && std::is_same_v<Lane<V>, float>) {
+    if (activation.kind == Kind::silu) return body(Smooth<functions::Silu>{});
+    if (activation.kind == Kind::gelu) return body(Smooth<functions::Gelu>{});
+  }
   switch (activation.kind) {
     case Kind::none:
       return body(Linear{});
@@ -95,11 +105,9 @@ void with_activation(const Activation& activation, const Body& body) {
       return body(LeakyRectifier<V>{splat<V>(activation.slope)});
     case Kind::tanh:
     case Kind::sigmoid:
-      return body(Saturating{activation.kind == Kind::tanh});
     case Kind::silu:
-      return body(Smooth<functions::Silu>{});
     case Kind::gelu:
-      return body(Smooth<functions::Gelu>{});
+      return body(CalledSmooth<V>{activation.kind});
     default: {
       const bool is_symmetric = activation.kind == Kind::relu_n1_to_1;
       const double high = is_symmetric ? 1 : activation.kind == Kind::relu6 ? 6 : activation.limit;
@@ -114,49 +122,65 @@ template <class Body, class... Types>
   body(types...);
 }
 
-/// A block's buffers, as their type.
+/// A copy of a block that stores cannot alias, with its buffers as their type. It is made field by
+/// field: a wider load of what the caller has just stored would wait for every store before it.
 template <class T>
 struct Typed {
-  const T* x;
-  const T* dy;
-  T* result;
-  const T* residual;
-  T* d;
-  const T* addends[2];
-  const T* dsum;
-  const T* upcoming[2];
+  using W = Work<T>;
 
-  explicit Typed(const Block<Work<T>>& block)
-      : x{static_cast<const T*>(block.buffers.x)},
-        dy{static_cast<const T*>(block.buffers.dy)},
-        result{static_cast<T*>(block.buffers.result)},
-        residual{static_cast<const T*>(block.buffers.residual)},
-        d{static_cast<T*>(block.buffers.d)},
-        addends{static_cast<const T*>(block.buffers.addends[0]),
-                static_cast<const T*>(block.buffers.addends[1])},
-        dsum{static_cast<const T*>(block.buffers.dsum)},
-        upcoming{static_cast<const T*>(block.upcoming[0]),
-                 static_cast<const T*>(block.upcoming[1])} {}
+  explicit Typed(const Block<W>& given) : given_{given} {}
 
+  template <int buffers>
   void prefetch_for(Index i) const {
-    prefetch(upcoming[0], i);
-    prefetch(upcoming[1], i);
+    for (int k = 0; k < buffers; ++k) prefetch(upcoming_[k], i);
+    if (also_upcoming_ != nullptr) prefetch(also_upcoming_, i);
+    asm volatile("");  // GCC drops the calls of a function that does nothing but prefetch
   }
+
+ private:
+  static T* typed(const void* buffer) { return static_cast<T*>(const_cast<void*>(buffer)); }
+
+  const Block<W>& given_;
+  const T* upcoming_[3] = {typed(given_.upcoming[0]), typed(given_.upcoming[1]),
+                           typed(given_.upcoming[2])};
+  const T* also_upcoming_ = typed(given_.also_upcoming);
+
+ public:
+  Index start = given_.start;
+  Index channels = given_.channels;
+  Index positions = given_.positions;
+  Index stride = given_.stride;
+
+  T* x = typed(given_.buffers.x);
+  const T* dy = typed(given_.buffers.dy);
+  T* result = typed(given_.buffers.result);
+  const T* residual = typed(given_.buffers.residual);
+  T* d = typed(given_.buffers.d);
+  const T* addends[2] = {typed(given_.buffers.addends[0]), typed(given_.buffers.addends[1])};
+  const T* dsum = typed(given_.buffers.dsum);
+  bool in_place = given_.in_place;
+
+  kernels::Coefficients<W> coefficients = given_.coefficients;
+  kernels::ByPosition<W> gamma = given_.gamma;
+  kernels::ByPosition<W> beta = given_.beta;
+  bool statistics_are_constant = given_.statistics_are_constant;
+
+  double* first = given_.first;
+  double* second = given_.second;
+  W* dgamma = given_.dgamma;
+  W* dbeta = given_.dbeta;
 };
 
-/// Calls `body(block, its typed buffers)`, with copies that stores cannot alias.
+/// Calls `body(the typed block)`.
 template <class W, class Body, class... More>
 void with_storage(const Block<W>& given, const Body& body, More... more) {
   with_floating(given.dtype, [&]<class T>(T) {
-    if constexpr (std::is_same_v<Work<T>, W>) {
-      specialized(
-          [&given, body](auto... types) { body(Block<W>{given}, Typed<T>{given}, types...); },
-          more...);
-    }
+    if constexpr (std::is_same_v<Work<T>, W>)
+      specialized([&given, body](auto... types) { body(Typed<T>{given}, types...); }, more...);
   });
 }
 
-/// Calls `body(block, its typed buffers, activation)`.
+/// Calls `body(the typed block, activation)`.
 template <class W, class Body, class... More>
 void with_types(const Block<W>& block, const Body& body, More... more) {
   with_activation<Vec<W>>(block.activation,
@@ -209,10 +233,6 @@ struct ShortSums {
     first = first + a;
     second = fma(a, b, second);
   }
-  void add_to(Sums<float>& sums) const {
-    sums.first = sums.first + widen(first);
-    sums.second = sums.second + widen(second);
-  }
 };
 
 template <class T>
@@ -236,23 +256,25 @@ struct Deviation {
 
 /// The activation's input, at element i.
 template <bool by_position, class T, class Extent, class V>
-inline V before_activation(const Typed<T>& in, Index i, Extent extent, const Formula<V>& f) {
-  const V z = f.z(load(in.x + i, extent));
-  return !by_position && in.residual != nullptr ? z + load(in.residual + i, extent) : z;
+inline V before_activation(const Typed<T>& block, Index i, Extent extent, const Formula<V>& f) {
+  const V z = f.z(load(block.x + i, extent));
+  return !by_position && block.residual != nullptr ? z + load(block.residual + i, extent) : z;
 }
 
 /// d = dy * act', where the activation's input is recomputed.
 template <bool by_position, class T, class Extent, class V, class Act>
-inline V upstream(const Typed<T>& in, Index i, Extent extent, const Formula<V>& f, const Act& act) {
-  const V dy = load(in.dy + i, extent);
+inline V upstream(const Typed<T>& block, Index i, Extent extent, const Formula<V>& f,
+                  const Act& act) {
+  const V dy = load(block.dy + i, extent);
   if constexpr (std::is_same_v<Act, Linear>) return dy;
-  return pad(act.back(before_activation<by_position>(in, i, extent, f), dy), splat<V>(0), extent);
+  return pad(act.back(before_activation<by_position>(block, i, extent, f), dy), splat<V>(0),
+             extent);
 }
 
 // One vector's terms of each pair of sums.
 
-template <bool centred, class W, class T, class Extent>
-void add_moments(Sums<W>& sums, const T* x, Extent extent, const Deviation<W>& deviation) {
+template <bool centred, class AnySums, class W, class T, class Extent>
+void add_moments(AnySums& sums, const T* x, Extent extent, const Deviation<W>& deviation) {
   const Wide<W> value = centred ? deviation(x, extent) : load_wide(x, extent);
   sums.add(value, value);
 }
@@ -265,19 +287,19 @@ void add_moments(ShortSums& sums, const T* x, Extent extent, const Deviation<flo
 }
 
 template <bool by_position, class AnySums, class T, class Extent, class V, class Act>
-void add_gradient_terms(AnySums& sums, const Typed<T>& in, Index i, Extent extent,
+void add_gradient_terms(AnySums& sums, const Typed<T>& block, Index i, Extent extent,
                         const Formula<V>& f, const Deviation<Work<T>>& deviation, const Act& act) {
   constexpr bool is_linear = std::is_same_v<Act, Linear>;
-  const V d = upstream<by_position>(in, i, extent, f, act);
+  const V d = upstream<by_position>(block, i, extent, f, act);
   if constexpr (std::is_same_v<AnySums, ShortSums>) {
     sums.add(by_position ? d * f.gamma : d,
-             (pad(load(in.x + i, extent), f.centre, extent) - f.centre) * f.rstd);
+             (pad(load(block.x + i, extent), f.centre, extent) - f.centre) * f.rstd);
   } else if constexpr (!by_position && is_linear) {
-    sums.add(load_wide(in.dy + i, extent), deviation(in.x + i, extent));
+    sums.add(load_wide(block.dy + i, extent), deviation(block.x + i, extent));
   } else {
-    sums.add(widen(by_position ? d * f.gamma : d), deviation(in.x + i, extent));
+    sums.add(widen(by_position ? d * f.gamma : d), deviation(block.x + i, extent));
   }
-  if (in.d != nullptr) store(in.d + i, d, extent);
+  if (block.d != nullptr) store(block.d + i, d, extent);
 }
 
 }  // namespace TARE_THIS_ISA

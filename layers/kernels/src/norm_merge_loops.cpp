@@ -120,6 +120,7 @@ template <class W>
   const Merge<W> merge = given;
   for_each_set(merge, [&](Index set, Tail sets) {
     const auto read = [&](const double* values) {
+      prefetch(values, set + 64);
       return values != nullptr ? load(values + set, sets) : Doubles(0.0);
     };
     const Doubles high = read(mean_high);

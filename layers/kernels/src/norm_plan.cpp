@@ -68,6 +68,8 @@ constexpr Index in_a_piece = 8192;
 constexpr Index in_second_level_cache = 32768;
 constexpr Index in_last_level_cache = 1 << 21;
 
+constexpr Index most_channels = 512;  // of a tile
+
 // A band is an image or, with channels last, a row of windows if those leave no rows over.
 void cut_into_pieces(NormPlan& plan) {
   const Size2d image = plan.pooling->image;
@@ -83,19 +85,27 @@ bool divide_evenly(Index parts, int threads) {
   return parts >= Index{4} * threads || parts % threads == 0;
 }
 
-// How many elements of x a tile of runs should have.
-Index tile_size(const NormPlan& plan, Index elements) {
+Index runs_in_a_tile(const NormPlan& plan, Index elements) {
+  const Index length = std::max<Index>(plan.positions, 1);
   // A batch norm that stays in cache as a whole is fastest in memory order, all channels at once.
-  const Index whole_batch =
+  const Index of_a_batch =
       elements <= in_last_level_cache ? elements : 2 * in_second_level_cache / plan.samples;
   // What is pooled at once lies together in memory, and in the scratch stays close to the core.
-  if (plan.pooling != nullptr)
-    return std::min(in_a_piece, plan.across_samples ? whole_batch : elements / plan.threads);
-  return plan.across_samples ? whole_batch : in_first_level_cache;
+  if (plan.pooling != nullptr) {
+    const Index tile =
+        std::min(in_a_piece, plan.across_samples ? of_a_batch : elements / plan.threads);
+    return std::min(tile / length, most_channels);
+  }
+  if (plan.across_samples) return std::min(of_a_batch / length, most_channels);
+  const Index runs = std::min(
+      in_first_level_cache * (size_of(plan.norm.dtype) == 2 ? 2 : 1) / length, recent_rows);
+  if (!go_abreast(length, plan.by_position)) return runs;
+  const bool has_enough = abreast * length <= 2 * in_second_level_cache &&
+                          divide_evenly(divide_up(plan.channels, abreast), plan.threads);
+  return std::max(runs / abreast * abreast, has_enough ? abreast : 1);
 }
 
 void cut_into_tiles(NormPlan& plan, int most_threads) {
-  constexpr Index most_channels = 512;
   const Index elements = plan.samples * plan.channels * plan.positions;
   const int for_all_slices = threads_for(elements * plan.slices, most_threads);
   plan.threads = threads_for(elements, most_threads);
@@ -104,27 +114,27 @@ void cut_into_tiles(NormPlan& plan, int most_threads) {
     plan.threads = 1;
   }
 
-  const Index channels =
-      plan.columns ? (plan.pooling != nullptr ? plan.channels : most_channels)
-                   : std::min(tile_size(plan, elements) / std::max<Index>(plan.positions, 1),
-                              plan.across_samples ? most_channels
-                              : plan.by_position  ? recent_rows
-                                                  : 64);
+  const Index channels = !plan.columns             ? runs_in_a_tile(plan, elements)
+                         : plan.pooling != nullptr ? plan.channels
+                                                   : most_channels;
   // Tiles of equal size, each of whole groups.
   const Index groups = std::max<Index>(plan.channels / plan.group, 1);
-  plan.tile_sets = divide_up(groups, divide_up(groups, std::max<Index>(channels / plan.group, 1)));
+  const Index most_sets = std::max<Index>(channels / plan.group, 1);
+  plan.tile_sets = divide_up(groups, divide_up(groups, most_sets));
+  if (plan.group == 1 && most_sets % abreast == 0)
+    plan.tile_sets = std::min(round_up(plan.tile_sets, abreast), groups);
   plan.last_tile_sets = (groups - 1) % plan.tile_sets + 1;
   plan.share_tiles = !divide_evenly(plan.tiles(), plan.threads);
   if (plan.pooling != nullptr) cut_into_pieces(plan);
-  plan.streams_tiles = !plan.across_samples && !plan.share_tiles && plan.pooling == nullptr &&
-                       (!plan.columns || plan.tile_sets == groups) &&
-                       plan.tile_channels() * plan.positions <= in_second_level_cache;
 
   if (plan.columns && plan.channels < 4 * widest_vector) {
     Index fold = widest_vector / std::gcd(plan.channels, widest_vector);
     while (fold * plan.channels > 256) fold /= 2;
     if (plan.positions >= 4 * fold) plan.fold = fold;
   }
+  plan.streams_tiles = !plan.across_samples && !plan.share_tiles && plan.pooling == nullptr &&
+                       (!plan.columns || (plan.tile_sets == groups && plan.fold == 1)) &&
+                       plan.tile_channels() * plan.positions <= in_second_level_cache;
 }
 
 }  // namespace

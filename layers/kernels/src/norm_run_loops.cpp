@@ -1,102 +1,190 @@
 // Statistics along contiguous runs: the channels of NCHW, and the rows of layer and RMS norm.
+#include <utility>
+
 #include "norm_formulas.hpp"
 
 namespace tare::simd {
 namespace {
 
-// The formula of one run, whose gamma and beta may go by position.
-template <class W, bool by_position>
-struct Run {
-  Index start;
-  Formula<Vec<W>> shared;
-  kernels::ByPosition<W> gamma;
-  kernels::ByPosition<W> beta;
+// The loops of the other activations are long enough as they are.
+template <class Act>
+constexpr bool is_light = std::is_same_v<Act, Linear> || std::is_same_v<Act, Rectifier>;
 
-  Run(const Block<W>& block, Index channel)
-      : start{block.start + channel * block.stride},
-        shared{Formula<Vec<W>>::from(block.coefficients,
-                                     [=](const W* values) { return Vec<W>(values[channel]); })},
-        gamma{block.gamma},
-        beta{block.beta} {}
+// A loop that is always unrolled, so that arrays of vectors stay in registers.
+template <Index count, class Body>
+void repeat(const Body& body) {
+  [&]<Index... k>(std::integer_sequence<Index, k...>) { (body(k), ...); }
+  (std::make_integer_sequence<Index, count>{});
+}
 
-  template <class Extent>
-  Formula<Vec<W>> at(Index position, Extent extent) const {
-    const auto at_position = [&](const kernels::ByPosition<W>& p) {
+// Neighbouring runs and their formulas, whose gamma and beta may go by position.
+template <class T, bool goes_by_position, Index how_many>
+struct Runs {
+  using W = Work<T>;
+  using V = Vec<W>;
+  static constexpr bool by_position = goes_by_position;
+  static constexpr Index count = how_many;
+
+  Runs(const Typed<T>& of, Index first)
+      : block{of}, channel{first}, start{of.start + first * of.stride} {
+    repeat<count>([&](Index k) {
+      formulas[k] = Formula<V>::from(block.coefficients,
+                                     [=](const W* values) { return V(values[first + k]); });
+    });
+  }
+
+  Index element(Index k, Index position) const { return start + k * block.stride + position; }
+
+  // Calls `visit(k, element, formula)` for each run. The prefetches go in memory order.
+  template <int buffers, class Extent, class Visit>
+  void at(Index position, Extent extent, const Visit& visit) const {
+    constexpr Index in_a_line = 64 / sizeof(T);
+    repeat<divide_up(count * lanes<W>, in_a_line)>([&](Index line) {
+      block.template prefetch_for<buffers>(start + count * position + line * in_a_line);
+    });
+    const auto read = [&](const kernels::ByPosition<W>& p) {
       return load(p.values + (position & p.mask), extent);
     };
-    return {shared.centre,
-            shared.rstd,
-            shared.offset,
-            by_position ? at_position(gamma) : shared.gamma,
-            by_position ? at_position(beta) : shared.beta,
-            shared.mean_g,
-            shared.mean_gx};
+    const V gamma = by_position ? read(block.gamma) : V{};
+    const V beta = by_position ? read(block.beta) : V{};
+    repeat<count>([&](Index k) {
+      const Formula<V>& f = formulas[k];
+      visit(k, element(k, position),
+            Formula<V>{f.centre, f.rstd, f.offset, by_position ? gamma : f.gamma,
+                       by_position ? beta : f.beta, f.mean_g, f.mean_gx});
+    });
   }
+
+  const Typed<T>& block;
+  Index channel;
+  Index start;
+  Formula<V> formulas[count];
 };
 
-// Calls `body(block, buffers, channel, run, activation)` for each run.
+template <bool by_position, bool may_go_abreast, class T, class Body>
+void for_all_runs(const Typed<T>& block, const Body& body) {
+  constexpr Index abreast = kernels::abreast;
+  Index c = 0;
+  if constexpr (may_go_abreast) {
+    if (kernels::go_abreast(block.positions, by_position)) {
+      for (; c + abreast <= block.channels; c += abreast)
+        body(Runs<T, by_position, abreast>{block, c});
+    }
+  }
+  for (; c < block.channels; ++c) body(Runs<T, by_position, 1>{block, c});
+}
+
+// Calls `body(the typed block, runs, activation)` for all the runs.
 template <class W, class Body>
-void for_each_run(const Block<W>& given, const Body& body) {
-  const auto walk = [body]<bool by_position>(const Block<W>& block, const auto& in, auto act,
-                                             std::bool_constant<by_position>) {
-    for (Index c = 0; c < block.channels; ++c)
-      body(block, in, c, Run<W, by_position>{block, c}, act);
+void with_runs(const Block<W>& given, const Body& body) {
+  const auto walk = [body]<class Act, bool by_position>(const auto& block, Act act,
+                                                        std::bool_constant<by_position>) {
+    for_all_runs<by_position, is_light<Act>>(block,
+                                             [&](const auto& runs) { body(block, runs, act); });
   };
   given.gamma.values != nullptr ? with_types(given, walk, std::true_type{})
                                 : with_types(given, walk, std::false_type{});
 }
 
-// Calls `add(sums, position, extent)` for each vector from `begin` to `end`. If that is little
-// work, a second pair of sums hides the latency of an addition.
-template <bool is_light, class W, class AnySums, class Add>
-void add_up(AnySums& sums, Index begin, Index end, const Add& add) {
-  if (is_light && end - begin >= 8 * lanes<W>) {
-    AnySums odd;
-    for (; begin + 2 * lanes<W> <= end; begin += 2 * lanes<W>) {
-      add(sums, begin, Whole{});
-      add(odd, begin + lanes<W>, Whole{});
+// Σ a and Σ a * b, in any lanes.
+struct RunSums {
+  Vec<double> first = Vec<double>(0.0);
+  Vec<double> second = Vec<double>(0.0);
+
+  template <class W>
+  void add(const Wide<W>& a, const Wide<W>& b) {
+    for (Index i = 0; i < Wide<W>::parts; ++i) {
+      first += a.part[i];
+      second = fma(a.part[i], b.part[i], second);
     }
-    sums = {sums.first + odd.first, sums.second + odd.second};
   }
-  for (; begin + lanes<W> <= end; begin += lanes<W>) add(sums, begin, Whole{});
-  if (begin < end) add(sums, begin, Tail{end - begin});
+};
+
+template <class V>
+void add_value(RunSums& sums, V value) {
+  sums.add(widen(value), widen(value));
+}
+[[maybe_unused]] void add_value(ShortSums& sums, Vec<float> value) { sums.add(value, value); }
+
+// Adds to `sums`, one for each run, what `add_at(sums, position, extent)` finds up to `end`. A
+// light run alone has a second pair of sums, which hides the latency of an addition.
+template <class W, bool in_turn, class AnySums, class AddAt>
+void add_up(AnySums* sums, Index position, Index end, const AddAt& add_at) {
+  if constexpr (in_turn) {
+    AnySums odd;
+    for (; position + 2 * lanes<W> <= end; position += 2 * lanes<W>) {
+      add_at(sums, position, Whole{});
+      add_at(&odd, position + lanes<W>, Whole{});
+    }
+    *sums = {sums->first + odd.first, sums->second + odd.second};
+  }
+  for (; position + lanes<W> <= end; position += lanes<W>) add_at(sums, position, Whole{});
+  if (position < end) add_at(sums, position, Tail{end - position});
 }
 
-// Adds to a channel's two sums what `add` finds in its run.
-template <bool is_short, bool is_light, class W, class Add>
-void sum_run(const Block<W>& block, Index channel, const Add& add) {
-  const Index length = block.positions;
-  Sums<W> sums;
+// Adds to each run's two sums what `add(sums, element, extent, formula, deviation)` finds in it.
+template <int buffers, bool is_short, bool light, class R, class Add>
+void sum_runs(const R& runs, const Add& add) {
+  using W = typename R::W;
+  constexpr Index count = R::count;
+  constexpr bool in_turn = light && count == 1;
+  const auto& block = runs.block;
+  Deviation<W> deviations[count];
+  repeat<count>([&](Index k) {
+    deviations[k] = {runs.formulas[k].centre,
+                     Wide<W>::all(block.coefficients.centre[runs.channel + k])};
+  });
+  const auto add_at = [&](auto* sums, Index position, auto extent) {
+    runs.template at<buffers>(position, extent, [&](Index k, Index i, const auto& f) {
+      add(sums[k], i, extent, f, deviations[k]);
+    });
+  };
+
+  RunSums sums[count];
   if constexpr (is_short) {
     constexpr Index piece = kernels::short_sum * lanes<W>;
-    for (Index begin = 0; begin < length; begin += piece) {
-      ShortSums recent;
-      add_up<is_light, W>(recent, begin, begin + piece < length ? begin + piece : length, add);
-      recent.add_to(sums);
+    for (Index begin = 0; begin < block.positions; begin += piece) {
+      ShortSums recent[count];
+      add_up<W, in_turn>(recent, begin,
+                         begin + piece < block.positions ? begin + piece : block.positions, add_at);
+      repeat<count>([&](Index k) {
+        sums[k].first += widen(recent[k].first).halved();
+        sums[k].second += widen(recent[k].second).halved();
+      });
     }
   } else {
-    add_up<is_light, W>(sums, 0, length, add);
+    add_up<W, in_turn>(sums, 0, block.positions, add_at);
   }
-  add_lanes(sums.first.halved(), sums.second.halved(), block.first[channel], block.second[channel]);
+
+  if constexpr (count == 1) {
+    block.first[runs.channel] += sum_lanes(sums->first);
+    block.second[runs.channel] += sum_lanes(sums->second);
+  } else {
+    add_lanes(sums[0].first, sums[1].first, sums[2].first, sums[3].first,
+              block.first + runs.channel);
+    add_lanes(sums[0].second, sums[1].second, sums[2].second, sums[3].second,
+              block.second + runs.channel);
+  }
 }
 
 template <class W, bool centred>
 void moments(const Block<W>& given) {
-  const auto walk = []<class T>(const Block<W>& block, const Typed<T>& in, auto adds) {
-    for (Index c = 0; c < block.channels; ++c) {
-      const Deviation<W> deviation{Vec<W>(centred ? block.coefficients.centre[c] : W{0})};
-      const auto add = [&, start = block.start + c * block.stride](auto& sums, Index position,
-                                                                   auto extent) {
-        const Index i = start + position;
-        in.prefetch_for(i);
-        if constexpr (adds) {
-          store(const_cast<T*>(in.x) + i,
-                load(in.addends[0] + i, extent) + load(in.addends[1] + i, extent), extent);
-        }
-        add_moments<centred>(sums, in.x + i, extent, deviation);
-      };
-      sum_run<takes_short_sums<T> && !centred, true>(block, c, add);
-    }
+  const auto walk = []<class T, bool adds>(const Typed<T>& block, std::bool_constant<adds>) {
+    const auto add = [&](auto& sums, Index i, auto extent, const auto&,
+                         const Deviation<W>& deviation) {
+      if constexpr (adds) {
+        const Vec<W> sum = load(block.addends[0] + i, extent) + load(block.addends[1] + i, extent);
+        store(block.x + i, sum, extent);
+        T rounded[lanes<W>];
+        store(rounded, sum, Whole{});
+        add_value(sums, load(rounded));
+      } else {
+        add_moments<centred>(sums, block.x + i, extent, deviation);
+      }
+    };
+    for_all_runs<false, !centred>(block, [&](const auto& runs) {
+      sum_runs<1, takes_short_sums<T> && !centred, true>(runs, add);
+    });
   };
   if constexpr (!centred) {
     if (given.buffers.addends[0] != nullptr) return with_storage(given, walk, std::true_type{});
@@ -106,53 +194,54 @@ void moments(const Block<W>& given) {
 
 template <class W>
 void normalize(const Block<W>& given) {
-  for_each_run(given, []<bool by_position>(const Block<W>& block, const auto& in, Index,
-                                           const Run<W, by_position>& run, const auto& act) {
+  with_runs(given, []<class R>(const auto& block, const R& runs, const auto& act) {
     cover_with_vectors<W>(block.positions, !block.in_place, [&](Index position, auto extent) {
-      const Index i = run.start + position;
-      in.prefetch_for(i);
-      store(in.result + i,
-            act(before_activation<by_position>(in, i, extent, run.at(position, extent))), extent);
+      runs.template at<1>(position, extent, [&](Index, Index i, const auto& f) {
+        store(block.result + i, act(before_activation<R::by_position>(block, i, extent, f)),
+              extent);
+      });
     });
   });
 }
 
 template <class W>
 void gradient_sums(const Block<W>& given) {
-  for_each_run(given, []<class T, bool by_position, class Act>(
-                          const Block<W>& block, const Typed<T>& in, Index c,
-                          const Run<W, by_position>& run, const Act& act) {
-    const Deviation<W> deviation{run.shared.centre};
-    const auto add = [&](auto& sums, Index position, auto extent) {
-      const Index i = run.start + position;
-      in.prefetch_for(i);
-      add_gradient_terms<by_position>(sums, in, i, extent, run.at(position, extent), deviation,
-                                      act);
-    };
-    sum_run<takes_short_sums<T>, std::is_same_v<Act, Linear>>(block, c, add);
+  with_runs(given, []<class T, class R, class Act>(const Typed<T>& block, const R& runs,
+                                                   const Act& act) {
+    sum_runs<2, takes_short_sums<T>, is_light<Act>>(
+        runs, [&](auto& sums, Index i, auto extent, const auto& f, const Deviation<W>& deviation) {
+          add_gradient_terms<R::by_position>(sums, block, i, extent, f, deviation, act);
+        });
   });
 }
 
 template <class W>
 void input_gradient(const Block<W>& given) {
-  for_each_run(given, []<bool by_position>(const Block<W>& block, const auto& in, Index,
-                                           const Run<W, by_position>& run, const auto& act) {
-    const bool may_repeat = !by_position && !block.in_place;
+  with_runs(given, []<class R>(const auto& block, const R& runs, const auto& act) {
+    const bool may_repeat = !R::by_position && !block.in_place;
     cover_with_vectors<W>(block.positions, may_repeat, [&](Index position, auto extent) {
-      const Index i = run.start + position;
-      in.prefetch_for(i);
-      const auto f = run.at(position, extent);
-      const Vec<W> x = load(in.x + i, extent);
-      const Vec<W> d = upstream<by_position>(in, i, extent, f, act);
-      Vec<W> dx = f.dx(x, d, !by_position && block.statistics_are_constant);
-      if constexpr (by_position) {
-        if (W* const sums = block.dbeta) store_lanes(sums + position, d + load(sums + position));
+      Vec<W> dx[R::count];
+      Vec<W> dgamma{};
+      Vec<W> dbeta{};
+      runs.template at<1>(position, extent, [&](Index k, Index i, const auto& f) {
+        const Vec<W> x = load(block.x + i, extent);
+        const Vec<W> d = upstream<R::by_position>(block, i, extent, f, act);
+        dx[k] = f.dx(x, d, !R::by_position && block.statistics_are_constant);
+        dgamma = k == 0 ? d * f.xhat(x) : fma(d, f.xhat(x), dgamma);
+        dbeta = k == 0 ? d : dbeta + d;
+      });
+      if constexpr (R::by_position) {
+        if (W* const sums = block.dbeta)
+          store_lanes(sums + position, dbeta + load(sums + position));
         if (W* const sums = block.dgamma)
-          store_lanes(sums + position, fma(d, f.xhat(x), load(sums + position)));
-        if (in.result == nullptr) return;
-        if (in.dsum != nullptr) dx += load(in.dsum + i, extent);
+          store_lanes(sums + position, dgamma + load(sums + position));
+        if (block.result == nullptr) return;
+        if (block.dsum != nullptr)
+          repeat<R::count>(
+              [&](Index k) { dx[k] += load(block.dsum + runs.element(k, position), extent); });
       }
-      store(in.result + i, dx, extent);
+      repeat<R::count>(
+          [&](Index k) { store(block.result + runs.element(k, position), dx[k], extent); });
     });
   });
 }

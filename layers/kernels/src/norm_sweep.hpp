@@ -184,7 +184,7 @@ class Sweep {
                      .dy = piece,
                      .result = step.uses == Uses::y ? piece : moved(whole.result),
                      .d = moved(whole.d)};
-    for (int i = 0; i < 2; ++i)
+    for (int i = 0; i < 3; ++i)
       block.upcoming[i] = beyond(step.block.upcoming[i], start, block.dtype);
   }
 

@@ -103,27 +103,32 @@ class TilePass {
   // Memory should be busy in both loops. While a tile stays in cache, its sums fetch what the last
   // loop will write, and that loop fetches what the next tile will read.
   void plan_prefetches(const Buffers& b) {
-    const auto set = [&](Step<W>& step, const void* first, Index near, const void* second,
-                         Index far) {
-      step.block.upcoming[0] = beyond(first, near, plan_.norm.dtype);
-      step.block.upcoming[1] =
-          second != nullptr ? beyond(second, far, plan_.norm.dtype) : step.block.upcoming[0];
+    const auto at = [&](const void* buffer, Index distance) {
+      return buffer != nullptr ? beyond(buffer, distance, plan_.norm.dtype) : nullptr;
+    };
+    const auto set = [](Block<W>& block, const void* first, const void* second, const void* third,
+                        const void* also) {
+      block.upcoming[0] = first != nullptr ? first : second;
+      block.upcoming[1] = second != nullptr ? second : first;
+      block.upcoming[2] = third != nullptr ? third : block.upcoming[1];
+      block.also_upcoming = also;
     };
     const bool adds = b.addends[0] != nullptr;
     const void* const x = adds ? b.addends[0] : b.x;
-    const void* const other = adds ? b.addends[1] : b.dy;
+    if (plan_.streams_tiles && b.result != nullptr && has_sums_) {
+      const Index next = plan_.tile_channels() * plan_.positions;
+      const void* const read = adds ? b.addends[1] : b.dsum != nullptr ? b.dsum : b.residual;
+      set(sums_.block, b.result, at(b.dy, next), nullptr, at(adds ? b.x : b.d, next));
+      set(apply_.block, at(x, next), nullptr, nullptr, at(read, next));
+      return;
+    }
     const Index row = plan_.channels * plan_.fold;
     const auto bytes = row * static_cast<Index>(size_of(plan_.norm.dtype));
     const Index ahead = std::max<Index>(plan_.columns ? band_height(bytes) * row : 0, 512);
-    if (plan_.streams_tiles && b.result != nullptr && has_sums_) {
-      const Index next = plan_.tile_channels() * plan_.positions;
-      const void* const extra = adds ? b.x : b.dsum != nullptr ? b.dsum : b.residual;
-      set(sums_, b.result, 0, extra, adds || (is_backward && b.dsum == nullptr) ? ahead : 0);
-      set(apply_, x, next, other, next);
-    } else {
-      set(sums_, x, ahead, other, ahead);
-      set(apply_, b.result != nullptr ? b.result : b.x, ahead, b.x, ahead);
-    }
+    set(sums_.block, at(x, ahead), at(b.dy, ahead), nullptr,
+        at(is_backward ? b.residual : b.addends[1], ahead));
+    set(apply_.block, at(b.result, ahead), at(b.x, ahead), at(apply_.block.buffers.dy, ahead),
+        at(is_backward ? b.dsum : b.residual, ahead));
   }
 
   // How many count, in each channel of the tile.

@@ -115,21 +115,22 @@ inline Vec<double> rounded_to(Vec<double> v) {
   return widen(narrow(Wide<float>::from([&](Index) { return v; }))).part[0];
 }
 
-/// Adds the sum of a's lanes to `first`, and that of b's to `second`, with half the shuffles.
-inline void add_lanes(Vec<double> a, Vec<double> b, double& first, double& second) {
-#if defined(TARE_FOR_AVX512) || defined(TARE_FOR_AVX2)
+/// Adds the sum of each vector's lanes to its own total, with a third of the shuffles.
+inline void add_lanes(Vec<double> a, Vec<double> b, Vec<double> c, Vec<double> d, double* totals) {
 #if defined(TARE_FOR_AVX512)
-  const __m512d eight = _mm512_unpacklo_pd(a, b) + _mm512_unpackhi_pd(a, b);
-  const __m256d four = _mm512_castpd512_pd256(eight) + _mm512_extractf64x4_pd(eight, 1);
+  const __m512d ab = _mm512_unpacklo_pd(a, b) + _mm512_unpackhi_pd(a, b);
+  const __m512d cd = _mm512_unpacklo_pd(c, d) + _mm512_unpackhi_pd(c, d);
+  const __m512d all = _mm512_permutex2var_pd(ab, _mm512_setr_epi64(0, 1, 8, 9, 4, 5, 12, 13), cd) +
+                      _mm512_permutex2var_pd(ab, _mm512_setr_epi64(2, 3, 10, 11, 6, 7, 14, 15), cd);
+  const __m256d sums = _mm512_castpd512_pd256(all) + _mm512_extractf64x4_pd(all, 1);
+  _mm256_storeu_pd(totals, _mm256_loadu_pd(totals) + sums);
+#elif defined(TARE_FOR_AVX2)
+  const __m256d ab = _mm256_unpacklo_pd(a, b) + _mm256_unpackhi_pd(a, b);
+  const __m256d cd = _mm256_unpacklo_pd(c, d) + _mm256_unpackhi_pd(c, d);
+  const __m256d sums = _mm256_permute2f128_pd(ab, cd, 0x21) + _mm256_blend_pd(ab, cd, 0b1100);
+  _mm256_storeu_pd(totals, _mm256_loadu_pd(totals) + sums);
 #else
-  const __m256d four = _mm256_unpacklo_pd(a, b) + _mm256_unpackhi_pd(a, b);
-#endif
-  const __m128d two = _mm256_castpd256_pd128(four) + _mm256_extractf128_pd(four, 1);
-  first += two[0];
-  second += two[1];
-#else
-  first += sum_lanes(a);
-  second += sum_lanes(b);
+  for (const Vec<double>& v : {a, b, c, d}) *totals++ += sum_lanes(v);
 #endif
 }
 
