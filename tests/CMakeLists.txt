@@ -21,6 +21,7 @@ add_executable(tare_tests
   layers/causal_attention_test.cpp
   layers/extremes_test.cpp
   layers/kernels_test.cpp
+  layers/lrn_test.cpp
   layers/model_layers_test.cpp
   layers/module_test.cpp
   layers/norm_accuracy_test.cpp

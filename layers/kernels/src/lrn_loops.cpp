@@ -1,13 +1,12 @@
 #include "lrn_loops.hpp"
 
-#include <limits>
-
-#include "lib/lanes.hpp"
+#include "lrn_formula.hpp"
+#include "lrn_streams.hpp"
 
 namespace tare::simd {
 namespace {
 
-using kernels::LrnBlock, kernels::Taps;
+using kernels::LrnBlock, kernels::LrnStream, kernels::Taps;
 
 // Calls `body(offset in x, offset in the scratch, extent)` for each vector.
 template <class T, class Body>
@@ -19,23 +18,6 @@ template <class T, class Body>
     for_each_vector<Work<T>>(
         length, [&](Index i, auto extent) { body(row * length + i, row * pitch + i, extent); });
   }
-}
-
-// Whether every lane is at most `limit`, which NaN is not.
-template <class V>
-bool is_within(V v, double limit) {
-  const auto holds = v <= splat<V>(limit);
-#ifdef TARE_FOR_SCALAR
-  return holds;
-#else
-  return all(holds);
-#endif
-}
-
-template <class V>
-bool is_finite(V v) {
-  constexpr double largest = std::numeric_limits<Lane<V>>::max();
-  return is_within(abs(v), largest);
 }
 
 // What a window sums: its elements, or their squares.
@@ -103,54 +85,15 @@ bool with_window_sum(const Taps taps, const void* first_window, const Body& body
   });
 }
 
-// A power gives `gain` * s^-beta, in two stages.
-//
-// s^-3/4 from an estimate u of s^-1/4. With e = 1 - s u⁴, it is u³ (1 + 3/4 e + 21/32 e² + ...).
-struct ThreeQuarters {
-  using V = Vec<float>;
-  static constexpr bool is_watched = false;  // it serves only a bias that keeps s away from 0
-  float gain;
-
-  static V start(V s) {
-    const V root = estimate_rsqrt(s);
-    return root * estimate_rsqrt(root);
-  }
-
-  V finish(V s, V u) const {
-    const V square = u * u;
-    const V cube = square * u;
-    const V minus_e = fma(s * square, square, V(-1.F));
-    return cube * fma(minus_e, fma(minus_e, V(21.F / 32 * gain), V(-0.75F * gain)), V(gain));
-  }
-};
-
-template <class V>
-struct AnyPower {
-  static constexpr bool is_watched = true;
-  V exponent;
-  Lane<V> gain;
-
-  [[gnu::noinline]] V start(V s) const { return exponent * log(s); }
-  [[gnu::noinline]] V finish(V /*s*/, V logarithm) const { return exp(logarithm) * V(gain); }
-};
-
-// Calls `body(offset in x, offset in the scratch, extent, s, its power, a total)` for each vector.
+// Calls `body(offset in x, offset in the scratch, extent, s, its power, formula)` for each vector.
 // The chain from a window to its power is too long for the CPU to overlap with the next ones, so
 // several vectors go through each stage together.
-//
-// The range is checked by totals, which take one addition each and keep a NaN: of the windows, of
-// the powers, and of what `body` adds to its own, which must be finite.
-template <class W, class WindowSum, class Power, class Body>
+template <class W, class WindowSum, class Formula, class Body>
 [[gnu::noinline, gnu::flatten]] bool for_each_power(const LrnBlock& given, WindowSum window_sum,
-                                                    Power power, const Body body) {
+                                                    const Formula& given_formula, const Body body) {
   constexpr Index together = 4;
-  const LrnBlock block = given;  // a copy that stores cannot alias
-  const auto scale = splat<Vec<W>>(block.scale);
-  const auto bias = splat<Vec<W>>(block.bias);
-  const Vec<W> zero(W{0});
-  Vec<W> all_squares = zero;
-  Vec<W> all_powers = zero;
-  Vec<W> all_results = zero;
+  const LrnBlock block = given;  // copies that stores cannot alias
+  Formula formula = given_formula;
   for (Index row = 0; row < block.rows; ++row) {
     const auto run = [&]<Index count>(std::integral_constant<Index, count>, Index first,
                                       auto extent) {
@@ -158,17 +101,12 @@ template <class W, class WindowSum, class Power, class Body>
       const Index j = row * block.pitch + first;
       Vec<W> s[count];
       Vec<W> powers[count];
-      for (Index k = 0; k < count; ++k) {
-        const Vec<W> squares = window_sum(j + k * lanes<W>, extent);
-        all_squares = all_squares + squares;
-        s[k] = pad(fma(squares, scale, bias), Vec<W>(W{1}), extent);
-      }
-      for (Index k = 0; k < count; ++k) powers[k] = power.start(s[k]);
-      for (Index k = 0; k < count; ++k) powers[k] = power.finish(s[k], powers[k]);
-      for (Index k = 0; k < count; ++k) {
-        if constexpr (Power::is_watched) all_powers = all_powers + powers[k];
-        body(i + k * lanes<W>, j + k * lanes<W>, extent, s[k], powers[k], all_results);
-      }
+      for (Index k = 0; k < count; ++k)
+        s[k] = formula.s(window_sum(j + k * lanes<W>, extent), extent);
+      for (Index k = 0; k < count; ++k) powers[k] = formula.power.start(s[k]);
+      for (Index k = 0; k < count; ++k) powers[k] = formula.power.finish(s[k], powers[k]);
+      for (Index k = 0; k < count; ++k)
+        body(i + k * lanes<W>, j + k * lanes<W>, extent, s[k], powers[k], formula);
     };
     Index done = 0;
     for (; done + together * lanes<W> <= block.length; done += together * lanes<W>)
@@ -177,19 +115,15 @@ template <class W, class WindowSum, class Power, class Body>
       run(std::integral_constant<Index, 1>{}, done + i, extent);
     });
   }
-  return is_within(all_squares, block.most_squares) &&
-         is_within(all_powers, block.most_power * power.gain) && is_finite(all_results);
+  return formula.stayed_in_range();
 }
 
 template <class W, class Body>
 bool with_powers(const LrnBlock& block, const void* window, W gain, const Body& body) {
   return with_window_sum<W, Squares>(block.taps, window, [&](auto window_sum) {
-    if constexpr (std::is_same_v<W, float>) {
-      if (block.beta == 0.75 && block.most_power == __builtin_inf())
-        return for_each_power<W>(block, window_sum, ThreeQuarters{gain}, body);
-    }
-    return for_each_power<W>(block, window_sum, AnyPower<Vec<W>>{splat<Vec<W>>(-block.beta), gain},
-                             body);
+    return with_formula(block, gain, [&](const auto& formula) {
+      return for_each_power<W>(block, window_sum, formula, body);
+    });
   });
 }
 
@@ -226,16 +160,15 @@ bool with_powers(const LrnBlock& block, const void* window, W gain, const Body& 
     const T* const dy = static_cast<const T*>(gradient);
     return with_powers<W>(block, window, kernels::term_scale,
                           [=, next = block.next, unread = block.unread](
-                              Index i, Index j, auto extent, auto s, auto power, auto& total) {
+                              Index i, Index j, auto extent, auto s, auto power, auto& formula) {
                             prefetch(x, i + unread);
                             prefetch(dy, i + next);
                             prefetch(static_cast<const T*>(dx), i);
 
                             const Vec<W> scaled = load(dy + i, extent) * power;
-                            const Vec<W> term = scaled / s * load(x + i, extent);
+                            const Vec<W> term = formula.shared(load(x + i, extent), scaled, s);
                             store(static_cast<W*>(direct) + j, scaled, extent);
-                            store(static_cast<W*>(shared) + j, term, extent);
-                            total = total + term;
+                            store(static_cast<W*>(shared) + j, formula.finite(term), extent);
                           });
   });
 }
@@ -244,18 +177,38 @@ bool with_powers(const LrnBlock& block, const void* window, W gain, const Body& 
                                      const void* window, void* dx) {
   return with_floating(block.dtype, [&]<class T>(T) {
     using W = Work<T>;
-    const auto factor = splat<Vec<W>>(-2 * block.scale * block.beta);
     return with_window_sum<W, Elements>(block.taps, window, [&](auto window_sum) {
-      Vec<W> total(W{0});
-      for_each_place<T>(block, [=, &window_sum, &total](Index i, Index j, auto extent) {
-        const Vec<W> scaled =
-            fma(load(static_cast<const T*>(x) + i, extent) * window_sum(j, extent), factor,
-                load(static_cast<const W*>(direct) + j, extent));
-        store(static_cast<T*>(dx) + i, scaled * splat<Vec<W>>(1 / kernels::term_scale), extent);
-        total = total + scaled;
+      LrnFormula<W, AnyPower<W>> formula{block, {}};  // no power is taken
+      for_each_place<T>(block, [=, &window_sum, &formula](Index i, Index j, auto extent) {
+        store(static_cast<T*>(dx) + i,
+              formula.input_gradient(load(static_cast<const T*>(x) + i, extent),
+                                     load(static_cast<const W*>(direct) + j, extent),
+                                     window_sum(j, extent)),
+              extent);
       });
-      return is_finite(total);
+      return formula.stayed_in_range();
     });
+  });
+}
+
+template <class T, Index reach, bool backward>
+bool stream_as(const LrnBlock& block, const LrnStream& given) {
+  return with_formula<float>(block, backward ? kernels::term_scale : 1, [&](const auto& formula) {
+    return given.positions == 1 ? stream_pixels<T, reach, backward>(given, formula)
+                                : stream_channels<T, reach, backward>(given, formula);
+  });
+}
+
+// Streams work in f32, and need lanes for a window to slide along.
+bool stream(const LrnBlock& block, const LrnStream& given) {
+  return with_floating(block.dtype, [&]<class T>(T) {
+    if constexpr (std::is_same_v<T, double> || lanes<float> == 1) {
+      return false;
+    } else if (given.dy != nullptr) {
+      return (given.reach == 1 ? stream_as<T, 1, true> : stream_as<T, 2, true>)(block, given);
+    } else {
+      return (given.reach == 1 ? stream_as<T, 1, false> : stream_as<T, 2, false>)(block, given);
+    }
   });
 }
 
@@ -265,7 +218,8 @@ bool with_powers(const LrnBlock& block, const void* window, W gain, const Body& 
 template <>
 const tare::kernels::LrnLoops&
 tare::compiled_loops<tare::kernels::LrnLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr kernels::LrnLoops table{simd::copy, simd::normalize, simd::gradient_terms,
-                                           simd::input_gradient};
+  static constexpr kernels::LrnLoops table{
+      simd::copy,           simd::normalize, simd::gradient_terms,
+      simd::input_gradient, simd::stream,    Isa::TARE_THIS_ISA == Isa::avx512 ? max_elements : 63};
   return table;
 }

@@ -39,10 +39,30 @@ struct LrnBlock {
   double beta;
   double bias;
   double most_squares;  ///< The largest Σ x² of a window,
-  double most_power;    ///< and the largest s^-beta, for which the work type is enough.
+  double least_s;       ///< and the smallest s, for which the work type is enough.
   Index next;           ///< How far ahead in x the next block starts,
   Index unread;         ///< and the next that is yet to be copied.
 };
+
+/// `length` positions in each of the channels, which are `positions` apart; or, if that is 1,
+/// `length` elements of whole pixels. The result is apart from x and dy.
+struct LrnStream {
+  const void* x;
+  const void* dy;  ///< Null in the forward pass.
+  void* result;
+  /// Aligned. Pixels need `reach` rows of `weights_pitch` floats. Otherwise the backward pass needs
+  /// 3 * `reach` rows of `length`, in whole vectors.
+  void* scratch;
+  Index channels;
+  Index positions;
+  Index length;  ///< At least a vector.
+  Index reach;   ///< Of a window, to either side: 1 or 2.
+};
+
+/// Room for a pixel, the 5 vectors that are in flight, and the taps past the last one.
+[[gnu::always_inline]] constexpr Index weights_pitch(Index channels) {
+  return (channels / 16 + 7) * 16;
+}
 
 /// With s = bias + scale * Σ x²; a `window` points at the first tap of the first element. A loop
 /// returns false if a value may have left the range of the work type; its results are then void.
@@ -59,6 +79,13 @@ struct LrnLoops {
   /// dx = direct - 2 * scale * beta * x * Σ shared, over the mirrored window
   bool (*input_gradient)(const LrnBlock&, const void* x, const void* direct, const void* window,
                          void* dx);
+
+  /// All of these steps at once. It takes only the dtype and the formula's constants from the
+  /// block.
+  bool (*stream)(const LrnBlock&, const LrnStream&);
+
+  /// Pixels of more channels are faster in steps, where the windows need no shuffles.
+  Index widest_streamed_pixel;
 };
 
 }  // namespace tare::kernels

@@ -1,8 +1,7 @@
 // The forward and backward pass of local response normalization: how x is cut into items, and how
-// the windows of an item are laid out in scratch.
+// the windows of an item are laid out in scratch if it cannot be streamed.
 #include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "lib/isa.hpp"
 #include "lrn_loops.hpp"
@@ -32,16 +31,16 @@ struct LrnPlan {
   LrnBlock block{};
   bool is_ring = false;
   Index channels = 0;
-  Index positions = 0;
+  Index positions = 0;  // from one channel to the next
   Index items = 0;
   Index before = 0;  // how far a window reaches; in scratch elements, or in rows of the ring
   Index after = 0;
   Index plane = 0;  // elements in each of the scratch planes
   int threads = 1;
   bool tries_loops = false;  // whether the settings leave the SIMD loops any range
+  Index stream_reach = 0;    // if not 0, the window fits in registers
 
-  // If it `is_roomy`, it spends more scratch to gain speed.
-  LrnPlan(const Lrn& lrn, int most_threads, bool is_roomy) {
+  LrnPlan(const Lrn& lrn, int most_threads) {
     const Shape& shape = lrn.shape;
     if (shape.elements() == 0) return;
     const bool last = lrn.layout == Layout::nhwc;
@@ -64,11 +63,15 @@ struct LrnPlan {
       const Index reach = lrn.convention == Convention::pytorch ? lrn.size / 2 : (lrn.size - 1) / 2;
       before = std::min(reach, channels - 1);
       after = std::min(lrn.size - 1 - reach, channels - 1);
+      // In f64 the time goes to the power, so a stream would gain nothing.
+      if (tries_loops && before == after && after <= 2 && lrn.dtype != DType::f64)
+        stream_reach = after;
       if (last || positions == 1) {
+        positions = 1;
         const bool is_narrow = channels % widest_vector != 0 && channels < longest_period;
-        is_roomy&& is_narrow ? plan_packed_pixels(shape[0] * positions)
-                             : plan_pixels(shape[0] * positions);
-      } else if (is_roomy && shape.elements(1) <= 8 * cached_elements) {
+        is_narrow ? plan_packed_pixels(shape.elements() / channels)
+                  : plan_pixels(shape.elements() / channels);
+      } else if (shape.elements(1) <= 2 * cached_elements) {
         plan_samples(shape[0]);
       } else {
         plan_ring(shape[0]);
@@ -81,18 +84,16 @@ struct LrnPlan {
   }
 
   // With s from 2^-reach to 2^reach, squares that underflow do not show in it, and exp(-beta log s)
-  // keeps the contract in f32. A bias in that range needs no watch on the powers.
+  // keeps the contract in f32.
   void plan_range() {
     const double steepness = std::abs(block.beta);
     const double reach = steepness * 48 < 45 ? 48 : 45 / steepness;
     const double most_s = std::exp2(reach);
-    const bool has_floor = block.bias * most_s >= 1;
-    tries_loops = block.scale >= 0x1p-60 && block.scale <= 0x1p40 && steepness <= 16 &&
-                  block.bias <= most_s && (has_floor || block.beta > 0);
+    tries_loops =
+        block.scale >= 0x1p-60 && block.scale <= 0x1p40 && steepness <= 16 && block.bias <= most_s;
     if (!tries_loops) return;
     block.most_squares = most_s / block.scale;
-    block.most_power =
-        has_floor ? std::numeric_limits<double>::infinity() : std::exp2(reach * block.beta);
+    block.least_s = 1 / most_s;
   }
 
   void plan_ring(Index samples) {
@@ -151,9 +152,11 @@ struct LrnPlan {
   // The zeros in front of the first row.
   Index margin() const { return round_up(std::max(before, after), widest_vector); }
 
+  // The planes also have room for what a stream of channels carries.
   std::size_t bytes_per_thread(bool backward) const {
-    return static_cast<std::size_t>(round_up(plane, widest_vector) * (backward ? 3 : 1)) *
-           size_of(work_dtype(block.dtype));
+    const Index planes = round_up(plane, widest_vector) * (backward ? 3 : 1);
+    const Index weights = positions == 1 ? stream_reach * weights_pitch(channels) : 0;
+    return static_cast<std::size_t>(std::max(planes, weights)) * size_of(work_dtype(block.dtype));
   }
 };
 
@@ -168,17 +171,26 @@ class LrnPass {
         x_{x},
         dy_{dy},
         result_{result},
-        scratch_{arena.take<std::byte>(0)} {
-    std::memset(scratch_, 0, plan.bytes_per_thread(dy != nullptr));
-  }
+        scratch_{arena.take<std::byte>(0)} {}
 
-  void run(Index item) {
-    has_wide_terms_ = !plan_.tries_loops;
-    plan_.is_ring ? run_ring(item) : run_padded(item);
+  void run(Index first, Index end) {
+    // A stream of pixels takes several items, since it is slow to fill and to drain.
+    const Index together = plan_.positions == 1 ? 8 : 1;
+    for (Index item = first; item < end; item += together) {
+      const Index last = std::min(item + together, end) - 1;
+      if (stream(extent_of(item).start, extent_of(last))) continue;
+      for (Index i = item; i <= last; ++i) run_in_steps(extent_of(i));
+    }
   }
 
  private:
   enum Plane { inputs, shared, direct };
+
+  // Of an item in x; with a ring, of its first channel.
+  struct Extent {
+    Index start;
+    Index length;
+  };
 
   void* at(Plane plane, Index offset) const {
     return advance(scratch_, plane * round_up(plan_.plane, widest_vector) + offset,
@@ -190,6 +202,36 @@ class LrnPass {
   void clear(Plane plane, Index offset, Index count) const {
     std::memset(at(plane, offset), 0,
                 static_cast<std::size_t>(count) * size_of(work_dtype(x_.dtype)));
+  }
+
+  Extent extent_of(Index item) const {
+    const Index most = plan_.block.rows * plan_.block.length;
+    if (!plan_.is_ring)
+      return {item * most, std::min(most, static_cast<Index>(x_.size) - item * most)};
+    const Index strips = divide_up(plan_.positions, most);
+    const Index position = item % strips * most;
+    return {item / strips * plan_.channels * plan_.positions + position,
+            std::min(most, plan_.positions - position)};
+  }
+
+  // From `start` to the end of the `last` item. A stream that gives up leaves the items to the
+  // steps below, so it must not write over its inputs.
+  bool stream(Index start, Extent last) {
+    const bool is_sample = !plan_.is_ring && plan_.positions > 1;
+    const Index length = is_sample ? plan_.positions : last.start + last.length - start;
+    if (plan_.stream_reach == 0 || length < widest_vector || result_ == x_.data || result_ == dy_)
+      return false;
+    if (plan_.positions == 1 && plan_.channels > loops_.widest_streamed_pixel) return false;
+    has_zeros_ = false;
+    return loops_.stream(plan_.block, {x(start), dy(start), result(start), scratch_, plan_.channels,
+                                       plan_.positions, length, plan_.stream_reach});
+  }
+
+  void run_in_steps(Extent extent) {
+    if (!std::exchange(has_zeros_, true))
+      std::memset(scratch_, 0, plan_.bytes_per_thread(dy_ != nullptr));
+    has_wide_terms_ = !plan_.tries_loops;
+    plan_.is_ring ? run_ring(extent) : run_padded(extent);
   }
 
   // Each step takes a block that starts at `start` in x and at `own` in the planes, and whose first
@@ -229,12 +271,11 @@ class LrnPass {
     redo(block, own, window, [&](const auto& wide) { wide.input_gradient(result(start)); });
   }
 
-  void run_padded(Index item) {
+  void run_padded(Extent extent) {
     LrnBlock block = plan_.block;
-    const Index start = item * block.rows * block.length;
-    const Index left = static_cast<Index>(x_.size) - start;
-    block.length = std::min(block.length, left);
-    block.rows = std::min(block.rows, left / block.length);
+    const Index start = extent.start;
+    block.length = std::min(block.length, extent.length);
+    block.rows = extent.length / block.length;
     block.taps.before = plan_.before;
     const Index first = plan_.margin();
     loops_.copy(block, x(start), at(inputs, first));
@@ -245,14 +286,10 @@ class LrnPass {
   }
 
   // The ring holds exactly one window, so every sum is over all of its rows.
-  void run_ring(Index item) {
+  void run_ring(Extent extent) {
     LrnBlock block = plan_.block;
-    const Index strips = divide_up(plan_.positions, block.length);
-    const Index position = item % strips * block.length;
-    block.length = std::min(block.length, plan_.positions - position);
-    const auto row = [&](Index channel) {
-      return (item / strips * plan_.channels + channel) * plan_.positions + position;
-    };
+    block.length = extent.length;
+    const auto row = [&](Index channel) { return extent.start + channel * plan_.positions; };
     const auto slot = [&](Index channel) { return channel % block.taps.count * block.pitch; };
 
     const bool backward = dy_ != nullptr;
@@ -281,12 +318,11 @@ class LrnPass {
   const void* dy_;
   void* result_;
   void* scratch_;
+  bool has_zeros_ = false;  // around the rows in the scratch
   bool has_wide_terms_ = false;
 };
 
-std::size_t scratch_bytes(const Lrn& lrn, int threads, bool backward, bool is_roomy = false) {
-  if (check(lrn) != Status::ok) return 0;
-  const LrnPlan plan{lrn, threads, is_roomy};
+std::size_t scratch_bytes(const LrnPlan& plan, bool backward) {
   return Arena{}.share(plan.threads, plan.bytes_per_thread(backward)).needed();
 }
 
@@ -295,25 +331,21 @@ Status run(const Lrn& lrn, const Input& x, const Input* dy, const Output& result
   if (const Status status = check(lrn); status != Status::ok) return status;
   const bool backward = dy != nullptr;
   const Input& other = backward ? *dy : x;
+  const LrnPlan plan{lrn, available(threads)};
   const Status status = first_problem(
       {check_like_x(x, lrn.shape, lrn.dtype), check_like_x(other, lrn.shape, lrn.dtype),
        check_like_x(result, lrn.shape, lrn.dtype), check_same_or_apart(x, result),
        check_same_or_apart(other, result),
-       unless(scratch.size() >= scratch_bytes(lrn, available(threads), backward),
-              Status::too_little_scratch)});
+       unless(scratch.size() >= scratch_bytes(plan, backward), Status::too_little_scratch)});
   if (status != Status::ok || x.size == 0) return status;
   const std::optional<Isa> isa = chosen_isa();
   if (!isa) return Status::no_instruction_set;
 
-  const bool has_room = scratch.size() >= scratch_bytes(lrn, available(threads), backward, true);
-  const LrnPlan plan{lrn, available(threads), has_room};
   run_tasks(threads, plan.threads, [&](int task) {
     LrnPass pass{plan,        loops_for<LrnLoops>(*isa),
                  x,           backward ? dy->data : nullptr,
                  result.data, Arena{scratch}.share(task, plan.bytes_per_thread(backward))};
-    for (Index item = plan.items * task / plan.threads;
-         item < plan.items * (task + 1) / plan.threads; ++item)
-      pass.run(item);
+    pass.run(plan.items * task / plan.threads, plan.items * (task + 1) / plan.threads);
   });
   return Status::ok;
 }
@@ -321,10 +353,10 @@ Status run(const Lrn& lrn, const Input& x, const Input* dy, const Output& result
 }  // namespace
 
 std::size_t forward_scratch(const Lrn& lrn, int threads) noexcept {
-  return scratch_bytes(lrn, threads, false);
+  return check(lrn) == Status::ok ? scratch_bytes({lrn, threads}, false) : 0;
 }
 std::size_t backward_scratch(const Lrn& lrn, int threads) noexcept {
-  return scratch_bytes(lrn, threads, true);
+  return check(lrn) == Status::ok ? scratch_bytes({lrn, threads}, true) : 0;
 }
 
 Status forward(const Lrn& lrn, const LrnForward& buffers, std::span<std::byte> scratch,
