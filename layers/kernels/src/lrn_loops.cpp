@@ -219,7 +219,11 @@ template <>
 const tare::kernels::LrnLoops&
 tare::compiled_loops<tare::kernels::LrnLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
   static constexpr kernels::LrnLoops table{
-      simd::copy,           simd::normalize, simd::gradient_terms,
-      simd::input_gradient, simd::stream,    Isa::TARE_THIS_ISA == Isa::avx512 ? max_elements : 63};
+      simd::copy,
+      simd::normalize,
+      simd::gradient_terms,
+      simd::input_gradient,
+      simd::stream,
+      Isa::TARE_THIS_ISA == Isa::avx512 ? max_elements : 8 * simd::lanes<float> - 1};
   return table;
 }
