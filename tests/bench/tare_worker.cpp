@@ -20,13 +20,30 @@ using namespace tare;
 using bench::pattern;
 using bench::Work;
 
+bench::NormInputs norm_inputs(const Json& request, const std::string& form) {
+  return bench::NormInputs{{request["op"], request["shape"].get<std::vector<Index>>(),
+                            request["layout"] == "nhwc" ? Layout::nhwc : Layout::nchw,
+                            request["dtype"] == "bf16" ? DType::bf16 : DType::f32, form}};
+}
+
+// lp_normalize counts as a form of RMS norm.
+Contenders<Tensor> form_contenders(Json request) {
+  const bench::NormInputs in = norm_inputs(request, request["form"]);
+  if (request["op"] == "lp_normalize") request["op"] = "rms_norm";
+  return {{"tare", [in] { return in.passes(); }},
+          {"plain", [plain = norm_inputs(request, "")] { return plain.passes(); }},
+          {"traffic", [in] { return Tensors{scalar(in.traffic())}; }}};
+}
+
 Contenders<Tensor> norm_contenders(const Json& request) {
-  const bench::NormInputs in{{request["op"], request["shape"].get<std::vector<Index>>(),
-                              request["layout"] == "nhwc" ? Layout::nhwc : Layout::nchw,
-                              request["dtype"] == "bf16" ? DType::bf16 : DType::f32}};
+  const bench::NormInputs in = norm_inputs(request, "");
   Contenders<Tensor> contenders{{"tare", [in] { return in.passes(); }},
                                 {"limit", [in] { return in.limit(); }}};
-  if (in.of.op != "lrn") contenders["relu"] = [in] { return in.passes(true); };
+  if (in.of.op != "lrn") {
+    bench::NormInputs with_relu = in;
+    with_relu.of.form = "relu";
+    contenders["relu"] = [with_relu] { return with_relu.passes(); };
+  }
 #ifdef TARE_HAS_ONEDNN
   if (const Work work = onednn::passes(in)) contenders["oneDNN"] = work;
 #endif
@@ -172,6 +189,7 @@ Contenders<Tensor> prepare(const Json& request) {
   set_num_threads(request["threads"]);
   const std::string kind = request["kind"];
   if (kind == "norm") return norm_contenders(request);
+  if (kind == "form") return form_contenders(request);
   if (kind == "step") return step_contenders(request);
   if (kind == "model") return {{"tare", models::training(request)}};
   if (kind == "profile") return {{"tare", fraction_in_products(models::training(request))}};

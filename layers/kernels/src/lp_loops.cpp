@@ -1,4 +1,4 @@
-// lp_normalize, all in f64. With u = x / unit, y = u * inverse and
+// lp_normalize for any p and any magnitude, all in f64. With u = x / unit, y = u * inverse and
 // dx = (dy - sign(y) |y|^(p - 1) * Σ dy y) * inverse / unit.
 #include "lp_loops.hpp"
 
@@ -24,7 +24,7 @@ enum class Order { one, two, any };
 template <class T, Order order>
 class LpTile {
  public:
-  LpTile(const kernels::LpNorm& norm, Index start, Index count)
+  LpTile(const kernels::LpPass& norm, Index start, Index count)
       : norm_{norm},
         count_{count},
         x_{static_cast<const T*>(norm.x) + start},
@@ -166,7 +166,7 @@ class LpTile {
     }
   }
 
-  const kernels::LpNorm& norm_;
+  const kernels::LpPass& norm_;
   Index count_;
   const T* x_;
   const T* dy_;
@@ -177,12 +177,12 @@ class LpTile {
 };
 
 template <class T, Order order>
-void run_tile(const kernels::LpNorm& norm, Index start, Index count) {
+void run_tile(const kernels::LpPass& norm, Index start, Index count) {
   LpTile<T, order> tile{norm, start, count};
   norm.dy != nullptr ? tile.template run<true>() : tile.template run<false>();
 }
 
-void pass(const kernels::LpNorm& norm, Index start, Index count) {
+void pass(const kernels::LpPass& norm, Index start, Index count) {
   with_floating(norm.dtype, [&]<class T>(T) {
     (norm.p == 2   ? run_tile<T, Order::two>
      : norm.p == 1 ? run_tile<T, Order::one>

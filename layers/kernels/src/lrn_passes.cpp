@@ -71,9 +71,10 @@ struct LrnPlan {
         const bool is_narrow = channels % widest_vector != 0 && channels < longest_period;
         is_narrow ? plan_packed_pixels(shape.elements() / channels)
                   : plan_pixels(shape.elements() / channels);
-      } else if (shape.elements(1) <= (positions < widest_vector ? 8 : 2) * cached_elements) {
-        // Channels shorter than a vector are worth more scratch: a ring is ten times slower on
-        // them.
+      } else if (shape.elements(1) <=
+                 (positions < widest_vector || stream_reach == 0 ? 8 : 2) * cached_elements) {
+        // What cannot be streamed is worth more scratch: a ring is up to ten times slower on short
+        // channels.
         plan_samples(shape[0]);
       } else {
         plan_ring(shape[0]);

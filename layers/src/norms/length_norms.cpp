@@ -8,7 +8,6 @@
 #include <tare/tape.hpp>
 
 #include "autograd/rules.hpp"
-#include "kernels/lp_norm.hpp"
 #include "launch.hpp"
 #include "lib/fail.hpp"
 #include "lib/reductions.hpp"
@@ -39,14 +38,13 @@ Tensor lp_definition(const Tensor& x, const LpNormalizeOptions& options) {
 
 // y, or with a dy, dx.
 Array lp_kernel(const Array& x, const Array& dy, const LpNormalizeOptions& options) {
-  const Shape& shape = x.shape();
-  const int axis = resolve_axis("lp_normalize", options.axis, shape);
-  Array result = Array::uninitialized(shape, x.dtype());
-  require_ok(
-      "lp_normalize", shape,
-      kernels::run_pass({x.dtype(), shape.elements(0, axis), shape[axis], shape.elements(axis + 1),
-                         options.p, options.eps, x.data(), dy.data(), result.writable_data()},
-                        library_threads()));
+  const kernels::LpNorm norm{x.shape(), x.dtype(), options.p, options.axis, options.eps};
+  Array result = Array::uninitialized(x.shape(), x.dtype());
+  require_ok("lp_normalize", x.shape(),
+             dy.defined()
+                 ? kernels::backward(norm, {input_of(x), input_of(dy), output_of(result)},
+                                     library_threads())
+                 : kernels::forward(norm, {input_of(x), output_of(result)}, library_threads()));
   return result;
 }
 

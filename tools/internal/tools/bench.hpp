@@ -9,8 +9,13 @@
 
 namespace tare::bench {
 
-inline const std::vector<std::string> ops{"batch_norm", "instance_norm", "group_norm",
-                                          "layer_norm", "rms_norm",      "lrn"};
+inline const std::vector<std::string> ops{
+    "batch_norm", "instance_norm", "group_norm", "layer_norm", "rms_norm", "lrn", "lp_normalize"};
+
+/// What can be added to the mean and variance norms. A residual makes layer and RMS norm the add
+/// norms, and comes with a ReLU in the others.
+inline const std::vector<std::string> forms{"relu",     "silu",       "gelu",   "offset",
+                                            "residual", "per_sample", "lengths"};
 
 /// Values from -1.5 to 2.5 that a peer can make too: element i is
 /// ((i mod 65521) * 7919 + salt)² mod 65521 / 16384 - 1.5.
@@ -21,10 +26,16 @@ struct NormCase {
   Shape shape;  ///< Channels second, whatever the layout.
   Layout layout = Layout::nchw;
   DType dtype = DType::f32;
+  std::string form{};
 };
 
-/// Layer and RMS norm take the last axis, and have no layout.
-inline bool takes_rows(const std::string& op) { return op == "layer_norm" || op == "rms_norm"; }
+/// These take the last axis, and have no layout.
+inline bool takes_rows(const std::string& op) {
+  return op == "layer_norm" || op == "rms_norm" || op == "lp_normalize";
+}
+
+/// Whether the op has that form, for an x of that many axes. All have the plain one, "".
+bool has_form(const std::string& op, const std::string& form, int rank);
 
 /// Each call does all of the work again, and returns its results.
 using Work = std::function<Tensors()>;
@@ -33,8 +44,11 @@ class NormInputs {
  public:
   explicit NormInputs(const NormCase& what);
 
-  /// Forward and backward through a tape: y, dx and, except for LRN, dgamma.
-  Tensors passes(bool with_relu = false) const;
+  /// Forward and backward through a tape: y, dx and any dgamma.
+  Tensors passes() const;
+
+  /// The bytes that the form must move, over those of the plain norm.
+  double traffic() const;
 
   /// The least that any norm must do: read x and write y, then read x and dy and write dx.
   Tensors limit() const;
@@ -47,6 +61,8 @@ class NormInputs {
   Tensor dy;
   Tensor gamma;
   Tensor beta;
+  Tensor residual;  ///< It is also the gradient of the sum.
+  Tensor lengths;   ///< From all of the positions down to half of them.
 };
 
 /// The seconds that each of a number of calls took.

@@ -25,11 +25,16 @@ std::vector<bench::NormCase> cases_of(const Bench& flags) {
   std::vector<bench::NormCase> cases;
   for (const std::string& op : flags.ops.empty() ? bench::ops : flags.ops) {
     const bool takes_rows = bench::takes_rows(op);
-    const Shape shape = flags.shape.value_or(takes_rows ? Shape{2048, 768} : Shape{32, 64, 28, 28});
+    const Shape rows = flags.form == "per_sample" ? Shape{16, 128, 768} : Shape{2048, 768};
+    const Shape images = flags.form == "lengths" ? Shape{32, 64, 784} : Shape{32, 64, 28, 28};
+    const Shape shape = flags.shape.value_or(takes_rows ? rows : images);
+    if (flags.ops.empty() && !bench::has_form(op, flags.form, shape.rank())) continue;
     for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
-      if (layout == Layout::nchw || !takes_rows) cases.push_back({op, shape, layout, flags.dtype});
+      if (layout == Layout::nchw || !takes_rows)
+        cases.push_back({op, shape, layout, flags.dtype, flags.form});
     }
   }
+  if (cases.empty()) fail("bench: no norm has the form '{}' for that shape", flags.form);
   return cases;
 }
 
@@ -55,7 +60,7 @@ int run_bench(const Bench& flags, bool json) {
     for (int round = 0; round < rounds; ++round) {
       const double limit = seconds_of([&] { return inputs.limit(); });
       seconds.push_back(seconds_of([&] { return inputs.passes(); }));
-      ratios.push_back(seconds.back() / limit);
+      ratios.push_back(seconds.back() / (limit * inputs.traffic()));
     }
     const std::string layout{bench::takes_rows(what.op) ? "" : name_of(what.layout)};
     const double ms = 1000 * quantile(seconds, 0.5);

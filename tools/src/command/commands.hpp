@@ -82,6 +82,7 @@ struct Bench {
   std::vector<std::string> ops;
   std::optional<Shape> shape;
   DType dtype = DType::f32;
+  std::string form;
 };
 
 struct Compare {

@@ -69,6 +69,9 @@ void add_bench_flags(CLI::App& app, Bench& flags) {
   add_shape(app, flags.shape);
   add_choice(app, "--dtype", flags.dtype, {DType::f32, DType::f64, DType::f16, DType::bf16},
              "Of x and dy");
+  app.add_option("--form", flags.form,
+                 "What to fuse; the limit then covers the bytes that it moves")
+      ->check(CLI::IsMember(bench::forms));
   add_threads(app);
 }
 

@@ -149,6 +149,19 @@ struct LrnBackward {
   Output dx{};
 };
 
+/// One `lp_normalize`: y = x / max(its p-norm along `axis`, eps).
+struct LpNorm {
+  Shape shape{};
+  DType dtype = DType::f32;
+  double p = 2;
+  int axis = 1;
+  double eps = 1e-12;
+};
+
+/// The same buffers as LRN's.
+using LpForward = LrnForward;
+using LpBackward = LrnBackward;
+
 /// The bytes of scratch, at any alignment, that a pass needs on up to `threads`; 0 if the
 /// description is not valid.
 std::size_t forward_scratch(const Norm& norm, int threads = 1) noexcept;
@@ -164,6 +177,11 @@ Status backward(const Norm& norm, const NormBackward& buffers, std::span<std::by
 Status forward(const Lrn& lrn, const LrnForward& buffers, std::span<std::byte> scratch,
                const Threads& threads = {}) noexcept;
 Status backward(const Lrn& lrn, const LrnBackward& buffers, std::span<std::byte> scratch,
+                const Threads& threads = {}) noexcept;
+
+/// These need no scratch.
+Status forward(const LpNorm& norm, const LpForward& buffers, const Threads& threads = {}) noexcept;
+Status backward(const LpNorm& norm, const LpBackward& buffers,
                 const Threads& threads = {}) noexcept;
 
 }  // namespace tare::kernels
