@@ -26,6 +26,7 @@ add_executable(tare_tests
   layers/module_test.cpp
   layers/norm_accuracy_test.cpp
   layers/norm_derivatives_test.cpp
+  layers/norm_forms_test.cpp
   layers/norm_fusion_test.cpp
   layers/norm_property_test.cpp
   layers/norms_test.cpp

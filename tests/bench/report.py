@@ -13,7 +13,7 @@ DOCS = BUILD.parent / "docs"
 VARIANTS = [("f32", 1), ("f32", 2), ("bf16", 1), ("bf16", 2)]
 LARGE = 6e6
 BEYOND_L3 = 8e6  # four such buffers outgrow 32 MB
-SET_IN_CACHE = 210e3  # x and dy of it fit 512 kB of L2
+SET_IN_CACHE = 210e3  # x, dy and dx of it fit 1 MB of L2
 
 
 def setup(versions):
@@ -137,6 +137,30 @@ def norm_sections(rows):
     }
 
 
+def form_sections(rows: list[dict]) -> dict[str, str]:
+    def over(row: dict, peer: str) -> str:
+        return spread(*ratio(row, peer, "tare")) + " (wrong)" * (peer in row["wrong"])
+
+    def for_each_byte(row: dict) -> str:
+        median, half = (value / row["traffic"] for value in ratio(row, "tare", "plain"))
+        return spread(median, half) if median <= 1.15 else f"**{spread(median, half)}**"
+
+    lines = [
+        [
+            row["title"],
+            " ".join(["×".join(map(str, row["shape"])), row["layout"].upper()]).strip(),
+            str(row["threads"]),
+            amount(row, "tare"),
+            for_each_byte(row),
+            over(row, "eager"),
+            over(row, "compile"),
+        ]
+        for row in rows
+    ]
+    header = ["Form", "Shape", "Threads", "Time", "Over the plain norm", "Eager", "Compiled"]
+    return {"forms": table(header, lines)}
+
+
 def title_and_target(row):
     if row["kind"] == "step" and row["model"] == "cnn":
         norm, target = {
@@ -245,7 +269,7 @@ def replace(path, text):
 
 def write():
     """Rewrites the parts of the page for which there are times, and the models' chart."""
-    writers = {"models": model_sections, "norms": norm_sections, "steps": step_sections}
+    writers = {"models": model_sections, "norms": norm_sections, "forms": form_sections, "steps": step_sections}
     files = {part: BUILD / f"bench/{part}.json" for part in writers}
     parts = {part: json.loads(file.read_text()) for part, file in files.items() if file.exists()}
     page = (DOCS / "performance.md").read_text()

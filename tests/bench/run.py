@@ -1,6 +1,6 @@
 """Times tare beside PyTorch, JAX and oneDNN, and rewrites the tables and the chart in docs/.
 
-Usage: run.py [models] [norms] [steps]      (default: all)
+Usage: run.py [models] [norms] [forms] [steps]      (default: all)
 """
 
 import itertools
@@ -24,7 +24,21 @@ IMAGES = [
     [64, 128, 56, 56],
 ]
 ROWS = [[64, 128], [16, 16384], [2048, 768]]
-OURS = ("tare", "relu", "limit", "products")
+OURS = ("tare", "relu", "plain", "limit", "products")
+FORMS = [
+    ("add_layer_norm", "layer_norm", "residual", [2048, 768], ""),
+    ("add_rms_norm", "rms_norm", "residual", [2048, 768], ""),
+    ("Batch norm, residual, ReLU", "batch_norm", "residual", [32, 64, 28, 28], "nchw"),
+    ("Batch norm, residual, ReLU", "batch_norm", "residual", [32, 64, 28, 28], "nhwc"),
+    ("Group norm, residual, ReLU", "group_norm", "residual", [32, 64, 28, 28], "nchw"),
+    ("RMS norm, offset", "rms_norm", "offset", [2048, 768], ""),
+    ("Layer norm, gamma for each sample", "layer_norm", "per_sample", [16, 128, 768], ""),
+    ("Group norm, SiLU", "group_norm", "silu", [32, 64, 28, 28], "nchw"),
+    ("Layer norm, GELU", "layer_norm", "gelu", [2048, 768], ""),
+    ("Batch norm, lengths", "batch_norm", "lengths", [32, 64, 784], "nchw"),
+    ("Instance norm, lengths", "instance_norm", "lengths", [32, 64, 784], "nchw"),
+    ("lp_normalize", "lp_normalize", "", [2048, 768], ""),
+]
 TOLERANCE = {"f32": 1e-4, "bf16": 2e-2}
 
 
@@ -73,6 +87,18 @@ def time_norms(team):
         owners = {name: owners[name] for name in samples}
         wrong = checked(case, samples, exact["exact"], TOLERANCE[case["dtype"]], exact)
         yield measured(case, interleave(owners, 9, peers_among(owners)), wrong)
+
+
+def time_forms(team: list[workers.Worker]) -> Iterator[dict]:
+    for values, threads in itertools.product(FORMS, (1, 2)):
+        case = dict(zip(("title", "op", "form", "shape", "layout"), values, strict=True))
+        case |= {"dtype": "f32", "threads": threads}
+        owners, samples = prepare(team, case | {"kind": "form", "checked": 1})
+        exact, traffic = samples.pop("exact"), samples.pop("traffic")[0][0]
+        owners = {name: owners[name] for name in samples}
+        del samples["plain"]  # time_norms checks it
+        wrong = checked(case, samples, exact, TOLERANCE["f32"], {})
+        yield measured(case | {"traffic": traffic}, interleave(owners, 21), wrong)
 
 
 def time_case(team, case, rounds, **timing):
@@ -147,7 +173,7 @@ def time_models(team: list[workers.Worker]) -> Iterator[models.Case]:
 
 
 def main():
-    parts = {"models": time_models, "norms": time_norms, "steps": time_steps}
+    parts = {"models": time_models, "norms": time_norms, "forms": time_forms, "steps": time_steps}
     chosen = sys.argv[1:] or list(parts)
     if not set(chosen) <= set(parts):
         sys.exit(__doc__)

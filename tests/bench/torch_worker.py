@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import torch
+import torch_forms
 import torch_models
 from safetensors.torch import load_file
 from torch import nn
@@ -52,15 +53,36 @@ def is_channels_last(tensor):
     return tensor.ndim == 4 and case["layout"] == "nhwc"
 
 
+def image(salt: int) -> torch.Tensor:
+    shape = case["shape"]
+    values = pattern(torch.Size(shape).numel(), salt).to(DTYPES[case["dtype"]])
+    if len(shape) == 4 and case["layout"] == "nhwc":
+        return values.view(shape[0], *shape[2:], shape[1]).permute(0, 3, 1, 2)
+    return values.view(shape)
+
+
+def form_contenders() -> dict:
+    op, inputs, upstream = torch_forms.problem(case, image, pattern)
+
+    def passes(function, convert=lambda value: value):
+        leaves = [convert(value.detach()).requires_grad_() for value in inputs]
+        given = [convert(value) for value in upstream]
+
+        def run():
+            results = function(*leaves)
+            return results[0], *torch.autograd.grad(results, leaves, given)[:2]
+
+        return run
+
+    return {
+        "exact": passes(op, torch.Tensor.double),
+        "eager": passes(op),
+        "compile": passes(compiled(op)),
+    }
+
+
 def norm_contenders():
     shape, dtype, op = case["shape"], DTYPES[case["dtype"]], OPS[case["op"]]
-
-    def image(salt):
-        values = pattern(torch.Size(shape).numel(), salt).to(dtype)
-        if len(shape) == 4 and case["layout"] == "nhwc":
-            return values.view(shape[0], *shape[2:], shape[1]).permute(0, 3, 1, 2)
-        return values.view(shape)
-
     gamma, beta = (1 + pattern(shape[1], 3) / 4).to(dtype), pattern(shape[1], 4).to(dtype)
     if case["op"] != "rms_norm":  # as under autocast; that op wants one dtype
         gamma, beta = gamma.float(), beta.float()
@@ -148,6 +170,7 @@ def latency_contenders():
 def prepare():
     torch.set_num_threads(case["threads"])
     makers = {"norm": norm_contenders, "step": step_contenders, "latency": latency_contenders}
+    makers["form"] = form_contenders
     makers["model"] = lambda: torch_models.contenders(case)
     if contenders:
         torch.compiler.reset()

@@ -140,14 +140,123 @@ TEST_CASE("scratch for some threads is enough for fewer") {
   }
 }
 
-TEST_CASE("the least scratch does not grow, since programs keep it in static buffers") {
-  const auto at_most = [](const auto& pass, std::size_t forward, std::size_t backward) {
-    CHECK(forward_scratch(pass) <= forward);
-    CHECK(backward_scratch(pass) <= backward);
+TEST_CASE("the scratch of a mean and variance norm suits a small device, whatever the batch") {
+  for (const Index batch : {2, 4096}) {
+    CHECK(backward_scratch(kernels::Norm{.kind = NormKind::layer, .shape = {batch, 64}}) < 4096);
+    CHECK(backward_scratch(kernels::Norm{
+              .kind = NormKind::group, .shape = {batch, 32, 8, 8}, .groups = 8}) < 4096);
+    CHECK(forward_scratch(kernels::Norm{
+              .shape = {batch, 8, 8, 32}, .layout = Layout::nhwc, .training = false}) < 2048);
+    const kernels::Norm adaptive{
+        .kind = NormKind::rms, .shape = {batch, 1, 64}, .per_sample = true};
+    CHECK(backward_scratch(adaptive) < 4096);
+  }
+}
+
+TEST_CASE("the kernels take a residual and lengths, in place", "[simd]") {
+  for (std::uint64_t seed = 7000; seed < 7250; ++seed) {
+    Dice dice{seed};
+    const NormCase plain = random_norm_case(dice);
+    NormCase given = with_newer_forms(plain, dice);
+    given.gamma = plain.gamma;
+    given.beta = plain.beta;
+    const bool by_position = given.norm.kind == NormKind::layer || given.norm.kind == NormKind::rms;
+    const bool adds = by_position && given.residual.defined();
+    const kernels::Threads threads = dice.flip() ? three_threads : kernels::Threads{};
+    const std::vector<Index> lengths =
+        given.lengths.defined() ? given.lengths.to_vector<Index>() : std::vector<Index>{};
+    CAPTURE(seed);
+
+    // One of y and the sum goes over x, and the other over the residual.
+    Array x = given.x.value();
+    Array residual = given.residual.value();
+    const bool swaps = given.residual.defined() && dice.flip();
+    const kernels::Output over[] = {out(swaps ? residual : x), out(swaps ? x : residual)};
+    with_scratch(dice, forward_scratch(given.norm, threads.count), [&](auto scratch) {
+      return forward(given.norm,
+                     {.x = in(x),
+                      .gamma = in(given.gamma),
+                      .beta = in(given.beta),
+                      .running_mean = in(given.running_mean),
+                      .running_var = in(given.running_var),
+                      .y = over[0],
+                      .residual = in(residual),
+                      .sum = adds ? over[1] : kernels::Output{},
+                      .lengths = lengths},
+                     scratch, threads);
+    });
+    Outputs outputs{{"y", swaps ? residual : x}};
+    if (adds) outputs["sum"] = swaps ? x : residual;
+
+    Array dx = (given.dsum.defined() ? given.dsum : given.dy).value();
+    Array dresidual = by_position ? Array{} : given.residual.value();
+    Array dbeta = given.beta.value();
+    const kernels::Output over_input = out(dx);
+    with_scratch(dice, backward_scratch(given.norm, threads.count), [&](auto scratch) {
+      return backward(given.norm,
+                      {.x = in(adds ? outputs["sum"] : given.x),
+                       .dy = in(given.dsum.defined() ? given.dy : dx),
+                       .gamma = in(given.gamma),
+                       .beta = in(given.beta),
+                       .running_mean = in(given.running_mean),
+                       .running_var = in(given.running_var),
+                       .dx = over_input,
+                       .dbeta = out(dbeta),
+                       .dsum = in(given.dsum.defined() ? dx : Tensor{}),
+                       .residual = in(by_position ? Tensor{} : given.residual),
+                       .dresidual = out(dresidual),
+                       .lengths = lengths},
+                      scratch, threads);
+    });
+    outputs.insert({{"dx", dx}, {"dbeta", dbeta}});
+    if (dresidual.defined()) outputs["dresidual"] = dresidual;
+    REQUIRE(breach(given, outputs) == "");
+  }
+}
+
+TEST_CASE("the kernels refuse a residual or lengths that do not fit") {
+  std::vector<float> x(12, 1);
+  std::vector<float> other(12, 1);
+  std::vector<float> y(12, 7);
+  std::vector<std::byte> scratch(1 << 16);
+  const kernels::Norm batch{.shape = {2, 2, 3}};
+  const kernels::Norm layer{.kind = NormKind::layer, .shape = {2, 2, 3}};
+  const auto with_lengths = [&](const kernels::Norm& norm, const std::vector<Index>& lengths) {
+    return forward(norm, {.x = x, .y = y, .lengths = lengths}, scratch);
   };
-  at_most(kernels::Lrn{.shape = {1, 512, 7, 7}, .size = 5}, 1344, 3904);
-  at_most(
-      kernels::Norm{.kind = NormKind::instance, .shape = {1, 32, 32, 63}, .layout = Layout::nhwc},
-      4416, 5440);
-  at_most(kernels::Norm{.kind = NormKind::layer, .shape = {2048, 64}}, 8768, 9792);
+  CHECK(with_lengths(batch, {3}) == Status::wrong_size);
+  CHECK(with_lengths(batch, {3, 4}) == Status::bad_setting);
+  CHECK(with_lengths(batch, {3, -1}) == Status::bad_setting);
+  CHECK(with_lengths(batch, {1, 0}) == Status::bad_shape);
+  CHECK(with_lengths({.shape = {2, 2, 3, 1}}, {1, 1}) == Status::bad_shape);
+  CHECK(with_lengths(layer, {2, 2}) == Status::bad_setting);
+  CHECK(forward(batch, {.x = x, .y = y, .residual = std::span{x}.first(6)}, scratch) ==
+        Status::wrong_size);
+  CHECK(forward(batch, {.x = x, .y = y, .residual = other, .sum = other}, scratch) ==
+        Status::bad_setting);
+  CHECK(forward(layer, {.x = x, .y = y, .residual = other, .sum = y}, scratch) == Status::overlap);
+  CHECK(backward(batch, {.x = x, .dy = other, .dx = y, .dsum = other}, scratch) ==
+        Status::bad_setting);
+  CHECK(backward(layer, {.x = x, .dy = other, .dresidual = y}, scratch) == Status::bad_setting);
+  CHECK(backward(batch, {.x = x, .dy = y, .dresidual = y}, scratch) == Status::overlap);
+  CHECK(forward(kernels::LpNorm{.shape = {12}}, {x, y}) == Status::bad_setting);
+  CHECK(y == std::vector<float>(12, 7));
+}
+
+TEST_CASE("the kernels take a gamma for each sample, and lp_normalize") {
+  const std::vector<float> gamma{0, 1, 2, 3};
+  std::vector<float> x{1, 1, 2, 2, 3, 3, -4, 4};
+  std::vector<std::byte> scratch(4096);
+  const kernels::Norm norm{
+      .kind = NormKind::rms, .shape = {2, 2, 2}, .eps = 0, .per_sample = true, .gamma_offset = 1};
+  REQUIRE(forward(norm, {.x = x, .gamma = gamma, .y = x}, scratch) == Status::ok);
+  CHECK(distance(tensor(x), tensor({1.F, 2.F, 1.F, 2.F, 3.F, 4.F, -3.F, 4.F})) < 1e-6);
+
+  const kernels::LpNorm unit{.shape = {1, 2}};
+  std::vector<float> v{3, 4};
+  std::vector<float> dy{1, 0};
+  REQUIRE(backward(unit, {v, dy, dy}) == Status::ok);
+  REQUIRE(forward(unit, {v, v}) == Status::ok);
+  CHECK(distance(tensor(v), tensor({0.6F, 0.8F})) < 1e-6);
+  CHECK(distance(tensor(dy), tensor({0.128F, -0.096F})) < 1e-6);
 }

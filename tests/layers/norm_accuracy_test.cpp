@@ -23,6 +23,12 @@ void check_contract(const Tensor& x, double eps = 1e-5) {
   for_each_norm(x, [&](NormCase& given) {
     given.norm.eps = eps;
     CHECK(breach(given, run(given)) == "");
+    Dice dice{static_cast<std::uint64_t>(given.norm.kind) * 2 +
+              static_cast<std::uint64_t>(given.norm.layout)};
+    for (int draw = 0; draw < 3; ++draw) {
+      const NormCase newer = with_newer_forms(given, dice);
+      CHECK(breach(newer, run(newer)) == "");
+    }
   });
 }
 
@@ -32,7 +38,7 @@ Tensor with_element(const Tensor& x, std::size_t place, double value) {
   return tensor(elements, x.shape()).to(x.dtype());
 }
 
-// The kernels with the least scratch, which takes other plans, and with y over x and dx over dy.
+// The kernels with y over x and dx over dy.
 Outputs run_in_place(const LrnCase& given) {
   kernels::Lrn lrn = given.lrn;
   lrn.shape = given.x.shape();

@@ -1,5 +1,9 @@
 #include "layers/random_cases.hpp"
 
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
 using kernels::NormKind;
 
 namespace {
@@ -66,6 +70,44 @@ NormCase random_norm_case(Dice& dice) {
     norm.training = false;
     given.running_mean = dice.generator.normal({channels}, mean, 1, parameter_dtype);
     given.running_var = dice.generator.uniform({channels}, 1, 5, parameter_dtype);
+  }
+  return given;
+}
+
+NormCase with_newer_forms(NormCase given, Dice& dice) {
+  kernels::Norm& norm = given.norm;
+  const Shape shape = given.x.shape();
+  const bool by_position = norm.kind == NormKind::layer || norm.kind == NormKind::rms;
+  norm.gamma_offset = dice.pick({0.0, 1.0, -0.3});
+  if (dice.flip()) {
+    given.residual = dice.normal(shape, norm.dtype);
+    if (by_position && dice.flip()) given.dsum = dice.normal(shape, norm.dtype);
+  }
+  if (by_position && dice.flip()) {
+    for (Tensor* parameter : {&given.gamma, &given.beta}) {
+      Shape own = shape;
+      for (int axis = 0; axis < shape.rank(); ++axis) {
+        if (dice.between(0, axis == 0 || axis == shape.rank() - 1 ? 5 : 1) == 0) own[axis] = 1;
+      }
+      if (parameter->defined() && dice.between(0, 3) > 0)
+        *parameter = dice.normal(own, parameter->dtype());
+    }
+  }
+  if (by_position || shape.rank() < 3 || dice.between(0, 2) == 0) return given;
+
+  const bool last = norm.layout == Layout::nhwc;
+  const Index positions = shape.elements(1) / shape[last ? -1 : 1];
+  norm.shape = last ? Shape{shape[0], positions, shape[-1]} : Shape{shape[0], shape[1], positions};
+  std::vector<Index> lengths(shape[0]);
+  for (Index& length : lengths)
+    length =
+        dice.pick({positions, Index{0}, dice.between(0, positions), dice.between(0, positions)});
+  if (std::accumulate(lengths.begin(), lengths.end(), Index{0}) == 1) std::ranges::fill(lengths, 0);
+  given.lengths = tensor(lengths);
+  const Tensor kept = arange(positions).reshape(last ? Shape{-1, 1} : Shape{-1}) <
+                      given.lengths.reshape({-1, 1, 1});
+  for (Tensor* padded : {&given.x, &given.dy, &given.residual}) {
+    if (padded->defined()) *padded = where(kept, padded->reshape(norm.shape), NAN);
   }
   return given;
 }

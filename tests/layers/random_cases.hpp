@@ -5,6 +5,10 @@
 #include "support/testing.hpp"
 
 NormCase random_norm_case(Dice& dice);
+
+/// With some of a residual, lengths (the padding is NaN), an offset and a gamma for each sample.
+NormCase with_newer_forms(NormCase given, Dice& dice);
+
 LrnCase random_lrn_case(Dice& dice);
 
 /// An ordinary call on `x`, which is given with channels second. Group norm has two groups.

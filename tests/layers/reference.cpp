@@ -95,9 +95,10 @@ class Judge {
     constexpr Real largest[] = {1.79e308L, 3.4e38L, 65504, 3.38e38L};
     const Tensor& output = outputs_.at(name);
     const auto own = static_cast<int>(output.dtype());
-    const std::vector<double> got =
-        (name == "y" || name == "dx" ? change_layout(output, layout_, Layout::nchw) : output)
-            .to_vector<double>();
+    const std::vector<double> got = (name == "y" || name == "dx" || name == "dresidual"
+                                         ? change_layout(output, layout_, Layout::nchw)
+                                         : output)
+                                        .to_vector<double>();
     if (got.size() != exact.size())
       breach = fmt::format("{} has {} elements, not {}", name, got.size(), exact.size());
     for (std::size_t i = 0; i < got.size() && breach.empty(); ++i) {
@@ -120,8 +121,13 @@ class Judge {
   Layout layout_;
 };
 
-Tensor call_op(const NormCase& given, const Tensor& x, const Tensor& gamma, const Tensor& beta,
-               NormStatistics& statistics) {
+bool goes_by_position(const kernels::Norm& norm) {
+  return norm.kind == NormKind::layer || norm.kind == NormKind::rms;
+}
+
+// y, and the sum if there is one.
+AddNormResult call_op(const NormCase& given, const Tensor& x, const Tensor& gamma,
+                      const Tensor& beta, const Tensor& residual, NormStatistics& statistics) {
   const kernels::Norm& n = given.norm;
   const auto slot = [](const Tensor& value) {
     return value.defined() ? Parameter::buffer(value) : Parameter{};
@@ -132,21 +138,37 @@ Tensor call_op(const NormCase& given, const Tensor& x, const Tensor& gamma, cons
                                   .activation = n.activation,
                                   .running_mean = slot(given.running_mean),
                                   .running_var = slot(given.running_var),
-                                  .statistics = &statistics};
+                                  .statistics = &statistics,
+                                  .gamma_offset = n.gamma_offset,
+                                  .residual = residual,
+                                  .lengths = given.lengths};
+  const LayerNormOptions rows{n.eps, n.axis, n.activation, &statistics, n.gamma_offset};
   switch (n.kind) {
     case NormKind::batch:
-      return batch_norm(x, gamma, beta, tracking);
+      return {batch_norm(x, gamma, beta, tracking), {}};
     case NormKind::instance:
-      return instance_norm(x, gamma, beta, tracking);
+      return {instance_norm(x, gamma, beta, tracking), {}};
     case NormKind::group:
-      return group_norm(x, n.groups, gamma, beta, {n.layout, n.eps, n.activation, &statistics});
+      return {group_norm(x, n.groups, gamma, beta,
+                         {n.layout, n.eps, n.activation, &statistics, n.gamma_offset, residual,
+                          given.lengths}),
+              {}};
     case NormKind::layer:
-      return layer_norm(x, gamma, beta, {n.eps, n.axis, n.activation, &statistics});
+      if (residual.defined()) return add_layer_norm(x, residual, gamma, beta, rows);
+      return {layer_norm(x, gamma, beta, rows), {}};
     case NormKind::rms:
-      return rms_norm(x, gamma, beta, {n.eps, n.axis, n.activation, &statistics});
+      if (residual.defined()) return add_rms_norm(x, residual, gamma, beta, rows);
+      return {rms_norm(x, gamma, beta, rows), {}};
     default:
-      return scale_shift(x, gamma, beta, {n.layout, n.activation});
+      return {scale_shift(x, gamma, beta,
+                          {n.layout, n.activation, n.gamma_offset, residual, given.lengths}),
+              {}};
   }
+}
+
+// For each element of x, which element of a parameter it meets.
+std::vector<Index> owners(const Shape& parameter, const Shape& x) {
+  return broadcast_to(arange(parameter.elements()).reshape(parameter), x).to_vector<Index>();
 }
 
 }  // namespace
@@ -161,9 +183,14 @@ Outputs run(const NormCase& given) {
     return watched.emplace_back(tape.watch(value));
   };
   NormStatistics statistics;
-  Outputs outputs{{"y", call_op(given, watch("dx", given.x), watch("dgamma", given.gamma),
-                                watch("dbeta", given.beta), statistics)}};
-  const Tensors gradients = tape.gradient(outputs["y"], watched, given.dy);
+  const auto [y, sum] =
+      call_op(given, watch("dx", given.x), watch("dgamma", given.gamma), watch("dbeta", given.beta),
+              watch("dresidual", given.residual), statistics);
+  Outputs outputs{{"y", y}};
+  if (sum.defined()) outputs["sum"] = sum;
+  const Tensors gradients = given.dsum.defined() ? tape.gradient(concat({y, sum}), watched,
+                                                                 concat({given.dy, given.dsum}))
+                                                 : tape.gradient(y, watched, given.dy);
   for (std::size_t i = 0; i < names.size(); ++i) outputs[names[i]] = gradients[i];
   if (statistics.mean.defined()) outputs["mean"] = statistics.mean;
   if (statistics.rstd.defined()) outputs["rstd"] = statistics.rstd;
@@ -181,7 +208,7 @@ Outputs run(const LrnCase& given) {
 // x is viewed as [samples, groups, channels of a group, positions].
 std::string breach(const NormCase& given, const Outputs& outputs) {
   const kernels::Norm& norm = given.norm;
-  const bool by_position = norm.kind == NormKind::layer || norm.kind == NormKind::rms;
+  const bool by_position = goes_by_position(norm);
   const Layout layout = by_position ? Layout::nchw : norm.layout;
   const Shape shape = change_layout(given.x, layout, Layout::nchw).shape();
   const int axis = by_position ? (norm.axis + shape.rank()) % shape.rank() : 1;
@@ -192,20 +219,45 @@ std::string breach(const NormCase& given, const Outputs& outputs) {
       sizes(samples, groups, channels / groups, shape.elements() / samples / channels);
   const Sizes sets = sizes(norm.kind == NormKind::batch ? 1 : samples, groups, 1, 1);
   const auto sizes_of = [&](const Tensor& p) {
-    if (by_position) return sizes(1, 1, 1, p.size());
     return p.size() == 1 ? sizes(1, 1, 1, 1)
                          : sizes(p.size() / channels, groups, channels / groups, 1);
   };
   const auto parameter = [&](const Tensor& p, double absent) {
-    return p.defined() ? block_of(p, sizes_of(p)) : block_of(scalar(absent), sizes(1, 1, 1, 1));
+    if (!p.defined()) return block_of(scalar(absent), sizes(1, 1, 1, 1));
+    return by_position ? block_of(broadcast_to(p, shape), whole) : block_of(p, sizes_of(p));
   };
-  const auto set_mean = [&](const Block& v) -> Block {
-    return fold(v, sets) / (static_cast<Real>(v.size()) / static_cast<Real>(sets[0] * sets[1]));
+  // Sums over the elements that share each one of p.
+  const auto fold_to = [&](const Block& v, const Tensor& p) {
+    if (!by_position) return fold(v, sizes_of(p));
+    Block total = xt::zeros<Real>(sizes(1, 1, 1, p.size()));
+    const Real* value = v.data();
+    for (const Index owner : owners(p.shape(), shape)) total.data()[owner] += *value++;
+    return total;
   };
 
-  const Block x = block_of(change_layout(given.x, layout, Layout::nchw), whole);
-  const Block dy = block_of(change_layout(given.dy, layout, Layout::nchw), whole);
-  const Block gamma = parameter(given.gamma, 1);
+  Block kept = xt::ones<Real>(whole);
+  if (given.lengths.defined()) {
+    std::size_t n = 0;
+    for (const Index length : given.lengths.to_vector<Index>())
+      xt::view(kept, n++, xt::all(), xt::all(), xt::range(length, shape[2])) = 0;
+  }
+  const Block count = xt::maximum(fold(kept, sets), 1.0L);
+  const auto unpadded = [&](const Block& v) -> Block { return xt::where(kept > 0, v, 0.0L); };
+  const auto set_mean = [&](const Block& v) -> Block { return fold(unpadded(v), sets) / count; };
+  const auto like_x = [&](const Tensor& t) -> Block {
+    if (!t.defined()) return xt::zeros<Real>(whole);
+    return unpadded(block_of(change_layout(t, layout, Layout::nchw), whole));
+  };
+
+  // The sum of two narrower numbers is exact in f64, or too near one of them to round otherwise.
+  const bool adds = by_position && given.residual.defined();
+  const Block x =
+      like_x(adds ? (given.x.to(DType::f64) + given.residual.to(DType::f64)).to(given.x.dtype())
+                  : given.x);
+  const Block dy = like_x(given.dy);
+  const Block dsum = like_x(given.dsum);
+  const Block residual = like_x(adds ? Tensor{} : given.residual);
+  const Block gamma = parameter(given.gamma, 1) + (given.gamma.defined() ? norm.gamma_offset : 0);
   const Block beta = parameter(given.beta, 0);
   const bool measured = norm.training && norm.kind != NormKind::scale_shift;
   const Real centred = measured && norm.kind != NormKind::rms ? 1 : 0;
@@ -217,36 +269,39 @@ std::string breach(const NormCase& given, const Outputs& outputs) {
   const Block variance =
       measured ? set_mean(deviation * deviation) : parameter(given.running_var, 1);
   const Block rstd = 1 / xt::sqrt(variance + (norm.kind == NormKind::scale_shift ? 0 : norm.eps));
-  const Block xhat = deviation * rstd;
-  Block y = gamma * xhat + beta;
+  const Block xhat = unpadded(deviation * rstd);
+  Block y = gamma * xhat + beta + residual;
   Block d = dy;
   for (std::size_t i = 0; i < y.size(); ++i) {
     const auto [value, slope] = activation_and_slope(norm.activation, y.data()[i]);
-    y.data()[i] = value;
+    y.data()[i] = value * kept.data()[i];
     d.data()[i] *= slope;
   }
   Block g = d * gamma;
   if (measured)
     g -= (centred != 0 ? set_mean(g) : Block{xt::zeros<Real>(sets)}) + xhat * set_mean(g * xhat);
-  const Block dx = rstd * g;
+  const Block dx = unpadded(rstd * g) + dsum;
 
   Judge judge{outputs, given.x.dtype(), layout};
   judge("y", y,
-        xt::abs(gamma) * (1 + xt::abs(xhat)) + xt::abs(beta) +
-            (norm.activation == Activation::sigmoid() ? 0.5L : 0.0L));
-  judge("dx", dx, rstd * fold(xt::abs(dy * gamma), sets, true) + xt::abs(dx));
+        kept * (xt::abs(gamma) * (1 + xt::abs(xhat)) + xt::abs(beta) + xt::abs(residual) +
+                (norm.activation == Activation::sigmoid() ? 0.5L : 0.0L)));
+  judge("sum", x, x * 0);
+  const Block dx_size =
+      unpadded(rstd * fold(xt::abs(dy * gamma), sets, true)) + xt::abs(dx) + xt::abs(dsum);
+  judge("dx", dx, dx_size);
+  judge("dresidual", adds ? dx : d, adds ? dx_size : Block{xt::abs(dy)});
   judge("mean", mean, xt::abs(mean) + xt::sqrt(variance));
   judge("rstd", rstd, rstd);
   if (given.gamma.defined()) {
-    const Sizes to = sizes_of(given.gamma);
-    const Block dgamma = fold(d * xhat, to);
-    judge(
-        "dgamma", dgamma,
-        xt::sqrt(fold(dy * dy * (1 + xhat * xhat), to)) + xt::abs(fold(dy, to)) + xt::abs(dgamma));
+    const auto folded = [&](const Block& v) { return fold_to(v, given.gamma); };
+    const Block dgamma = folded(d * xhat);
+    judge("dgamma", dgamma,
+          xt::sqrt(folded(dy * dy * (1 + xhat * xhat))) + xt::abs(folded(dy)) + xt::abs(dgamma));
   }
   if (given.beta.defined()) {
-    const Block dbeta = fold(d, sizes_of(given.beta));
-    judge("dbeta", dbeta, xt::sqrt(fold(dy * dy, sizes_of(given.beta))) + xt::abs(dbeta));
+    const Block dbeta = fold_to(d, given.beta);
+    judge("dbeta", dbeta, xt::sqrt(fold_to(dy * dy, given.beta)) + xt::abs(dbeta));
   }
   return judge.breach;
 }

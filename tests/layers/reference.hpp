@@ -10,6 +10,7 @@
 struct NormCase {
   tare::kernels::Norm norm;
   tare::Tensor x{}, dy{}, gamma{}, beta{}, running_mean{}, running_var{};
+  tare::Tensor residual{}, dsum{}, lengths{};
 };
 
 struct LrnCase {
@@ -19,7 +20,8 @@ struct LrnCase {
 
 using Outputs = std::map<std::string, tare::Tensor>;
 
-/// "y", "dx", and those of "dgamma", "dbeta", "mean" and "rstd" that there are, from tare's ops.
+/// "y", "dx", and those of "sum", "dresidual", "dgamma", "dbeta", "mean" and "rstd" that there are,
+/// from tare's ops.
 Outputs run(const NormCase& given);
 Outputs run(const LrnCase& given);
 

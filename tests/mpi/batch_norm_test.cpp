@@ -122,6 +122,29 @@ TEST_CASE("a rank's threads may share its part of a batch norm", "[.][ranks]") {
   CHECK(alone([&] { return compare_op(find_op("batch_norm"), tensors, {}, 1e-12); }).passes);
 }
 
+TEST_CASE("shares of a batch take a residual and lengths", "[.][ranks]") {
+  parallel();
+  Dice dice{6};
+  const Tensor x = dice.normal({5, 4, 19});
+  const Tensor residual = dice.normal(x.shape());
+  const Tensor dy = dice.normal(x.shape());
+  const Tensor lengths = tensor({19, 7, 0, 12, 1});
+  const auto results = [&](const TensorFunction& part) {
+    Tape tape;
+    const Tensors in{tape.watch(part(x)), tape.watch(part(residual))};
+    const Tensor y =
+        batch_norm(in[0], {}, {},
+                   {.activation = Activation::silu(), .residual = in[1], .lengths = part(lengths)});
+    Tensors all = tape.gradient(y, in, part(dy));
+    all.push_back(y);
+    return all;
+  };
+  const Tensors whole = alone([&] { return results([](const Tensor& t) { return t; }); });
+  const auto own = [](const Tensor& t) { return Cut{2}.share_of(t); };
+  const Tensors shares = results(own);
+  for (std::size_t i = 0; i < whole.size(); ++i) CHECK(distance(shares[i], own(whole[i])) < 1e-12);
+}
+
 TEST_CASE("a constant batch gives exactly beta on every rank", "[.][ranks]") {
   for (const DType dtype : {DType::f64, DType::f32}) {
     for (const double value : {0.1, -12345.678, 1e30}) {

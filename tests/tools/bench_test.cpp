@@ -25,6 +25,9 @@ TEST_CASE("bench gives a row for each op and layout") {
     CHECK(row["ratio"] <= row["quartiles"][1]);
   }
   CHECK(seen == "lrn nchw;lrn nhwc;rms_norm ;");
+  for (const std::string& form : bench::forms)
+    CHECK(tare_in(folder, "bench --shape 2,8,3 --json --form " + form).lines().size() >= 6);
+  check_bad_input(tare_in(folder, "bench lrn --form silu"), "silu");
   check_bad_input(tare_in(folder, "bench conv2d"), "conv2d");
   check_bad_input(tare_in(folder, "bench --shape 5"), "2 axes");
   check_bad_input(tare_in(folder, "bench --shape 4,6"), "instance_norm");

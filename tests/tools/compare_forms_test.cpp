@@ -186,3 +186,14 @@ TEST_CASE("compare fails any spoilt output of a norm's or a reduction's smallest
     }
   }
 }
+
+TEST_CASE("compare judges no statistics of a sample that is all padding") {
+  const Op& op = find_op("instance_norm");
+  Named tensors{{"x", Dice{1}.normal({2, 2, 9}, DType::f32)}, {"lengths", tensor({9, 0})}};
+  const Tensor mean = evaluate_op(op, tensors, op.settings({}))("mean");
+  const Tensor is_first = tensor({1, 0}).reshape({2, 1}) == 1;
+  tensors["mean"] = where(is_first, mean, NAN);
+  CHECK(compare_op(op, tensors, {}, {}).passes);
+  tensors["mean"] = where(is_first, NAN, mean);
+  CHECK_FALSE(compare_op(op, tensors, {}, {}).passes);
+}

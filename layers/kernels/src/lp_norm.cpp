@@ -1,4 +1,5 @@
-// The passes of lp_normalize. With p = 2 it is RMS norm with another rstd, and runs on those loops.
+// The passes of lp_normalize. With p = 2 the forward one is RMS norm with another rstd, and runs on
+// those loops. The backward one has no saved lengths, and its own loop finds both sums at once.
 #include <cmath>
 
 #include "lib/isa.hpp"
@@ -9,79 +10,47 @@
 namespace tare::kernels {
 namespace {
 
-class EuclideanTiles {
- public:
-  EuclideanTiles(const LpPass& pass, Isa isa, Index width)
-      : pass_{pass},
-        loops_{pass.inner == 1 ? loops_for<RunLoops>(isa).narrow
-                               : loops_for<ColumnLoops>(isa).narrow} {
-    std::fill_n(zeros_, width, 0.F);
-    std::fill_n(ones_, width, 1.F);
-    block_.dtype = pass.dtype;
-    block_.positions = pass.length;
-    block_.stride = pass.inner == 1 ? pass.length : pass.inner;
-    block_.buffers = {.x = pass.x, .dy = pass.dy, .result = pass.result};
-    block_.in_place = pass.result == pass.x || pass.result == pass.dy;
-    block_.coefficients = {zeros_, inverse_, zeros_, ones_, zeros_, zeros_, along_};
-    block_.first = unused_;
-    block_.second = sums_;
-    ahead_ = pass.inner == 1
-                 ? width * pass.length
-                 : band_height(pass.inner * static_cast<Index>(size_of(pass.dtype))) * pass.inner;
+// Returns false, having written nothing, if a length is beyond what f32 arithmetic can take.
+bool normalize_as_rms(const LpPass& pass, Isa isa, Index start, Index count) {
+  const bool are_rows = pass.inner == 1;
+  const NormLoops<float>& loops =
+      are_rows ? loops_for<RunLoops>(isa).narrow : loops_for<ColumnLoops>(isa).narrow;
+  float zeros[most_lp_sets];
+  float ones[most_lp_sets];
+  float inverses[most_lp_sets];
+  double sums[most_lp_sets];
+  double squares[most_lp_sets];
+  for (Index s = 0; s < round_up(count, widest_vector); ++s) {
+    zeros[s] = inverses[s] = 0;
+    ones[s] = 1;
+    sums[s] = squares[s] = 0;
   }
+  Block<float> block{};
+  block.dtype = pass.dtype;
+  block.start = start;
+  block.channels = count;
+  block.positions = pass.length;
+  block.stride = are_rows ? pass.length : pass.inner;
+  block.buffers = {.x = pass.x, .result = pass.result};
+  block.in_place = pass.result == pass.x;
+  block.goes_abreast = pass.length < short_run;
+  block.coefficients = {zeros, inverses, zeros, ones, zeros, zeros, zeros};
+  block.first = sums;
+  block.second = squares;
+  const auto row_bytes = pass.inner * static_cast<Index>(size_of(pass.dtype));
+  const Index ahead = are_rows ? count * pass.length : band_height(row_bytes) * pass.inner;
 
-  // Returns false, having written nothing, if a value is beyond what f32 arithmetic can take.
-  bool run(Index start, Index count) {
-    block_.start = start;
-    block_.channels = count;
-    const bool are_rows = pass_.inner == 1;
-    sum(loops_.moments, are_rows ? pass_.result : next(pass_.x));
-    bool is_short[most_lp_sets];
-    bool fits = true;
-    for (Index s = 0; s < count; ++s) {
-      const double length = std::sqrt(sums_[s]);
-      is_short[s] = length < pass_.eps;
-      const double divisor = is_short[s] ? pass_.eps : length;
-      fits &= (divisor > 1e-14) & (divisor < 1e18);
-      inverse_[s] = static_cast<float>(1 / divisor);
-    }
-    if (!fits) return false;
-    if (pass_.dy != nullptr) {
-      sum(loops_.gradient_sums, next(pass_.dy));
-      for (Index s = 0; s < count; ++s) {
-        const double along = has_short_sums(pass_.dtype) ? sums_[s] : sums_[s] * inverse_[s];
-        fits &= (along == 0) | ((std::abs(along) > 1e-30) & (std::abs(along) < 1e30));
-        along_[s] = is_short[s] ? 0 : static_cast<float>(along);
-      }
-      if (!fits) return false;
-    }
-    prefetch(next(are_rows ? pass_.x : pass_.result));
-    (pass_.dy != nullptr ? loops_.input_gradient : loops_.normalize)(block_);
-    return true;
+  std::ranges::fill(block.upcoming, are_rows ? pass.result : beyond(pass.x, ahead, pass.dtype));
+  loops.moments(block);
+  for (Index s = 0; s < count; ++s) {
+    const double divisor = std::max(std::sqrt(squares[s]), pass.eps);
+    if (!(divisor > 1e-14 && divisor < 1e18)) return false;
+    inverses[s] = static_cast<float>(1 / divisor);
   }
-
- private:
-  const void* next(const void* buffer) const { return beyond(buffer, ahead_, pass_.dtype); }
-  void prefetch(const void* buffer) { std::ranges::fill(block_.upcoming, buffer); }
-
-  void sum(NormLoops<float>::Loop loop, const void* upcoming) {
-    for (double* const sums : {unused_, sums_})
-      std::fill_n(sums, round_up(block_.channels, widest_vector), 0.0);
-    prefetch(upcoming);
-    loop(block_);
-  }
-
-  const LpPass& pass_;
-  const NormLoops<float>& loops_;
-  Block<float> block_{};
-  Index ahead_;
-  float zeros_[most_lp_sets];
-  float ones_[most_lp_sets];
-  float inverse_[most_lp_sets];
-  float along_[most_lp_sets];  // Σ dy y
-  double unused_[most_lp_sets];
-  double sums_[most_lp_sets];
-};
+  std::ranges::fill(block.upcoming, beyond(are_rows ? pass.x : pass.result, ahead, pass.dtype));
+  loops.normalize(block);
+  return true;
+}
 
 void run(const LpPass& pass, Isa isa, const Threads& threads) {
   const int wanted = threads_for(pass.outer * pass.length * pass.inner, available(threads));
@@ -98,15 +67,14 @@ void run(const LpPass& pass, Isa isa, const Threads& threads) {
   const Index across = divide_up(sets, width);
   const Index tiles = bands * across;
   const int tasks = static_cast<int>(std::min<Index>(wanted, tiles));
-  const bool is_euclidean = pass.p == 2 && pass.dtype != DType::f64;
+  const bool is_like_rms = pass.p == 2 && pass.dtype != DType::f64 && pass.dy == nullptr;
   run_tasks(threads, tasks, [&](int task) {
-    EuclideanTiles euclidean{pass, isa, width};
     for (Index tile = tiles * task / tasks; tile < tiles * (task + 1) / tasks; ++tile) {
       const Index first = tile % across * width;
       const Index start =
           are_rows ? first * pass.length : tile / across * pass.length * sets + first;
       const Index count = std::min(width, sets - first);
-      if (!is_euclidean || !euclidean.run(start, count))
+      if (!is_like_rms || !normalize_as_rms(pass, isa, start, count))
         loops_for<LpLoops>(isa).pass(pass, start, count);
     }
   });

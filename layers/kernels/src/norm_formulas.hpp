@@ -159,6 +159,7 @@ struct Typed {
   const T* addends[2] = {typed(given_.buffers.addends[0]), typed(given_.buffers.addends[1])};
   const T* dsum = typed(given_.buffers.dsum);
   bool in_place = given_.in_place;
+  bool goes_abreast = given_.goes_abreast;
 
   kernels::Coefficients<W> coefficients = given_.coefficients;
   kernels::ByPosition<W> gamma = given_.gamma;

@@ -18,12 +18,10 @@ namespace tare::kernels {
 inline constexpr Index short_sum = 16;
 constexpr bool has_short_sums(DType dtype) { return dtype == DType::bf16; }
 
-/// The run loops take this many short runs at once. Those share a loop and its tail, and hide the
-/// latency of each other's sums. Long rows too, since their gamma and its sums outgrow the cache.
+/// The run loops can take this many runs at once. Those share a loop, its tail and a gamma by
+/// position, and hide the latency of each other's sums.
 inline constexpr Index abreast = 4;
-[[gnu::always_inline]] constexpr bool go_abreast(Index positions, bool by_position) {
-  return positions < 192 || (by_position && positions > 2048);
-}
+inline constexpr Index short_run = 192;  ///< Below this length, that pays.
 
 /// The rows of that many bytes that the column loops take at once. More rows of a wide block would
 /// compete for the same few lines of the cache.
@@ -88,6 +86,7 @@ struct Block {
 
   Buffers buffers;
   bool in_place;
+  bool goes_abreast;
   /// At each element, a loop prefetches the same one of as many of these as it reads or writes.
   const void* upcoming[3];
   const void* also_upcoming;  ///< One more where a residual takes part, or null.

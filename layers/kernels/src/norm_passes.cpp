@@ -110,6 +110,7 @@ void run_slice(const NormPlan& plan, const Given& given, const Scratch<W>& scrat
   whole.activation = norm.activation;
   whole.positions = plan.positions;
   whole.stride = plan.columns ? plan.channels : plan.positions;
+  whole.goes_abreast = plan.goes_abreast;
   whole.statistics_are_constant = plan.statistics != Statistics::measured;
   const Buffers& b = whole.buffers = buffers_of(plan, given);
   for (const void* const input : {b.x, b.dy, b.residual, b.dsum})

@@ -85,6 +85,16 @@ bool divide_evenly(Index parts, int threads) {
   return parts >= Index{4} * threads || parts % threads == 0;
 }
 
+// It saves instructions, but reads memory out of order.
+bool gains_from_abreast(const NormPlan& plan, Index elements) {
+  const bool is_narrow = size_of(plan.norm.dtype) == 2;
+  // A gamma and its sums may outgrow the cache, or be twice as wide as x.
+  if (plan.by_position && (plan.positions > in_first_level_cache || is_narrow)) return true;
+  const bool waits_for_memory =
+      plan.across_samples && !is_narrow && elements > 2 * in_second_level_cache;
+  return plan.positions < short_run && !waits_for_memory;
+}
+
 Index runs_in_a_tile(const NormPlan& plan, Index elements) {
   const Index length = std::max<Index>(plan.positions, 1);
   // A batch norm that stays in cache as a whole is fastest in memory order, all channels at once.
@@ -99,7 +109,7 @@ Index runs_in_a_tile(const NormPlan& plan, Index elements) {
   if (plan.across_samples) return std::min(of_a_batch / length, most_channels);
   const Index runs = std::min(
       in_first_level_cache * (size_of(plan.norm.dtype) == 2 ? 2 : 1) / length, recent_rows);
-  if (!go_abreast(length, plan.by_position)) return runs;
+  if (!plan.goes_abreast) return runs;
   const bool has_enough = abreast * length <= 2 * in_second_level_cache &&
                           divide_evenly(divide_up(plan.channels, abreast), plan.threads);
   return std::max(runs / abreast * abreast, has_enough ? abreast : 1);
@@ -114,6 +124,7 @@ void cut_into_tiles(NormPlan& plan, int most_threads) {
     plan.threads = 1;
   }
 
+  plan.goes_abreast = gains_from_abreast(plan, elements);
   const Index channels = !plan.columns             ? runs_in_a_tile(plan, elements)
                          : plan.pooling != nullptr ? plan.channels
                                                    : most_channels;

@@ -66,7 +66,7 @@ void for_all_runs(const Typed<T>& block, const Body& body) {
   constexpr Index abreast = kernels::abreast;
   Index c = 0;
   if constexpr (may_go_abreast) {
-    if (kernels::go_abreast(block.positions, by_position)) {
+    if (block.goes_abreast) {
       for (; c + abreast <= block.channels; c += abreast)
         body(Runs<T, by_position, abreast>{block, c});
     }

@@ -39,13 +39,13 @@ class Sweep {
       : call_{call},
         own_{own},
         is_one_block_{!call.plan.share_tiles && call.plan.pooling == nullptr &&
-                      call.plan.fold == 1 && call.lengths.empty() &&
+                      call.plan.fold == 1 &&
                       (!call.plan.across_samples || call.plan.samples == 1) &&
                       call.plan.positions <= Workspace<W>::longest_sum} {}
 
   /// Runs a loop that writes y or dx.
   void apply(Step<W>& step, const Tile& tile) const {
-    if (is_one_block_) return step.loop(whole(step, tile));
+    if (is_one_block_) return run_whole(step, tile);
     repeat_coefficients(tile);
     in_parts([&](int part, const Workspace<W>& space) {
       for_each_block(step, tile, part, call_.plan.positions, space, step.loop);
@@ -56,7 +56,7 @@ class Sweep {
   void sum(Step<W>& step, const Tile& tile) const {
     if (!is_one_block_) return sum_in_parts(step, tile);
     clear(own_.sums, tile);
-    step.loop(whole(step, tile));
+    run_whole(step, tile);
   }
 
  private:
@@ -70,10 +70,13 @@ class Sweep {
                          : tile.channel * plan.positions + position);
   }
 
-  const Block<W>& whole(Step<W>& step, const Tile& tile) const {
+  void run_whole(Step<W>& step, const Tile& tile) const {
     step.block.start = start_of(tile, 0, 0);
     step.block.channels = tile.channels;
-    return step.block;
+    if (call_.lengths.empty()) return step.loop(step.block);
+    const Index length = step.block.positions = call_.lengths[tile.sample];
+    step.loop(step.block);
+    clear_padding(step.padded, tile, start_of(tile, 0, length), call_.plan.positions - length);
   }
 
   void clear(double* const (&pair)[2], const Tile& tile) const {
@@ -148,7 +151,7 @@ class Sweep {
   }
 
   void clear_padding(void* buffer, const Tile& tile, Index start, Index length) const {
-    if (buffer == nullptr) return;
+    if (buffer == nullptr || length == 0) return;
     const NormPlan& plan = call_.plan;
     const DType dtype = plan.norm.dtype;
     auto [lines, width] =

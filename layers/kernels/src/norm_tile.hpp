@@ -124,7 +124,7 @@ class TilePass {
     }
     const Index row = plan_.channels * plan_.fold;
     const auto bytes = row * static_cast<Index>(size_of(plan_.norm.dtype));
-    const Index ahead = std::max<Index>(plan_.columns ? band_height(bytes) * row : 0, 512);
+    const Index ahead = std::max<Index>(plan_.columns ? band_height(bytes) * row : 2048, 1024);
     set(sums_.block, at(x, ahead), at(b.dy, ahead), nullptr,
         at(is_backward ? b.residual : b.addends[1], ahead));
     set(apply_.block, at(b.result, ahead), at(b.x, ahead), at(apply_.block.buffers.dy, ahead),

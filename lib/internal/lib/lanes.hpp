@@ -45,6 +45,12 @@ inline void prefetch(const T* data, Index ahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
+#if defined(TARE_FOR_AVX512)
+inline __m512i lane_numbers() {
+  return _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+}
+#endif
+
 template <class T>
 inline Vec<Work<T>> load(const T* from, Whole = {}) {
   if constexpr (sizeof(T) > 2) {
@@ -54,7 +60,10 @@ inline Vec<Work<T>> load(const T* from, Whole = {}) {
 #if defined(TARE_FOR_AVX512)
     const __m256i bits = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
     if constexpr (is_f16) return _mm512_cvtph_ps(bits);
-    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(bits), 16));
+    // One shuffle puts each element in the high half of its lane, under a zero low half.
+    const __m512i places = _mm512_slli_epi32(lane_numbers(), 16);
+    return _mm512_castsi512_ps(
+        _mm512_maskz_permutexvar_epi16(0xaaaaaaaa, places, _mm512_castsi256_si512(bits)));
 #elif defined(TARE_FOR_AVX2)
     const __m128i bits = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
     if constexpr (is_f16) return _mm256_cvtph_ps(bits);
@@ -81,6 +90,22 @@ inline Register round_to_bf16(Vec<float> v) {
 }
 #endif
 
+#if defined(TARE_FOR_AVX512)
+/// The same, packed, in half the instructions.
+inline __m256i pack_bf16(Vec<float> v) {
+  const __m512i all = _mm512_castps_si512(v);
+  const __mmask16 is_odd = _mm512_test_epi32_mask(all, _mm512_set1_epi32(0x10000));
+  const __m512i half =
+      _mm512_mask_blend_epi32(is_odd, _mm512_set1_epi32(0x7fff), _mm512_set1_epi32(0x8000));
+  const __m512i rounded = _mm512_mask_add_epi32(_mm512_set1_epi32(0x7fc00000),
+                                                _mm512_cmp_ps_mask(v, v, _CMP_ORD_Q), all, half);
+  const __m256i high_halves =
+      _mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+  return _mm512_castsi512_si256(
+      _mm512_permutexvar_epi16(_mm512_castsi256_si512(high_halves), rounded));
+}
+#endif
+
 template <class T>
 inline void store(T* to, Vec<Work<T>> v, Whole) {
   if constexpr (sizeof(T) > 2) {
@@ -89,8 +114,7 @@ inline void store(T* to, Vec<Work<T>> v, Whole) {
     [[maybe_unused]] constexpr bool is_f16 = std::is_same_v<T, Float16>;
 #if defined(TARE_FOR_AVX512)
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
-                        is_f16 ? _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)
-                               : _mm512_cvtepi32_epi16(round_to_bf16<__m512i>(v)));
+                        is_f16 ? _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT) : pack_bf16(v));
 #elif defined(TARE_FOR_AVX2)
     const auto bf16 = round_to_bf16<__m256i>(v);
     _mm_storeu_si128(

@@ -83,6 +83,19 @@ std::optional<Comparison> under_other_layout(const Submission& given) {
   return comparison;
 }
 
+// A set that is all padding has no statistics, so a kernel may leave anything there.
+void excuse_empty_sets(Submission& given, const Expected& expected) {
+  const Tensor lengths = given.inputs("lengths");
+  for (auto& [name, got] : given.outputs) {
+    const Tensor right = expected.values(name);
+    if (!lengths.defined() || (name != "mean" && name != "rstd") || got.size() != right.size())
+      continue;
+    const Tensor counts = right.rank() == 2 ? lengths.reshape({lengths.size(), 1}) : sum(lengths);
+    got =
+        where(counts == 0, right.to(got.dtype()), got.reshape(right.shape())).reshape(got.shape());
+  }
+}
+
 }  // namespace
 
 Comparison compare_op(const Op& op, const Named& tensors, const std::vector<std::string>& words,
@@ -101,6 +114,7 @@ Comparison compare_op(const Op& op, const Named& tensors, const std::vector<std:
   Comparison comparison;
   try {
     expected = given.expect();
+    excuse_empty_sets(given, expected);
     comparison.outputs = given.judge(expected);
   } catch (const Error& error) {
     std::optional<Comparison> turned =

@@ -55,7 +55,8 @@ struct NormPlan {
   int slice_threads = 1;
 
   Index tile_sets = 1;
-  Index last_tile_sets = 1;  ///< Of each sample.
+  Index last_tile_sets = 1;   ///< Of each sample.
+  bool goes_abreast = false;  ///< The loops take several runs at once.
   Index fold = 1;  ///< Rows of few columns that the loops see as one, to fill their vectors.
   int threads = 1;
   bool share_tiles = false;    ///< Too few tiles to deal out, so all threads work on each.
