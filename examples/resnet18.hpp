@@ -27,13 +27,13 @@ struct Block : Layer {
       : conv1{conv(in, out, 3, out / in, layout)},  // the sides halve where the channels double
         bn1{out, {.layout = layout, .activation = Activation::relu()}},
         conv2{conv(out, out, 3, 1, layout)},
-        bn2{out, {.layout = layout}} {
+        bn2{out, {.layout = layout, .activation = Activation::relu()}} {
     if (in != out)
       downsample.add(conv(in, out, 1, 2, layout)).add(BatchNorm{out, {.layout = layout}});
   }
 
   Tensor forward(const Tensor& x) const override {
-    return relu(bn2(conv2(bn1(conv1(x)))) + downsample(x));
+    return bn2(conv2(bn1(conv1(x))), {.residual = downsample(x)});  // added before the ReLU
   }
 
   void visit(Visitor& v) override {

@@ -7,8 +7,8 @@ set(import_sources src/graph.cpp
   src/operators/shaping.cpp src/operators/table.cpp src/operators/windows.cpp)
 set(export_sources
   src/export/any_batch.cpp src/export/attention_forms.cpp src/export/marks.cpp
-  src/export/norm_forms.cpp src/export/plan.cpp src/export/reduction_forms.cpp src/export/save.cpp
-  src/export/tensor_forms.cpp
+  src/export/norm_forms.cpp src/export/padded_batch.cpp src/export/plan.cpp
+  src/export/reduction_forms.cpp src/export/save.cpp src/export/tensor_forms.cpp
   src/export/translation.cpp src/export/window_forms.cpp)
 
 tare_add_library(onnx USES layers autograd lib

@@ -7,16 +7,29 @@ namespace {
 using X = const Tensor&;
 
 struct Cases {
-  template <std::derived_from<Layer> L>
-  void add(const std::string& name, const L& layer, const Shape& shape = {5, 6, 7, 8}) {
-    Sequential model;
-    model.add(layer);
-    for (auto& [path, weight] : model.parameters()) weight.assign(randn(weight.shape()) / 2);
-    for (auto& [path, buffer] : model.buffers()) {
+  void add(ExportCase each) {
+    for (auto& [path, weight] : each.model->parameters()) weight.assign(randn(weight.shape()) / 2);
+    for (auto& [path, buffer] : each.model->buffers()) {
       if (path.find("running") != std::string::npos) buffer.assign(rand(buffer.shape()) + 0.5);
     }
-    const Tensor x = change_layout(randn(shape), Layout::nchw, layout);
-    all.push_back({name + suffix, model, x});
+    each.name += suffix;
+    all.push_back(std::move(each));
+  }
+
+  Tensor drawn(const Shape& shape) const {
+    return change_layout(randn(shape), Layout::nchw, layout);
+  }
+
+  template <std::derived_from<Layer> L>
+  void add(const std::string& name, const L& layer, const Shape& shape = {5, 6, 7, 8}) {
+    add(case_of(name, std::make_shared<L>(layer), drawn(shape)));
+  }
+
+  // `call` is given the module and the inputs.
+  template <std::derived_from<Module> M, class Call>
+  void add(const std::string& name, const M& module, const Tensors& inputs, const Call& call) {
+    const auto model = std::make_shared<M>(module);
+    add({name, model, [=](const Tensors& x) { return call(*model, x); }, inputs});
   }
 
   void op(const std::string& name, const std::function<Tensor(X)>& function,
@@ -62,6 +75,77 @@ void add_norms(Cases& cases, Layout layout) {
   cases.add("lrn, even", response(4, Convention::onnx, Region::across));
   cases.add("lrn, even, pytorch", response(4, Convention::pytorch, Region::across));
   cases.add("lrn within", response(3, Convention::tensorflow, Region::within));
+}
+
+// With a residual, and then with lengths too, as inputs of the graph. The padding holds NaN.
+template <class Norm>
+void add_with_inputs(Cases& cases, const std::string& name, const Norm& norm) {
+  const auto call = [](const Norm& layer, const Tensors& x) {
+    return Tensors{layer(x[0], {.residual = x[1], .lengths = x.size() > 2 ? x[2] : Tensor{}})};
+  };
+  cases.add(name + ", residual", clone(norm),
+            {cases.drawn({5, 6, 7, 8}), cases.drawn({5, 6, 7, 8})}, call);
+  const Tensor lengths = tensor({4, 7, 0, 1, 6});
+  const Tensor kept =
+      change_layout(arange(7) < lengths.reshape({5, 1, 1}), Layout::nchw, cases.layout);
+  const auto padded = [&] { return where(kept, cases.drawn({5, 6, 7}) + 3, NAN); };
+  cases.add(name + ", lengths", clone(norm), {padded(), padded(), lengths}, call);
+}
+
+void add_fused_channel_norms(Cases& cases, Layout layout) {
+  add_with_inputs(
+      cases, "batch norm",
+      BatchNorm{6, {.layout = layout, .activation = Activation::relu(), .gamma_offset = 1}});
+  add_with_inputs(
+      cases, "batch norm by the batch",
+      BatchNorm{
+          6, {.layout = layout, .activation = Activation::silu(), .track_running_stats = false}});
+  add_with_inputs(cases, "instance norm",
+                  InstanceNorm{6, {.layout = layout, .eps = 0.01, .gamma_offset = -0.5}});
+  add_with_inputs(
+      cases, "instance norm, tracking",
+      InstanceNorm{
+          6, {.layout = layout, .affine = false, .track_running_stats = true, .gamma_offset = 1}});
+  add_with_inputs(
+      cases, "group norm",
+      GroupNorm{2, 6, {.layout = layout, .activation = Activation::gelu(), .gamma_offset = 1}});
+  add_with_inputs(
+      cases, "scale and shift",
+      ScaleShift{6, {.layout = layout, .activation = Activation::sigmoid(), .gamma_offset = 1}});
+  cases.op("norms scaled by sample, lengths",
+           [layout](X x) {
+             const Tensor style = global_max_pool(x, {.layout = layout});
+             const Tensor lengths = argmax(style, 1) + 2;
+             return group_norm(x, 3, style, style,
+                               {.layout = layout, .gamma_offset = 1, .lengths = lengths}) +
+                    instance_norm(x, scalar(2.F), style, {.layout = layout, .lengths = lengths});
+           },
+           {5, 6, 7});
+}
+
+void add_fused_row_norms(Cases& cases) {
+  const auto both = [](const auto& norm, const Tensors& x) {
+    const auto [y, sum] = norm(x[0], x[1]);
+    return Tensors{y, sum};
+  };
+  const Tensors terms{randn({5, 6, 8}), randn({5, 6, 8})};
+  cases.add("add layer norm", LayerNorm{8, {.activation = Activation::gelu()}}, terms, both);
+  cases.add("add rms norm", RMSNorm{{6, 8}, {.gamma_offset = 1}}, terms, both);
+  cases.add("layer norm, offset",
+            LayerNorm{8, {.activation = Activation::silu(), .gamma_offset = 1}});
+  cases.add("rms norm, offset without gamma", RMSNorm{8, {.affine = false, .gamma_offset = 1}});
+  for (const bool rms : {false, true}) {
+    cases.add(rms ? "adaptive rms norm" : "adaptive layer norm",
+              AdaptiveLayerNorm{8, 3, {.rms = rms}}, {terms[0], randn({5, 3})},
+              [](const auto& norm, const Tensors& x) { return Tensors{norm(x[0], x[1])}; });
+  }
+  cases.op("row norms that broadcast", [](X x) {
+    const auto along = [&](const Axes& axes) { return mean(x, axes, {.keepdim = true}); };
+    const auto [y, sum] =
+        add_layer_norm(x, sin(x), along({1, 3}), along({0, 2}), {.gamma_offset = 1});
+    return y * sum + rms_norm(x, {}, along({2}), {.axis = 2});
+  });
+  cases.add("lp normalize", LpNormalize{{.p = 1.5, .axis = -2}});
 }
 
 void add_windows(Cases& cases, Layout layout) {
@@ -189,14 +273,38 @@ void add_others(Cases& cases) {
 
 }  // namespace
 
+onnx::SaveResult ExportCase::save(const std::filesystem::path& path) const {
+  Tensors examples;
+  for (const Tensor& x : inputs) examples.push_back(slice(x, 0, 0, 2));
+  model->eval();
+  onnx::SaveOptions options;
+  for (const auto& [name, x] : numbered('x', examples)) options.input_names.push_back(name);
+  for (const auto& [name, y] : numbered('y', function(examples)))
+    options.output_names.push_back(name);
+  return onnx::save(*model, function, examples, path, options);
+}
+
+std::map<std::string, Tensor> numbered(char letter, const Tensors& tensors) {
+  std::map<std::string, Tensor> named;
+  for (const Tensor& x : tensors) named.emplace(letter + std::to_string(named.size()), x);
+  return named;
+}
+
+ExportCase case_of(std::string name, const std::shared_ptr<Layer>& model, const Tensor& x) {
+  return {
+      std::move(name), model, [model](const Tensors& in) { return Tensors{(*model)(in[0])}; }, {x}};
+}
+
 std::vector<ExportCase> export_cases() {
   manual_seed(0);
   Cases cases;
   add_others(cases);
+  add_fused_row_norms(cases);
   for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
     cases.layout = layout;
     cases.suffix = ", " + std::string{name_of(layout)};
     add_norms(cases, layout);
+    add_fused_channel_norms(cases, layout);
     add_windows(cases, layout);
   }
   return cases.all;

@@ -3,7 +3,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
 #include <string>
+#include <tare/onnx.hpp>
 #include <tare/tare.hpp>
 #include <vector>
 
@@ -19,8 +22,19 @@ struct Lambda : Layer {
 
 struct ExportCase {
   std::string name;
-  Sequential model;  ///< Its weights and running statistics are random.
-  Tensor x;          ///< A batch of 5.
+  std::shared_ptr<Module> model;  ///< Its weights and running statistics are random.
+  std::function<Tensors(const Tensors&)> function;
+  Tensors inputs;  ///< A batch of 5.
+
+  /// Puts the model in eval mode, and traces the first two examples. The inputs are "x0", "x1" and
+  /// so on, and the outputs "y0".
+  onnx::SaveResult save(const std::filesystem::path& path) const;
 };
+
+/// Under the names that `ExportCase::save` gives them; `letter` is x or y.
+std::map<std::string, Tensor> numbered(char letter, const Tensors& tensors);
+
+/// Of a layer and its one input.
+ExportCase case_of(std::string name, const std::shared_ptr<Layer>& model, const Tensor& x);
 
 std::vector<ExportCase> export_cases();

@@ -27,12 +27,90 @@ struct Saved {
 }  // namespace
 
 TEST_CASE("what is traced at one batch size gives the model's values at others") {
-  for (ExportCase& each : export_cases()) {
+  const Folder folder;
+  for (const ExportCase& each : export_cases()) {
     CAPTURE(each.name);
-    const Saved saved{each.model, slice(each.x, 0, 0, 2)};
-    REQUIRE(saved.result.takes_any_batch_size);
-    each.model.eval();
-    CHECK(relative_distance(saved.model()(each.x), each.model(each.x)) < 1e-5);
+    REQUIRE(each.save(folder / "m.onnx").takes_any_batch_size);
+    const auto found = onnx::load(folder / "m.onnx").run(numbered('x', each.inputs));
+    for (const auto& [name, y] : numbered('y', each.function(each.inputs)))
+      CHECK(relative_distance(found.at(name), y) < 1e-5);
+  }
+}
+
+TEST_CASE("a loaded norm has the model's weights and their gradients, whatever the padding holds") {
+  const Folder folder;
+  for (const ExportCase& each : export_cases()) {
+    if (!holds(each.name, "norm") || each.model->parameters().empty()) continue;
+    CAPTURE(each.name);
+    each.save(folder / "m.onnx");
+    const onnx::Model model = onnx::load(folder / "m.onnx", {.train_as_stored = true});
+    REQUIRE(names_of(model.parameters()) == names_of(each.model->parameters()));
+    const auto gradients_of = [](const Module& module, const std::function<Tensor()>& run) {
+      Tape tape;
+      const Gradients gradients = tape.gradient(sum(sin(run())), module.parameters());
+      std::map<std::string, Tensor> named;
+      for (const auto& [name, weight] : module.parameters()) named[name] = gradients[weight];
+      return named;
+    };
+    const auto found =
+        gradients_of(model, [&] { return model.run(numbered('x', each.inputs)).at("y0"); });
+    for (const auto& [name, gradient] :
+         gradients_of(*each.model, [&] { return each.function(each.inputs)[0]; })) {
+      CAPTURE(name);
+      CHECK(distance(state_dict(model).at(name), state_dict(*each.model).at(name)) == 0);
+      CHECK(relative_distance(found.at(name), gradient) < 1e-5);
+    }
+  }
+}
+
+TEST_CASE("a loaded batch norm with an offset and a residual trains as the model does") {
+  const Folder folder;
+  const BatchNorm norm{3, {.activation = Activation::relu(), .gamma_offset = 1}};
+  const auto function = [&](const Tensors& x) {
+    return Tensors{norm(x[0], {.residual = sin(x[0])})};
+  };
+  const Tensor x = randn({4, 3, 5});
+  onnx::save(norm, function, {x}, folder / "m.onnx");
+  onnx::Model model = onnx::load(folder / "m.onnx");
+  model.train();
+  CHECK(model.training_refusal() == "");
+  CHECK(distance(model(x), function({x})[0]) < 1e-6);
+  for (const char* name : {"running_mean", "running_var"})
+    CHECK(distance(state_dict(model).at(name), state_dict(norm).at(name)) < 1e-6);
+}
+
+TEST_CASE("a file cannot track statistics under lengths, so it trains only if they are frozen") {
+  const Folder folder;
+  BatchNorm norm{3};
+  const auto refusal = [&] {
+    onnx::save(
+        norm, [&](const Tensors& x) { return Tensors{norm(x[0], {.lengths = x[1]})}; },
+        {randn({2, 3, 4}), tensor({4, 2})}, folder / "m.onnx");
+    const onnx::Model model = onnx::load(folder / "m.onnx");
+    CHECK(names_of(model.buffers()) == std::set<std::string>{"running_mean", "running_var"});
+    return model.training_refusal();
+  };
+  CHECK(holds(refusal(), "update 'running_mean', 'running_var'"));
+  norm.freeze();
+  CHECK(refusal() == "");
+}
+
+TEST_CASE("lengths and an offset export in every dtype, and keep a large mean's digits") {
+  const Folder folder;
+  for (const auto& [dtype, mean, tolerance] : {std::tuple{DType::f64, 1e6, 1e-12},
+                                               {DType::f32, 1e4, 1e-5},
+                                               {DType::f16, 10., 2e-3},
+                                               {DType::bf16, 10., 2e-2}}) {
+    CAPTURE(dtype);
+    GroupNorm norm{2, 4, {.gamma_offset = 1}};
+    norm.weight.assign(randn({4}) / 4);
+    norm.to(dtype);
+    const auto function = [&](const Tensors& x) { return Tensors{norm(x[0], {.lengths = x[1]})}; };
+    const Tensors inputs{(randn({3, 4, 9}, DType::f64) + mean).to(dtype), tensor({9, 0, 5})};
+    onnx::save(norm, function, inputs, folder / "m.onnx", {.input_names = {"x0", "x1"}});
+    const Tensor y = onnx::load(folder / "m.onnx").run(numbered('x', inputs)).at("output");
+    CHECK(y.dtype() == dtype);
+    CHECK(relative_distance(y, function(inputs)[0]) < tolerance);
   }
 }
 
@@ -160,6 +238,24 @@ TEST_CASE("a transformer's symbols are inputs, not constants") {
   CHECK(distance(saved.model()(symbols), model(symbols)) < 1e-5);
   CHECK(saved.model().outputs()[0].shape == Shape{-1, 6, 11});
   CHECK(distance(Saved{saved.model(), symbols}.model()(symbols), model(symbols)) < 1e-5);
+}
+
+TEST_CASE("the transformer takes the weights of one made of Residuals, and gives its values") {
+  const Transformer<LayerNorm> model{11, 6, 8, 2, 2};
+  Sequential blocks;
+  for (int i = 0; i < 2; ++i) {
+    blocks.add(Residual{{LayerNorm{8}, MultiheadAttention{8, 2, {.causal = true}}}});
+    blocks.add(Residual{{LayerNorm{8}, Linear{8, 32}, GELU{}, Linear{32, 8}}});
+  }
+  Sequential plain;
+  plain.add("tokens", Embedding{11, 8}).add("positions", Embedding{6, 8}).add("blocks", blocks);
+  plain.add("norm", LayerNorm{8}).add("head", Linear{8, 11});
+  for (auto& [name, weight] : plain.parameters()) weight.assign(randn(weight.shape()) / 2);
+  Transformer<LayerNorm> loaded = clone(model);
+  load_state_dict(loaded, state_dict(plain));
+  const Tensor x = randint(0, 11, {4, 6});
+  const Tensor embedded = plain.at(0)(x) + plain.at(1)(arange(6));
+  CHECK(relative_distance(loaded(x), plain.at(4)(plain.at(3)(blocks(embedded)))) < 1e-5);
 }
 
 TEST_CASE("a module exports through a function of several tensors") {

@@ -13,16 +13,18 @@
 
 namespace {
 
-// The file is traced from the first example, and is to be run on all of them.
-void write_case(const std::filesystem::path& stem, Layer& model, const Tensor& x) {
-  onnx::save(model, slice(x, 0, 0, 2), stem.string() + ".onnx");
-  model.eval();
-  write_npz({{"input", x.value()}, {"output", model(x).value()}}, stem.string() + ".npz");
+// The file is traced from the first examples, and is to be run on all of them.
+void write_case(const std::filesystem::path& folder, const ExportCase& each) {
+  each.save(folder / (each.name + ".onnx"));
+  std::map<std::string, Array> arrays;
+  for (const auto& [name, x] : numbered('x', each.inputs)) arrays[name] = x.value();
+  for (const auto& [name, y] : numbered('y', each.function(each.inputs))) arrays[name] = y.value();
+  write_npz(arrays, folder / (each.name + ".npz"));
 }
 
 // A few steps, so that no weight is as it began.
 template <class Norm>
-void write_transformer(const std::filesystem::path& stem) {
+ExportCase trained_transformer(const std::string& name) {
   Transformer<Norm> model{40, 32, 64, 4, 2};
   const Tensor symbols = randint(0, 40, {5, 32});
   AdamW optimizer{model.parameters(), {.learning_rate = 3e-3}};
@@ -31,19 +33,19 @@ void write_transformer(const std::filesystem::path& stem) {
     const Tensor loss = cross_entropy(model(symbols), symbols, {.layout = Layout::nhwc});
     optimizer.step(tape.gradient(loss, model.parameters()));
   }
-  write_case(stem, model, symbols);
+  return case_of(name, std::make_shared<Transformer<Norm>>(model), symbols);
 }
 
 void write_cases(const std::filesystem::path& folder, const std::string& weights) {
   for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
-    resnet::ResNet18 model{1000, layout};
-    load(model, weights);
-    write_case(folder / ("resnet18, " + std::string{name_of(layout)}), model,
-               change_layout(rand({3, 3, 224, 224}), Layout::nchw, layout));
+    const auto model = std::make_shared<resnet::ResNet18>(1000, layout);
+    load(*model, weights);
+    write_case(folder, case_of("resnet18, " + std::string{name_of(layout)}, model,
+                               change_layout(rand({3, 3, 224, 224}), Layout::nchw, layout)));
   }
-  write_transformer<LayerNorm>(folder / "transformer, layer norm");
-  write_transformer<RMSNorm>(folder / "transformer, rms norm");
-  for (ExportCase& each : export_cases()) write_case(folder / each.name, each.model, each.x);
+  write_case(folder, trained_transformer<LayerNorm>("transformer, layer norm"));
+  write_case(folder, trained_transformer<RMSNorm>("transformer, rms norm"));
+  for (const ExportCase& each : export_cases()) write_case(folder, each);
 }
 
 void write_gradients(const std::vector<std::string>& words) {

@@ -8,7 +8,7 @@ import logging
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,10 +43,15 @@ def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(np.abs(ours.astype(float) - theirs).max())
 
 
-def in_runtime(path: Path, x: np.ndarray) -> np.ndarray:
+def runtime_distance(
+    path: Path, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]
+) -> float:
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path)
-    return session.run(None, {session.get_inputs()[0].name: x})[0]
+    found = session.run(
+        None, dict(zip((x.name for x in session.get_inputs()), inputs, strict=True))
+    )
+    return float(np.max([distance(*pair) for pair in zip(found, outputs, strict=True)]))
 
 
 def exported_models(at: Places) -> Results:
@@ -59,7 +64,8 @@ def exported_models(at: Places) -> Results:
             onnx.checker.check_model(path, full_check=True)
             continue
         case = np.load(path.with_suffix(".npz"))
-        yield path.stem, distance(in_runtime(path, case["input"]), case["output"]), TOLERANCE
+        inputs, outputs = ([case[name] for name in sorted(case) if name[0] == x] for x in "xy")
+        yield path.stem, runtime_distance(path, inputs, outputs), TOLERANCE
 
 
 def train(at: Places, model: str | Path, folder: Path, *flags: str | int) -> float:
@@ -73,7 +79,7 @@ def export_distance(at: Places, folder: Path) -> float:
     np.save(folder / "images.npy", images)
     run(at.peer, "logits", folder, folder / "images.npy", folder / "logits.npy")
     run(at.tare, "export", folder, "-o", folder / "model.onnx")
-    return distance(in_runtime(folder / "model.onnx", images), np.load(folder / "logits.npy"))
+    return runtime_distance(folder / "model.onnx", [images], [np.load(folder / "logits.npy")])
 
 
 def exported_runs(at: Places) -> Results:

@@ -5,6 +5,24 @@
 #include "translation.hpp"
 
 namespace tare::onnx {
+namespace {
+
+// Only BatchNormalization updates running statistics. Those of a norm that is spelled out are
+// listed as changing, so that the loaded model does not train as if it were frozen.
+std::string missing_updates(const Graph& graph, const std::unordered_set<const void*>& tracked) {
+  std::unordered_set<std::string> read;
+  for (const Node& node : graph.nodes) {
+    if (node.op != "BatchNormalization") read.insert(node.inputs.begin(), node.inputs.end());
+  }
+  std::string lines;
+  for (const Initializer& stored : graph.initializers) {
+    if (tracked.contains(stored.value.data()) && read.contains(stored.name))
+      lines += fmt::format("new_{0}: BUFFER_MUTATION target='{0}'\n", stored.name);
+  }
+  return lines;
+}
+
+}  // namespace
 
 void give_own_memory(const Module& model) {
   Parameters slots = model.parameters();
@@ -21,11 +39,15 @@ void add_marks(Graph& graph, const Module& model) {
   std::unordered_set<const void*> buffers;
   for (const auto& [name, buffer] : model.buffers()) buffers.insert(buffer.value().data());
   std::unordered_set<const void*> unbiased;
+  std::unordered_set<const void*> tracked;
   for_each_module(for_reading(model), [&](const std::string&, Module& module) {
-    const auto* const norm = dynamic_cast<const BatchNorm*>(&module);
-    if (norm != nullptr && norm->running_var().defined() &&
-        norm->options().convention == Convention::pytorch)
+    const auto* const norm = dynamic_cast<const TrackingNorm*>(&module);
+    if (norm == nullptr || !norm->running_var().defined()) return;
+    const auto* const batch = dynamic_cast<const BatchNorm*>(norm);
+    if (batch != nullptr && norm->options().convention == Convention::pytorch)
       unbiased.insert(norm->running_var().value().data());
+    if (batch == nullptr || !batch->is_frozen())
+      tracked.insert({norm->running_mean().value().data(), norm->running_var().value().data()});
   });
 
   std::unordered_set<std::string> unbiased_names;
@@ -40,6 +62,7 @@ void add_marks(Graph& graph, const Module& model) {
   }
   for (const TensorInfo& input : graph.inputs) graph.signature += input.name + ": USER_INPUT\n";
   graph.signature += "\n# outputs\n";
+  graph.signature += missing_updates(graph, tracked);
   for (const TensorInfo& output : graph.outputs) graph.signature += output.name + ": USER_OUTPUT\n";
   for (Node& node : graph.nodes) {
     node.training.is_unbiased =

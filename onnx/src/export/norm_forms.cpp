@@ -1,14 +1,14 @@
-// The ONNX forms of the norms. A fused activation becomes a node of its own.
+// The ONNX forms of the norms. A fused offset, residual or activation becomes a node of its own.
 #include <cmath>
 #include <limits>
 
+#include "layers/names.hpp"
+#include "lib/storage.hpp"
+#include "padded_batch.hpp"
 #include "translation.hpp"
 
 namespace tare::onnx {
 namespace {
-
-constexpr std::size_t gamma_input = 1;
-constexpr std::size_t beta_input = 2;
 
 std::string activated(Translation& t, const std::string& z) {
   const auto* const found = t.find<std::string>("activation");
@@ -29,56 +29,88 @@ std::string activated(Translation& t, const std::string& z) {
   return t.node(kind == "relu" ? "Relu" : kind == "tanh" ? "Tanh" : "Sigmoid", {z});
 }
 
-// In the dtype of x.
+// In the dtype of x. The graph adds gamma's offset, so that the weight is stored as it is.
 std::string operand_of(Translation& t, std::size_t input) {
-  return t.cast(t.in(input), t.input(input).dtype, t.result().dtype);
+  const DType dtype = t.result().dtype;
+  const auto* const offset = input == NormInput::gamma ? t.find<double>("gamma_offset") : nullptr;
+  if (offset == nullptr) return t.cast(t.in(input), t.input(input).dtype, dtype);
+  const DType work = work_dtype(dtype);
+  const std::string gamma = t.cast(t.in(input), t.input(input).dtype, work);
+  return t.cast(t.node("Add", {gamma, t.constant(full({}, *offset, work))}), work, dtype);
 }
 
 std::string filled(Translation& t, const Shape& shape, double value) {
   return t.constant(full(shape, value, t.result().dtype));
 }
 
-Index channels_of(const Translation& t) {
-  return t.input(0).shape[t.get<std::string>("layout") == name_of(Layout::nhwc) ? -1 : 1];
+// Whether gamma and beta, where they are given, have the shape that an operator takes.
+bool are_shaped(const Translation& t, const Shape& shape) {
+  const auto fits = [&](std::size_t input) {
+    return !t.has(input) || t.input(input).shape == shape;
+  };
+  return fits(NormInput::gamma) && fits(NormInput::beta);
 }
 
-// Applies gamma and beta to z, which has channels second. Each is [C], [N, C] or one value.
-std::string scaled_and_shifted(Translation& t, std::string z) {
-  Integers space;
-  for (int axis = 2; axis < t.result().shape.rank(); ++axis) space.push_back(1 - axis);
-  for (const std::size_t input : {gamma_input, beta_input}) {
+// Applies gamma and beta to z. Each gets `added` more axes at its end.
+std::string scaled_and_shifted(Translation& t, std::string z, int added) {
+  Integers axes;
+  for (int axis = 1; axis <= added; ++axis) axes.push_back(-axis);
+  for (const std::size_t input : {NormInput::gamma, NormInput::beta}) {
     if (!t.has(input)) continue;
     std::string values = operand_of(t, input);
-    if (!space.empty()) values = t.node("Unsqueeze", {values, t.integers(space)});
-    z = t.node(input == gamma_input ? "Mul" : "Add", {z, values});
+    if (!axes.empty()) values = t.node("Unsqueeze", {values, t.integers(axes)});
+    z = t.node(input == NormInput::gamma ? "Mul" : "Add", {z, values});
   }
   return z;
 }
 
-// ONNX's operators need a scale and a bias for each channel. `write` is given x and those two.
-void give_by_channel(Translation& t, const std::function<std::string(Names)>& write) {
-  const Shape channels{channels_of(t)};
-  const auto is_usual = [&](std::size_t input) {
-    return !t.has(input) || t.input(input).shape == channels;
+// A norm over channels, as steps on an x that has them second.
+struct ByChannel {
+  /// ONNX's operator, given x and a scale and a bias for each channel. `scale_shift` has none.
+  std::function<std::string(Names)> write{};
+
+  /// With lengths: how many groups of channels share statistics, and whether the samples do.
+  Index groups = 0;
+  bool pools_samples = false;
+};
+
+void give_by_channel(Translation& t, const ByChannel& norm) {
+  const Axes order = t.channels_second();
+  const Shape channels{t.channels()};
+  std::optional<PaddedBatch> padded;
+  if (t.has(NormInput::lengths)) padded.emplace(t);
+  // The inputs are cleared too, or their NaN would reach the gradients of the loaded model.
+  const auto cleared = [&](const std::string& name) {
+    return padded ? padded->cleared(name) : name;
   };
-  const bool are_usual = is_usual(gamma_input) && is_usual(beta_input);
+
+  const bool operator_scales = norm.write && !padded && are_shaped(t, channels);
   const auto given_or = [&](std::size_t input, double value) {
-    return are_usual && t.has(input) ? operand_of(t, input) : filled(t, channels, value);
+    return operator_scales && t.has(input) ? operand_of(t, input) : filled(t, channels, value);
   };
-  const std::string z =
-      write({t.in(0, t.channels_second()), given_or(gamma_input, 1), given_or(beta_input, 0)});
-  t.give(activated(t, are_usual ? z : scaled_and_shifted(t, z)), t.channels_second());
+  std::string z = cleared(t.in(NormInput::x, order));
+  if (norm.write && padded) {
+    z = t.has(NormInput::running_mean) ? padded->standardized_as_tracked(z)
+                                       : padded->standardized(z, norm.groups, norm.pools_samples);
+  } else if (norm.write) {
+    z = norm.write({z, given_or(NormInput::gamma, 1), given_or(NormInput::beta, 0)});
+  }
+  if (!operator_scales) z = scaled_and_shifted(t, z, t.result().shape.rank() - 2);
+  if (t.has(NormInput::residual)) z = t.node("Add", {z, cleared(t.in(NormInput::residual, order))});
+  t.give(cleared(activated(t, z)), order);
 }
 
 // Without running statistics it uses the batch's, which ONNX calls training.
 void batch_norm_form(Translation& t) {
-  give_by_channel(t, [&](Names names) {
-    const Shape channels{channels_of(t)};
+  const auto write = [&](Names names) {
+    const Shape channels{t.channels()};
     const bool is_row = t.input(0).shape.rank() == 1;
+    const bool tracks = t.has(NormInput::running_mean);
     if (is_row) names[0] = t.node("Unsqueeze", {names[0], t.integers({0})});
     Settings attributes{{"epsilon", t.get<double>("eps")}};
-    if (t.has(3)) {
-      for (const std::size_t input : {3, 4})  // beside 16 bits they stay f32
+    if (tracks) {
+      // Beside 16 bits they stay f32.
+      for (const std::size_t input : {NormInput::running_mean, NormInput::running_var})
         names.push_back(t.result().dtype == DType::f64 ? operand_of(t, input) : t.in(input));
       const double momentum = t.get<double>("momentum");
       attributes["momentum"] = t.get<std::string>("convention") == "onnx" ? momentum : 1 - momentum;
@@ -88,17 +120,19 @@ void batch_norm_form(Translation& t) {
       // ONNX Runtime merges equal constants, and then updates these two in place.
       attributes["momentum"] = 1.0;
     }
-    std::string z = t.nodes("BatchNormalization", names, attributes, t.has(3) ? 1 : 3)[0];
+    std::string z = t.nodes("BatchNormalization", names, attributes, tracks ? 1 : 3)[0];
     return is_row ? t.shaped("Reshape", z, channels) : z;
-  });
+  };
+  give_by_channel(t, {.write = write, .groups = t.channels(), .pools_samples = true});
 }
 
 // With running statistics it is batch norm.
 void instance_norm_form(Translation& t) {
-  if (t.has(3)) return batch_norm_form(t);
-  give_by_channel(t, [&](const Names& names) {
+  if (t.has(NormInput::running_mean)) return batch_norm_form(t);
+  const auto write = [&](const Names& names) {
     return t.node("InstanceNormalization", names, {{"epsilon", t.get<double>("eps")}});
-  });
+  };
+  give_by_channel(t, {.write = write, .groups = t.channels()});
 }
 
 // Where the operator lets its statistics be f32, f64 input asks for more.
@@ -109,26 +143,34 @@ Settings precise_attributes(const Translation& t) {
 }
 
 void group_norm_form(Translation& t) {
-  t.need_opset(21);
-  Settings attributes = precise_attributes(t);
-  attributes["num_groups"] = t.get<Index>("groups");
-  give_by_channel(
-      t, [&](const Names& names) { return t.node("GroupNormalization", names, attributes); });
+  const Index groups = t.get<Index>("groups");
+  const auto write = [&](const Names& names) {
+    t.need_opset(21);
+    Settings attributes = precise_attributes(t);
+    attributes["num_groups"] = groups;
+    return t.node("GroupNormalization", names, attributes);
+  };
+  give_by_channel(t, {.write = write, .groups = groups});
 }
 
+// A gamma or beta for each sample is applied afterwards, since not every runtime broadcasts them.
+// An add norm's x is the sum, which an "add" has made and which it passes on.
 void last_axes_form(Translation& t, bool is_rms) {
   if (is_rms) t.need_opset(23);
   const Shape& shape = t.input(0).shape;
   const int axis = resolve_axis("layer_norm", t.get<Index>("axis"), shape);
+  const Shape usual = std::span{shape.begin() + axis, shape.end()};
+  const bool operator_scales = are_shaped(t, usual);
+  const auto takes = [&](std::size_t input) { return operator_scales && t.has(input); };
   Settings attributes = precise_attributes(t);
   attributes["axis"] = Index{axis} - shape.rank();
-  Names names{t.in(0), t.has(gamma_input)
-                           ? operand_of(t, gamma_input)
-                           : filled(t, std::span{shape.begin() + axis, shape.end()}, 1)};
-  if (!is_rms && t.has(beta_input)) names.push_back(operand_of(t, beta_input));
+  const std::string x = t.in(NormInput::x);
+  Names names{x, takes(NormInput::gamma) ? operand_of(t, NormInput::gamma) : filled(t, usual, 1)};
+  if (!is_rms && takes(NormInput::beta)) names.push_back(operand_of(t, NormInput::beta));
   std::string z = t.node(is_rms ? "RMSNormalization" : "LayerNormalization", names, attributes);
-  if (is_rms && t.has(beta_input)) z = t.node("Add", {z, operand_of(t, beta_input)});
-  t.give(activated(t, z));
+  if (is_rms && takes(NormInput::beta)) z = t.node("Add", {z, operand_of(t, NormInput::beta)});
+  t.give(activated(t, operator_scales ? z : scaled_and_shifted(t, z, 0)));
+  if (t.results() == 2) t.give(x, {}, 1);
 }
 
 // ONNX's LRN only goes across channels.
@@ -232,6 +274,8 @@ void mean_variance_form(Translation& t) {
 Forms norm_forms() {
   using T = Translation&;
   return {
+      {"add_layer_norm", [](T t) { last_axes_form(t, false); }},
+      {"add_rms_norm", [](T t) { last_axes_form(t, true); }},
       {"batch_norm", batch_norm_form},
       {"group_norm", group_norm_form},
       {"instance_norm", instance_norm_form},
@@ -240,11 +284,7 @@ Forms norm_forms() {
       {"lrn", lrn_form},
       {"mean_variance_normalize", mean_variance_form},
       {"rms_norm", [](T t) { last_axes_form(t, true); }},
-      {"scale_shift",
-       [](T t) {
-         const Axes order = t.channels_second();
-         t.give(activated(t, scaled_and_shifted(t, t.in(0, order))), order);
-       }},
+      {"scale_shift", [](T t) { give_by_channel(t, {}); }},
   };
 }
 

@@ -163,6 +163,10 @@ void Translation::give_permuted(Axes axes) {
   give(from.name, places_in(axes, from.order));
 }
 
+Index Translation::channels() const {
+  return input(0).shape[get<std::string>("layout") == name_of(Layout::nhwc) ? -1 : 1];
+}
+
 Axes Translation::channels_second() const {
   const int rank = input(0).shape.rank();
   const bool are_last = get<std::string>("layout") == name_of(Layout::nhwc);

@@ -39,7 +39,8 @@ class Translation {
     return *found;
   }
 
-  /// The order that puts the channels second, by the step's layout.
+  /// The first input's channels, and the order that puts them second, by the step's layout.
+  Index channels() const;
   Axes channels_second() const;
 
   /// An order in which an input of the result's rank is already held.

@@ -184,8 +184,9 @@ std::string first_few(const std::set<std::string>& names) {
 }  // namespace
 
 ExportLosses losses_of(const Graph& graph, const Signature& signature) {
-  // tare's own exports have a signature too, but leave nothing out of it.
-  if (signature.tensors.empty() || graph.producer == "tare") return {};
+  if (signature.tensors.empty()) return {};
+  // tare's own exports alter nothing, and list only the updates that they lack.
+  if (graph.producer == "tare") return {.altered = {}, .stale = signature.updated};
   ExportLosses losses{Comparison{graph, signature}.altered(), never_updated(graph, signature)};
   for (const std::string& name : losses.stale) losses.altered.erase(name);
   return losses;
@@ -203,7 +204,7 @@ std::string ExportLosses::refusal(const std::string& source) const {
                 "optimize=False)",
                 first_few(altered));
   return fmt::format(
-      "{}: it would not train as in PyTorch, since {}, or train it as it is with "
+      "{}: it would not train as the original, since {}, or train it as it is with "
       "--train-as-stored (in C++, LoadOptions::train_as_stored)",
       source, cause);
 }
