@@ -86,14 +86,17 @@ inline tare::bench::Work passes(const tare::bench::NormInputs& in) {
                   const_cast<void*>(kept.emplace_back(x).value().data())};
   };
   const Shape sets{shape[in.of.op == "layer_norm" ? 0 : 1]};
+  const auto parameter = [&](const Tensor& given) {  // LRN has none
+    return over(given.defined() ? given.to(DType::f32) : zeros({1}));
+  };
   const Arguments arguments{{DNNL_ARG_DST, over(zeros(in.x.shape(), in.x.dtype()))},
                             {DNNL_ARG_DIFF_SRC, over(zeros(in.x.shape(), in.x.dtype()))},
-                            {DNNL_ARG_DIFF_SCALE, over(zeros(in.gamma.shape()))},
-                            {DNNL_ARG_DIFF_SHIFT, over(zeros(in.gamma.shape()))},
+                            {DNNL_ARG_DIFF_SCALE, over(zeros({shape[1]}))},
+                            {DNNL_ARG_DIFF_SHIFT, over(zeros({shape[1]}))},
                             {DNNL_ARG_SRC, over(in.x)},
                             {DNNL_ARG_DIFF_DST, over(in.dy)},
-                            {DNNL_ARG_SCALE, over(in.gamma.to(DType::f32))},
-                            {DNNL_ARG_SHIFT, over(in.beta.to(DType::f32))},
+                            {DNNL_ARG_SCALE, parameter(in.gamma)},
+                            {DNNL_ARG_SHIFT, parameter(in.beta)},
                             {DNNL_ARG_MEAN, over(zeros(sets))},
                             {DNNL_ARG_VARIANCE, over(zeros(sets))},
                             {DNNL_ARG_WORKSPACE, memory{pair->workspace, engine()}}};

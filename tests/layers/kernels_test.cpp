@@ -241,6 +241,7 @@ TEST_CASE("the kernels refuse a residual or lengths that do not fit") {
   CHECK(backward(batch, {.x = x, .dy = y, .dresidual = y}, scratch) == Status::overlap);
   CHECK(forward(kernels::LpNorm{.shape = {12}}, {x, y}) == Status::bad_setting);
   CHECK(y == std::vector<float>(12, 7));
+  CHECK(forward_scratch(kernels::Norm{.shape = {1, 2, 1}}) > 0);  // valid with a length of 0
 }
 
 TEST_CASE("the kernels take a gamma for each sample, and lp_normalize") {

@@ -114,6 +114,12 @@ TEST_CASE("NaN in the padding does not hide an overflow") {
         1e-6);
 }
 
+TEST_CASE("NaN in one set does not hide an overflow in another") {
+  const Tensor x = tensor({3e38F, -3e38F, 3e38F, NAN, 1.F, 2.F}).reshape({2, 3});
+  CHECK(values(layer_norm(x))[1] == Approx(-std::sqrt(2.0)));
+  CHECK_REFUSED(layer_norm(x.to(DType::f64) * 1e200), "overflows f64", "e+238");
+}
+
 TEST_CASE("either result of an add norm may go unused") {
   Dice dice{4};
   const Tensor dy = dice.normal({3, 5});
@@ -179,6 +185,9 @@ TEST_CASE("an adaptive layer norm starts as a plain one, and follows its conditi
   const Tensors halves = split(norm.linear(silu(condition)).reshape({2, 1, 8}), 4, 2);
   CHECK(distance(norm(x, condition), layer_norm(x) * (1 + halves[0]) + halves[1]) < 1e-12);
   CHECK(check_gradients(norm, [&] { return norm(x, condition); }).verdict == Verdict::pass);
+  norm.to(DType::f32);
+  const Tensors narrow{x.to(DType::f32), condition.to(DType::f32)};
+  CHECK(check_gradients(norm, [&] { return norm(narrow[0], narrow[1]); }).error < 1e-7);
   CHECK_REFUSED(norm(x, zeros({3, 5})), "AdaptiveLayerNorm", "[2, 3, 4]", "[3, 5]");
 }
 
@@ -203,6 +212,7 @@ TEST_CASE("under mixed precision a bf16 branch joins an f32 stream") {
   const auto [y, sum] = add_layer_norm(branch(stream), stream);
   CHECK(sum.dtype() == DType::f32);
   CHECK(distance(y, layer_norm(branch(stream) + stream)) == 0);
+  CHECK(distance(rms_norm(stream, branch(stream)), rms_norm(stream) * branch(stream)) < 1e-6);
 }
 
 TEST_CASE("the newer forms take empty input") {

@@ -95,6 +95,12 @@ TEST_CASE("a file cannot track statistics under lengths, so it trains only if th
   CHECK(refusal() == "");
 }
 
+TEST_CASE("an instance norm with running statistics does not come back training as a batch norm") {
+  const Folder folder;
+  onnx::save(InstanceNorm{3, {.track_running_stats = true}}, randn({2, 3, 4}), folder / "m.onnx");
+  CHECK(holds(onnx::load(folder / "m.onnx").training_refusal(), "'running_mean', 'running_var'"));
+}
+
 TEST_CASE("lengths and an offset export in every dtype, and keep a large mean's digits") {
   const Folder folder;
   for (const auto& [dtype, mean, tolerance] : {std::tuple{DType::f64, 1e6, 1e-12},

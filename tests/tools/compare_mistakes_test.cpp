@@ -58,6 +58,8 @@ const std::vector<PlantedMistake>& planted_mistakes() {
       // Lengths.
       {"instance_norm", "lengths ignored", "lengths is ignored", {"lengths"}},
       {"batch_norm", "padding in the statistics", "padding is counted", {"lengths"}},
+      {"instance_norm", "zeroed padding in the variance", "counted in the variance", {"lengths"}},
+      {"batch_norm", "mean over the padded length", "counted in the mean", {"lengths"}},
       {"group_norm", "divides by the padded length", "padded length", {"lengths"}},
       {"instance_norm", "t <= length", "one position too many", {"lengths", "layout=nhwc"}},
       {"group_norm", "padding of y not zeroed", "y is not 0 in the padding", {"lengths"}},

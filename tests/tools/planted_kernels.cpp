@@ -123,12 +123,18 @@ class PlantedKernel {
     if (is("divides by a multiple of 32")) m = std::ceil(m / 32) * 32;
     if (is("divides by H * W")) m = static_cast<double>(tensors_("x").shape().elements(2));
     const bool centres = op_.ends_with("rms_norm") ? is("subtracts the mean") : !is("no mean");
-    const double mean = centres ? total([](double v) { return v; }) / m : 0;
+    double mean = centres ? total([](double v) { return v; }) / m : 0;
+    if (is("mean over the padded length")) {
+      mean = 0;
+      for (const Element& e : set) mean += x[e.at] / static_cast<double>(set.size());
+    }
     double squares = total([&](double v) {
       const double square = (v - mean) * (v - mean);
       return is("squares in f16") ? rounded(square, DType::f16) : square;
     });
     if (is("sum of squares in f32")) squares = static_cast<float>(squares);
+    if (is("zeroed padding in the variance"))
+      squares += (static_cast<double>(set.size()) - m) * mean * mean;
     if (is("masked lanes in the variance")) squares += (block - m) * mean * mean;
     double variance = squares / (is("unbiased") ? m - 1 : m);
     if (is("E[x^2] - E[x]^2")) {

@@ -99,7 +99,9 @@ NormInputs::NormInputs(const NormCase& what) : of{what} {
   if (what.shape.rank() < 2 || what.shape.elements() < 1)
     fail("bench: shape {} needs at least 2 axes, and elements", what.shape);
   if (!has_form(what.op, what.form, what.shape.rank()))
-    fail("bench: {} has no form '{}' for shape {}", what.op, what.form, what.shape);
+    fail("bench: {} has no form '{}' for shape {}{}", what.op, what.form, what.shape,
+         what.form == "lengths" ? "; it takes channels and one axis of space, such as 32,64,784"
+                                : "");
   x = pattern(stored_shape(what), 1, what.dtype);
   dy = pattern(x.shape(), 2, what.dtype);
   if (!has_parameters(what.op)) return;

@@ -59,7 +59,6 @@ void run(const LpPass& pass, Isa isa, const Threads& threads) {
   const bool are_rows = pass.inner == 1;
   const Index bands = are_rows ? 1 : pass.outer;
   const Index sets = are_rows ? pass.outer : pass.inner;
-  constexpr Index in_first_level_cache = 2048;
   const Index fitting = are_rows
                             ? in_first_level_cache / pass.length
                             : round_up(divide_up(sets, divide_up(wanted, bands)), widest_vector);

@@ -18,6 +18,9 @@ namespace tare::kernels {
 inline constexpr Index short_sum = 16;
 constexpr bool has_short_sums(DType dtype) { return dtype == DType::bf16; }
 
+/// The elements of x in a tile of runs, beside dy, dx and the next tile on its way in.
+inline constexpr Index in_first_level_cache = 2048;
+
 /// The run loops can take this many runs at once. Those share a loop, its tail and a gamma by
 /// position, and hide the latency of each other's sums.
 inline constexpr Index abreast = 4;

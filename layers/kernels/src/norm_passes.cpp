@@ -212,13 +212,13 @@ Status run(const NormPlan& plan, const Given& given, std::span<std::byte> memory
 
 // Fewer threads take other plans, and may need more in all.
 std::size_t most_scratch_bytes(const Norm& norm, int threads, bool backward) {
+  if (!is_valid(norm.shape)) return 0;
   std::size_t most = 0;
-  for (int count = std::max(threads, 1); count > 0; --count) {
+  for (int count = threads_for(norm.shape.elements(), threads); count > 0; --count) {
     for (const bool is_padded : {false, true}) {
-      const NormPlan plan{norm, {.most_threads = count, .is_padded = is_padded}};
-      if (plan.status != Status::ok) return 0;
+      const NormPlan plan{
+          norm, {.most_threads = count, .is_padded = is_padded && norm.shape.rank() == 3}};
       most = std::max(most, scratch_bytes(plan, backward));
-      count = std::min(count, threads_for(norm.shape.elements(), count));
     }
   }
   return most;

@@ -63,7 +63,6 @@ Status view_channels(const Norm& norm, bool is_padded, NormPlan& plan) {
 }
 
 // In elements of x. They leave room for dy and dx, and for the next tile on its way in.
-constexpr Index in_first_level_cache = 2048;
 constexpr Index in_a_piece = 8192;
 constexpr Index in_second_level_cache = 32768;
 constexpr Index in_last_level_cache = 1 << 21;

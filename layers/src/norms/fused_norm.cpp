@@ -13,7 +13,6 @@
 #include "kernels/row_derivative.hpp"
 #include "kernels/statistics.hpp"
 #include "launch.hpp"
-#include "lib/raw.hpp"
 #include "row_derivatives.hpp"
 
 namespace tare {
@@ -108,17 +107,24 @@ Tensors backward_kernel(const SavedNorm& saved, const Backward& b, const Array& 
   return gradients;
 }
 
-// Whether x is finite, but so large that x - mean may have overflowed f32, or its square f64.
-bool left_the_range(const FusedNorm& call, const Tensor& x, const Tensor& lengths,
-                    const Array& rstd) {
-  const double least = x.dtype() == DType::f64 ? std::numeric_limits<double>::min() : 1e-31;
-  if (kernels::all_within(span_of(rstd), least, std::numeric_limits<double>::infinity()))
-    return false;
-  if (!lengths.defined()) return raw::all_finite(x.value());
-  const Layout layout = call.norm.layout;
-  const Tensor kept =
-      within_lengths(lengths.value(), x.shape()[layout == Layout::nchw ? 2 : 1], layout);
-  return raw::all_finite(where(kept, Tensor{x.value()}, 0.0).value());
+// The largest finite magnitude in x, if it may have overflowed f32 in x - mean, or f64 in its
+// square.
+std::optional<double> beyond_the_range(const FusedNorm& call, const Tensor& x,
+                                       const Tensor& lengths, const Array& rstd) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const bool is_f64 = x.dtype() == DType::f64;
+  if (kernels::all_within(span_of(rstd), is_f64 ? std::numeric_limits<double>::min() : 1e-31,
+                          infinity))
+    return std::nullopt;
+  const NoRecord pause;
+  const Tensor size = abs(Tensor{x.value()});
+  Tensor counts = size < infinity;
+  if (lengths.defined()) {
+    const Layout layout = call.norm.layout;
+    counts = counts & within_lengths(lengths, x.shape()[layout == Layout::nchw ? 2 : 1], layout);
+  }
+  const double largest = x.size() > 0 ? max(where(counts, size, 0.0)).value().item() : 0;
+  return largest > (is_f64 ? 1e147 : 1e30) ? std::optional{largest} : std::nullopt;
 }
 
 Tensor record_kernels(const FusedNorm& call, const Normalized& found, const NormOperands& operands,
@@ -225,12 +231,13 @@ Normalized record_fused(const FusedNorm& call, const NormOperands& in, Attribute
     return record_in(work_dtype(dtype), true, call, in, std::move(attributes));
 
   Normalized result = forward_kernel(call, in);
-  if (left_the_range(call, adds ? result.sum : in.x, in.lengths, result.rstd)) {
+  if (const auto largest =
+          beyond_the_range(call, adds ? result.sum : in.x, in.lengths, result.rstd)) {
     if (adds) return record_apart(call, in, std::move(attributes));
     if (dtype != DType::f64)
       return record_in(DType::f64, is_nested, call, in, std::move(attributes));
     fail("{}: the variance of x overflows f64 (input {}, largest magnitude {}); scale x down",
-         call.op, in.x.shape(), max(abs(stop_gradient(in.x))).item());
+         call.op, in.x.shape(), *largest);
   }
   constexpr double reach = kernels::largest_narrow_rstd;
   if (is_nested && dtype != DType::f64 &&

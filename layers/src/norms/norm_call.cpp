@@ -27,6 +27,11 @@ NormCall::NormCall(std::string_view op, kernels::NormKind kind, NormOperands giv
     residual = residual.to(in_.x.dtype());
   }
   fused.norm.dtype = in_.x.dtype();
+  for (Tensor* parameter : {&in_.gamma, &in_.beta}) {
+    if (parameter->dtype() != DType::f32 && should_widen(in_.x, *parameter) &&
+        wider_of(in_.x, *parameter) == in_.x.dtype())
+      *parameter = parameter->to(in_.x.dtype());
+  }
   if (!(eps >= 0) || std::isinf(eps)) fail("{}: eps must be finite and 0 or more, not {}", op, eps);
   if (activation.kind == Activation::Kind::relux && !(activation.limit >= 0))
     fail("{}: the limit of relux must be 0 or more, not {}", op, activation.limit);

@@ -9,7 +9,6 @@
 #include "layers/calling.hpp"
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
-#include "lib/storage.hpp"
 #include "pooled_statistics.hpp"
 
 namespace tare {
@@ -275,8 +274,7 @@ Tensor AdaptiveLayerNorm::operator()(const Tensor& x, const Tensor& condition) c
   Shape shape{x.shape()[0]};
   while (shape.rank() < x.rank() - 1) shape.push_back(1);
   shape.push_back(2 * width);
-  // Under mixed precision the product is narrower than x.
-  const Tensor both = linear(silu(condition)).reshape(shape).to(work_dtype(x.dtype()));
+  const Tensor both = linear(silu(condition)).reshape(shape);
   return (options_.rms ? rms_norm : layer_norm)(x, slice(both, -1, 0, width),
                                                 slice(both, -1, width, 2 * width),
                                                 {.eps = options_.eps, .gamma_offset = 1});

@@ -10,19 +10,6 @@ using raw::Fold, raw::FoldInput;
 using Totals = PerLine<double>;
 
 template <class W>
-Vec<W> narrowed(const Wide<W>& v) {
-#if defined(TARE_FOR_AVX2)
-  if constexpr (sizeof(W) == 4)
-    return _mm256_set_m128(_mm256_cvtpd_ps(v.part[1]), _mm256_cvtpd_ps(v.part[0]));
-#endif
-  double wide[lanes<W>];
-  W values[lanes<W>];
-  v.write(wide);
-  for (Index i = 0; i < lanes<W>; ++i) values[i] = static_cast<W>(wide[i]);
-  return load_lanes(values);
-}
-
-template <class W>
 Wide<W> times(const Wide<W>& a, const Wide<W>& b) {
   return Wide<W>::from([&](Index i) { return a.part[i] * b.part[i]; });
 }
@@ -140,7 +127,7 @@ void spread_tile(Fold fold, const Tile& tile, const W* x, const Totals& centres,
                  const Totals& scales, W* dx) {
   if (fold == Fold::squares) {
     return tile.each(W{}, [&](auto at) {
-      at.write(dx, narrowed(times(at.read_wide(x) - at.wide_of(centres), at.wide_of(scales))));
+      at.write(dx, narrow(times(at.read_wide(x) - at.wide_of(centres), at.wide_of(scales))));
     });
   }
   PerLine<W> centre;

@@ -7,16 +7,20 @@
 namespace tare::onnx {
 namespace {
 
-// Only BatchNormalization updates running statistics. Those of a norm that is spelled out are
-// listed as changing, so that the loaded model does not train as if it were frozen.
-std::string missing_updates(const Graph& graph, const std::unordered_set<const void*>& tracked) {
+// The running statistics that training would change, each with whether it is a batch norm's.
+using Tracked = std::unordered_map<const void*, bool>;
+
+// Only BatchNormalization updates them, and by batch norm's rule. The others are listed as
+// changing, so that the loaded model does not train as another layer would.
+std::string missing_updates(const Graph& graph, const Tracked& tracked) {
   std::unordered_set<std::string> read;
   for (const Node& node : graph.nodes) {
     if (node.op != "BatchNormalization") read.insert(node.inputs.begin(), node.inputs.end());
   }
   std::string lines;
   for (const Initializer& stored : graph.initializers) {
-    if (tracked.contains(stored.value.data()) && read.contains(stored.name))
+    const auto found = tracked.find(stored.value.data());
+    if (found != tracked.end() && (!found->second || read.contains(stored.name)))
       lines += fmt::format("new_{0}: BUFFER_MUTATION target='{0}'\n", stored.name);
   }
   return lines;
@@ -39,15 +43,16 @@ void add_marks(Graph& graph, const Module& model) {
   std::unordered_set<const void*> buffers;
   for (const auto& [name, buffer] : model.buffers()) buffers.insert(buffer.value().data());
   std::unordered_set<const void*> unbiased;
-  std::unordered_set<const void*> tracked;
+  Tracked tracked;
   for_each_module(for_reading(model), [&](const std::string&, Module& module) {
     const auto* const norm = dynamic_cast<const TrackingNorm*>(&module);
     if (norm == nullptr || !norm->running_var().defined()) return;
     const auto* const batch = dynamic_cast<const BatchNorm*>(norm);
     if (batch != nullptr && norm->options().convention == Convention::pytorch)
       unbiased.insert(norm->running_var().value().data());
-    if (batch == nullptr || !batch->is_frozen())
-      tracked.insert({norm->running_mean().value().data(), norm->running_var().value().data()});
+    if (batch != nullptr && batch->is_frozen()) return;
+    for (const Parameter& statistic : {norm->running_mean(), norm->running_var()})
+      tracked[statistic.value().data()] = batch != nullptr;
   });
 
   std::unordered_set<std::string> unbiased_names;

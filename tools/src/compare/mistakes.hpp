@@ -16,6 +16,7 @@ enum class Slip {
   padding_summed,
   padding_counted,
   padding_as_zeros,
+  zeroed_padding_summed,
   padding_in_divisor,
   terms_overflow,
   total_overflows,
@@ -80,6 +81,7 @@ struct Mistake {
   Index run = 0;      ///< The elements in each run that has a tail.
   DType dtype = DType::f32;
   bool spares_mean = false;  ///< Of a norm's two sums, only the variance has it.
+  bool spares_variance = false;
   bool is_one_pass = false;  ///< The variance is E[x²] - E[x]², which overflows to NaN.
 };
 

@@ -31,7 +31,7 @@ class NormPass {
   }
   Sums sums(bool is_of_mean = false) const {
     return {v_.shape, v_.set_axes, valid_,
-            is_of_mean && mistake_.spares_mean ? Mistake{} : mistake_};
+            (is_of_mean ? mistake_.spares_mean : mistake_.spares_variance) ? Mistake{} : mistake_};
   }
   bool centres() const { return v_.centres != is(Slip::other_centring); }
   bool is_unbiased() const { return is(Slip::unbiased, Slip::unbiased_and_eps_outside); }

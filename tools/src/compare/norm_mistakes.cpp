@@ -113,6 +113,12 @@ class NormHypotheses {
     add_of_sums({either, {padding_summed}, "the padding is counted in the sums"});
     add_of_sums({either, {padding_in_divisor}, by_padded});
     add_of_sums({both, {padding_as_zeros}, by_padded});
+    if (!v_.centres) return;
+    add(true, forward, zeroed_padding_summed,
+        "the padding is counted in the variance: set to 0, each position of it still adds mean²");
+    all.push_back({forward,
+                   {.slip = padding_counted, .spares_variance = true},
+                   "the padding is counted in the mean"});
   }
 
   void activation() {

@@ -155,6 +155,7 @@ class Sampler {
     std::vector<Index> lengths(x[0]);
     for (Index n = 0; n < x[0]; ++n)
       lengths[n] = most - 2 * most * std::max<Index>(x[0] - 1 - n, x[0] == 1 ? 1 : 0) / (3 * x[0]);
+    for (Index& length : lengths) length = std::max(length, std::min<Index>(most, 2));
     if (padding == Padding::whole_sample) lengths[0] = 0;
     return tensor(lengths);
   }

@@ -95,7 +95,8 @@ Sums::Sums(const Shape& shape, const Axes& axes, const Tensor& valid, const Mist
   if (slip == Slip::zeros_summed || slip == Slip::zeros_counted) zeros_ = scalar(mistake.number);
   if (slip == Slip::zeros_counted) divisor_ += zeros_;
   if (slip == Slip::padding_summed || slip == Slip::padding_counted) is_summed_ = Tensor{};
-  if (slip == Slip::padding_as_zeros) zeros_ = size - divisor_;
+  if (slip == Slip::padding_as_zeros || slip == Slip::zeroed_padding_summed)
+    zeros_ = size - divisor_;
   if (slip == Slip::padding_counted || slip == Slip::padding_as_zeros ||
       slip == Slip::padding_in_divisor)
     divisor_ = size;

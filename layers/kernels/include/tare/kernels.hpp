@@ -85,7 +85,7 @@ struct Norm {
 /// gamma and beta are optional. They and the running statistics have the dtype of x, or f32.
 struct NormForward {
   Input x{};
-  Input gamma{};  ///< One for each channel (for layer and RMS norm, each position), or one for all.
+  Input gamma{};  ///< One for each channel or for all; for layer and RMS norm, for each position.
   Input beta{};
   Input running_mean{};  ///< Only when not training; never updated.
   Input running_var{};
