@@ -142,9 +142,12 @@ void cut_into_tiles(NormPlan& plan, int most_threads) {
     while (fold * plan.channels > 256) fold /= 2;
     if (plan.positions >= 4 * fold) plan.fold = fold;
   }
+  // A large tile on its way in crowds out the present one, which pays only if it comes from afar.
+  const Index largest_streamed =
+      elements > in_last_level_cache / 4 ? in_second_level_cache : in_a_piece;
   plan.streams_tiles = !plan.across_samples && !plan.share_tiles && plan.pooling == nullptr &&
                        (!plan.columns || (plan.tile_sets == groups && plan.fold == 1)) &&
-                       plan.tile_channels() * plan.positions <= in_second_level_cache;
+                       plan.tile_channels() * plan.positions <= largest_streamed;
 }
 
 }  // namespace
