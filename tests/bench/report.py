@@ -269,7 +269,12 @@ def replace(path, text):
 
 def write():
     """Rewrites the parts of the page for which there are times, and the models' chart."""
-    writers = {"models": model_sections, "norms": norm_sections, "forms": form_sections, "steps": step_sections}
+    writers = {
+        "models": model_sections,
+        "norms": norm_sections,
+        "forms": form_sections,
+        "steps": step_sections,
+    }
     files = {part: BUILD / f"bench/{part}.json" for part in writers}
     parts = {part: json.loads(file.read_text()) for part, file in files.items() if file.exists()}
     page = (DOCS / "performance.md").read_text()
