@@ -311,7 +311,7 @@ Seeds csv_seeds() {
 Seeds onnx_seeds() {
   Seeds seeds;
   for (const ExportCase& it : export_cases()) {
-    onnx::save(it.model, it.x, scratch("seed"));
+    it.save(scratch("seed"));
     seeds.push_back(read_file(scratch("seed")));
   }
   const Graph empty{21, {}, {}, {{"x", DType::f32, Shape{onnx::batch_size, 2, 3, 4}}}, {{"x"}}};

@@ -64,7 +64,7 @@ TEST_CASE("LRN's power keeps the contract from the least s to the largest", "[si
 TEST_CASE("a NaN in LRN stays in its pixel", "[simd]") {
   constexpr double nan = std::numeric_limits<double>::quiet_NaN();
   const Tensor plain = ones({1, 40, 6});
-  const Tensor odd = with_outlier(plain, 20 * 6, nan);  // the first channel
+  const Tensor odd = with_outlier(plain, Index{20} * 6, nan);  // the first channel
   for (const LrnCase& given : {LrnCase{{.layout = Layout::nhwc, .size = 5}, odd, plain},
                                LrnCase{{.layout = Layout::nhwc, .size = 5}, plain, odd}}) {
     for (const auto& [name, output] : run(given)) {

@@ -171,7 +171,7 @@ template <class W, bool centred>
 void moments(const Block<W>& given) {
   const auto walk = []<class T, bool adds>(const Typed<T>& block, std::bool_constant<adds>) {
     const auto add = [&](auto& sums, Index i, auto extent, const auto&,
-                         const Deviation<W>& deviation) {
+                         [[maybe_unused]] const Deviation<W>& deviation) {
       if constexpr (adds) {
         const Vec<W> sum = load(block.addends[0] + i, extent) + load(block.addends[1] + i, extent);
         store(block.x + i, sum, extent);

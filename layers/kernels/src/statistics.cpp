@@ -11,7 +11,7 @@ bool all_within(std::span<const double> values, double low, double high) noexcep
   double outside = 0;
 #pragma omp simd reduction(+ : outside)
   for (std::size_t i = 0; i < values.size(); ++i)  // NOLINT(modernize-loop-convert)
-    outside += ((values[i] >= low) & (values[i] <= high)) ? 0.0 : 1.0;
+    outside += (values[i] >= low ? 0.0 : 1.0) + (values[i] <= high ? 0.0 : 1.0);
   return outside == 0;
 }
 
