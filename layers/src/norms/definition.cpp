@@ -5,6 +5,8 @@
 #include <tare/reductions.hpp>
 #include <tare/shaping.hpp>
 
+#include "lib/raw.hpp"
+
 namespace tare {
 namespace {
 
@@ -37,7 +39,7 @@ Tensor norm_definition(const FusedNorm& call, const NormOperands& in) {
   const Layout layout = by_position ? Layout::nchw : norm.layout;
   const Tensor kept =
       in.lengths.defined()
-          ? within_lengths(in.lengths, in.x.shape()[layout == Layout::nchw ? 2 : 1], Layout::nchw)
+          ? within_lengths(in.lengths, in.x.shape()[raw::height_axis(layout)], Layout::nchw)
           : Tensor{};
   const auto unpadded = [&](const Tensor& v) { return kept.defined() ? where(kept, v, 0.0) : v; };
   const auto widened = [&](const Tensor& v) {

@@ -13,6 +13,7 @@
 #include "kernels/row_derivative.hpp"
 #include "kernels/statistics.hpp"
 #include "launch.hpp"
+#include "lib/raw.hpp"
 #include "row_derivatives.hpp"
 
 namespace tare {
@@ -79,17 +80,14 @@ Normalized forward_kernel(const FusedNorm& call, const NormOperands& in) {
 
 // One gradient for each input, where it is needed.
 Tensors backward_kernel(const SavedNorm& saved, const Backward& b, const Array& dsum = {}) {
-  const auto room_for = [&](int i) {
-    return b.needs(i) ? Array::uninitialized(b.input_shape(i), b.input_dtype(i)) : Array{};
-  };
   kernels::NormBackward buffers = saved_buffers(saved.call, b, saved.inputs);
   const bool has_residual = saved.inputs > NormInput::residual;
   const bool is_d_dy =
       saved.call.norm.activation.kind == Activation::Kind::none && buffers.lengths.empty();
-  Array dx = room_for(NormInput::x);
-  Array dgamma = room_for(NormInput::gamma);
-  Array dbeta = room_for(NormInput::beta);
-  Array dresidual = has_residual && !is_d_dy ? room_for(NormInput::residual) : Array{};
+  Array dx = room_for_gradient(b, NormInput::x);
+  Array dgamma = room_for_gradient(b, NormInput::gamma);
+  Array dbeta = room_for_gradient(b, NormInput::beta);
+  Array dresidual = has_residual && !is_d_dy ? room_for_gradient(b, NormInput::residual) : Array{};
   buffers.mean = span_of(saved.mean);
   buffers.rstd = span_of(saved.rstd);
   buffers.dx = output_of(dx);
@@ -121,7 +119,7 @@ std::optional<double> beyond_the_range(const FusedNorm& call, const Tensor& x,
   Tensor counts = size < infinity;
   if (lengths.defined()) {
     const Layout layout = call.norm.layout;
-    counts = counts & within_lengths(lengths, x.shape()[layout == Layout::nchw ? 2 : 1], layout);
+    counts = counts & within_lengths(lengths, x.shape()[raw::height_axis(layout)], layout);
   }
   const double largest = x.size() > 0 ? max(where(counts, size, 0.0)).value().item() : 0;
   return largest > (is_f64 ? 1e147 : 1e30) ? std::optional{largest} : std::nullopt;

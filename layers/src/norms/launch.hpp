@@ -3,6 +3,7 @@
 
 #include <tare/array.hpp>
 #include <tare/kernels.hpp>
+#include <tare/record.hpp>
 
 #include "kernels/norm_plan.hpp"
 #include "lib/fail.hpp"
@@ -17,6 +18,12 @@ inline kernels::Input input_of(const Array& x) {
 }
 inline kernels::Output output_of(Array& x) {
   return {x.writable_data(), static_cast<std::size_t>(x.size()), x.dtype()};
+}
+
+/// For a kernel to write; empty if nobody wants that input's gradient.
+inline Array room_for_gradient(const Backward& b, int input) {
+  return b.needs(input) ? Array::uninitialized(b.input_shape(input), b.input_dtype(input))
+                        : Array{};
 }
 
 /// Of f64 statistics, which may be left out.

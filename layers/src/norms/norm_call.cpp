@@ -49,7 +49,7 @@ Index NormCall::set_layout(Layout layout, int least_rank) {
   if (shape.rank() < least_rank) refuse("x needs at least {} axes", least_rank);
   if (in_.lengths.defined()) {
     if (shape.rank() != 3) refuse("lengths need an x of 3 axes, one of them space");
-    check_lengths(shape[layout == Layout::nchw ? 2 : 1]);
+    check_lengths(shape[raw::height_axis(layout)]);
   }
   return shape[raw::channel_axis(layout, shape.rank())];
 }

@@ -59,13 +59,10 @@ Tensors synchronized_backward(const FusedNorm& call, Moments moments, const Back
   const auto zeros_for = [&](int i) {
     return b.needs(i) ? Array::full(b.input_shape(i), 0, b.input_dtype(i)) : Array{};
   };
-  const auto room_for = [&](int i) {
-    return b.needs(i) ? Array::uninitialized(b.input_shape(i), b.input_dtype(i)) : Array{};
-  };
   const bool has_residual = inputs > NormInput::residual;
   Array dgamma = zeros_for(NormInput::gamma);
   Array dbeta = zeros_for(NormInput::beta);
-  Array dresidual = has_residual ? room_for(NormInput::residual) : Array{};
+  Array dresidual = has_residual ? room_for_gradient(b, NormInput::residual) : Array{};
   kernels::NormBackward buffers = saved_buffers(call, b, inputs);
   buffers.dgamma = output_of(dgamma);
   buffers.dbeta = output_of(dbeta);
@@ -74,7 +71,7 @@ Tensors synchronized_backward(const FusedNorm& call, Moments moments, const Back
   std::vector<double> sums(2 * channels);
   launch_stage(call, buffers, moments.stage(Stage::sum, sums.data(), sums.data() + channels));
 
-  Array dx = room_for(NormInput::x);
+  Array dx = room_for_gradient(b, NormInput::x);
   if (dx.defined()) {
     (*call.reducer)("batch_norm's backward pass", sums);
     kernels::divide(sums, moments.count);
