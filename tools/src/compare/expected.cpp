@@ -4,6 +4,7 @@
 #include <tare/tare.hpp>
 
 #include "judge.hpp"
+#include "lib/fail.hpp"
 #include "norm_model.hpp"
 
 namespace tare {

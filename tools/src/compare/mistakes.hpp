@@ -7,7 +7,7 @@ namespace tare {
 
 enum class Slip {
   none,
-  // In the sums over a set. `Sums` makes these.
+  // In the sums over a set. `BlockedSums` makes these.
   dropped_tail,
   shortened_set,  ///< A dropped tail that the divisor lacks too.
   divisor,

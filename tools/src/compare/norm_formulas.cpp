@@ -29,7 +29,7 @@ class NormPass {
   Tensor masked(const Tensor& view) const {
     return valid_.defined() ? where(valid_, view, 0) : view;
   }
-  Sums sums(bool is_of_mean = false) const {
+  BlockedSums sums(bool is_of_mean = false) const {
     return {v_.shape, v_.set_axes, valid_,
             (is_of_mean ? mistake_.spares_mean : mistake_.spares_variance) ? Mistake{} : mistake_};
   }
@@ -86,7 +86,7 @@ struct NormSaved {
 NormSaved norm_forward(const NormView& v, const NormPass& pass, Named& outputs) {
   const Tensor x = pass.x();
   NormSaved s{v.mean, v.variance, {}, {}, {}};
-  const Sums sums = pass.sums();
+  const BlockedSums sums = pass.sums();
   if (v.measures && pass.centres()) s.mean = pass.sums(true).mean(x);
   if (v.measures && !pass.centres()) s.mean = scalar(0.0);
   const Tensor deviation = x - s.mean;
@@ -131,7 +131,7 @@ Tensor activation_slope(const NormView& v, const NormPass& pass, const NormSaved
 // The norm's own dx, from d = dy * act'.
 Tensor norm_dx(const NormView& v, const NormPass& pass, const NormSaved& s, const Tensor& xhat,
                const Tensor& d) {
-  const Sums sums = pass.sums();
+  const BlockedSums sums = pass.sums();
   const Tensor g = pass.is(Slip::gamma_after_means) ? d : d * pass.scale();
   Tensor dx = g;
   if ((pass.centres() && !pass.is(Slip::no_mean_term, Slip::no_means)) ||

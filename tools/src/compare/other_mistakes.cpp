@@ -13,7 +13,7 @@ namespace {
 struct RowPass {
   const Settings& settings;
   Slip slip;
-  Sums sums;
+  BlockedSums sums;
   Tensor x, dy;
 
   // exp(x - shift) and their sum. Only a kernel without a shift overflows.

@@ -71,7 +71,8 @@ void add_overflows(std::vector<Hypothesis>& all, const SumKind& kind) {
 
 }  // namespace
 
-Sums::Sums(const Shape& shape, const Axes& axes, const Tensor& valid, const Mistake& mistake)
+BlockedSums::BlockedSums(const Shape& shape, const Axes& axes, const Tensor& valid,
+                         const Mistake& mistake)
     : axes_{axes}, mistake_{mistake}, is_summed_{valid} {
   Shape within = shape;
   for (int axis = 0; axis < shape.rank(); ++axis) within[axis] = 1;
@@ -102,7 +103,7 @@ Sums::Sums(const Shape& shape, const Axes& axes, const Tensor& valid, const Mist
     divisor_ = size;
 }
 
-Tensor Sums::total(const Tensor& terms, const Tensor& at_zero) const {
+Tensor BlockedSums::total(const Tensor& terms, const Tensor& at_zero) const {
   const Tensor each = stored(terms);
   Tensor all =
       sum(is_summed_.defined() ? where(is_summed_, each, 0) : each, axes_, {.keepdim = true});
@@ -110,17 +111,17 @@ Tensor Sums::total(const Tensor& terms, const Tensor& at_zero) const {
   return mistake_.slip == Slip::total_overflows ? stored(all) : all;
 }
 
-Tensor Sums::greatest(const Tensor& terms) const {
+Tensor BlockedSums::greatest(const Tensor& terms) const {
   const Tensor most = max(is_summed_.defined() ? where(is_summed_, terms, -INFINITY) : terms, axes_,
                           {.keepdim = true});
   return zeros_.defined() ? maximum(most, 0) : most;
 }
 
-bool Sums::overflows() const {
+bool BlockedSums::overflows() const {
   return mistake_.slip == Slip::terms_overflow || mistake_.slip == Slip::total_overflows;
 }
 
-Tensor Sums::stored(const Tensor& value) const {
+Tensor BlockedSums::stored(const Tensor& value) const {
   return overflows() ? where(abs(value) > info_of(mistake_.dtype).max, value * INFINITY, value)
                      : value;
 }

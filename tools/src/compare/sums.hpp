@@ -5,10 +5,10 @@
 
 namespace tare {
 
-class Sums {
+class BlockedSums {
  public:
   /// Over `axes` of f64 tensors of that shape, where `valid` holds if it is defined.
-  Sums(const Shape& shape, const Axes& axes, const Tensor& valid, const Mistake& mistake);
+  BlockedSums(const Shape& shape, const Axes& axes, const Tensor& valid, const Mistake& mistake);
 
   /// The reduced axes stay. `at_zero` is the term of a lane that was loaded as 0.
   Tensor total(const Tensor& terms, const Tensor& at_zero = {}) const;
