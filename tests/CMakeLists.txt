@@ -161,6 +161,15 @@ tare_use_internals(peer_steps tools)
 target_include_directories(peer_steps PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(peer_steps PRIVATE tare_tools)
 
+add_executable(peer_ops EXCLUDE_FROM_ALL peers/ops/main.cpp peers/ops/elementwise.cpp
+  peers/ops/indexing.cpp peers/ops/recurrent.cpp peers/ops/science.cpp peers/ops/transformer.cpp
+  peers/ops/volume.cpp)
+tare_configure(peer_ops)
+set_target_properties(peer_ops PROPERTIES UNITY_BUILD ON)
+target_include_directories(peer_ops PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(peer_ops PRIVATE tare::tare)
+target_compile_options(peer_ops PRIVATE -O1)
+
 add_executable(peer_vision EXCLUDE_FROM_ALL peers/vision.cpp)
 tare_configure(peer_vision)
 target_include_directories(peer_vision PRIVATE ${PROJECT_SOURCE_DIR})

@@ -1,0 +1,3 @@
+#include "subjects.hpp"
+
+Subjects indexing_subjects() { return {}; }

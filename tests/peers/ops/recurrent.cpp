@@ -1,0 +1,3 @@
+#include "subjects.hpp"
+
+Subjects recurrent_subjects() { return {}; }

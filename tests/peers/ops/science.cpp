@@ -1,0 +1,3 @@
+#include "subjects.hpp"
+
+Subjects science_subjects() { return {}; }

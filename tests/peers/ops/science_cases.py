@@ -1,0 +1,6 @@
+def checks():
+    return []
+
+
+def timings():
+    return []

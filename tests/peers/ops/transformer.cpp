@@ -1,0 +1,3 @@
+#include "subjects.hpp"
+
+Subjects transformer_subjects() { return {}; }

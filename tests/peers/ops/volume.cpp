@@ -1,0 +1,3 @@
+#include "subjects.hpp"
+
+Subjects volume_subjects() { return {}; }
