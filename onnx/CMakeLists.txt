@@ -4,12 +4,14 @@ set(import_sources src/graph.cpp
   src/import/order.cpp src/import/sequences.cpp src/import/support.cpp src/import/weights.cpp
   src/operators/call.cpp src/operators/elementwise.cpp src/operators/norms.cpp
   src/operators/products.cpp src/operators/reductions.cpp src/operators/resizing.cpp
-  src/operators/shaping.cpp src/operators/table.cpp src/operators/windows.cpp)
+  src/operators/shaping.cpp src/operators/table.cpp src/operators/windows.cpp
+  src/operators/indexing.cpp src/operators/linalg.cpp src/operators/recurrent.cpp)
 set(export_sources
   src/export/any_batch.cpp src/export/attention_forms.cpp src/export/marks.cpp
   src/export/norm_forms.cpp src/export/padded_batch.cpp src/export/plan.cpp
   src/export/reduction_forms.cpp src/export/save.cpp src/export/tensor_forms.cpp
-  src/export/translation.cpp src/export/window_forms.cpp)
+  src/export/translation.cpp src/export/window_forms.cpp src/export/elementwise_forms.cpp
+  src/export/indexing_forms.cpp src/export/linalg_forms.cpp src/export/recurrent_forms.cpp)
 
 tare_add_library(onnx USES layers autograd lib
                  SOURCES ${file_sources} ${import_sources} ${export_sources})

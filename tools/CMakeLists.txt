@@ -3,6 +3,8 @@ tare_add_library(tools STATIC USES train optim layers autograd lib SOURCES
   src/models.cpp src/model_file.cpp
   src/catalogue/catalogue.cpp src/catalogue/network_entries.cpp src/catalogue/norm_entries.cpp
   src/catalogue/running.cpp src/catalogue/settings.cpp src/catalogue/tensor_entries.cpp
+  src/catalogue/elementwise_entries.cpp src/catalogue/indexing_entries.cpp
+  src/catalogue/linalg_entries.cpp src/catalogue/recurrent_entries.cpp src/catalogue/window_entries.cpp
   src/compare/attribute_causes.cpp src/compare/c_header.cpp src/compare/compare.cpp
   src/compare/expected.cpp src/compare/formula_causes.cpp src/compare/judge.cpp
   src/catalogue/sized_samples.cpp src/compare/heavy_tails.cpp src/catalogue/honest_kernels.cpp

@@ -1,6 +1,8 @@
 find_package(Catch2 REQUIRED)
 
-add_library(onnx_export_cases OBJECT export_cases.cpp)
+add_library(onnx_export_cases OBJECT export_cases.cpp cases/elementwise.cpp cases/indexing.cpp
+  cases/recurrent.cpp cases/science.cpp cases/transformer.cpp cases/volume.cpp)
+set_target_properties(onnx_export_cases PROPERTIES UNITY_BUILD ON)
 target_link_libraries(onnx_export_cases PUBLIC tare::onnx)
 
 add_executable(onnx_tests ../support/main.cpp ../support/testing.cpp

@@ -4,44 +4,6 @@
 
 namespace {
 
-using X = const Tensor&;
-
-struct Cases {
-  void add(ExportCase each) {
-    for (auto& [path, weight] : each.model->parameters()) weight.assign(randn(weight.shape()) / 2);
-    for (auto& [path, buffer] : each.model->buffers()) {
-      if (path.find("running") != std::string::npos) buffer.assign(rand(buffer.shape()) + 0.5);
-    }
-    each.name += suffix;
-    all.push_back(std::move(each));
-  }
-
-  Tensor drawn(const Shape& shape) const {
-    return change_layout(randn(shape), Layout::nchw, layout);
-  }
-
-  template <std::derived_from<Layer> L>
-  void add(const std::string& name, const L& layer, const Shape& shape = {5, 6, 7, 8}) {
-    add(case_of(name, std::make_shared<L>(layer), drawn(shape)));
-  }
-
-  // `call` is given the module and the inputs.
-  template <std::derived_from<Module> M, class Call>
-  void add(const std::string& name, const M& module, const Tensors& inputs, const Call& call) {
-    const auto model = std::make_shared<M>(module);
-    add({name, model, [=](const Tensors& x) { return call(*model, x); }, inputs});
-  }
-
-  void op(const std::string& name, const std::function<Tensor(X)>& function,
-          const Shape& shape = {5, 6, 7, 8}) {
-    add(name, Lambda{function}, shape);
-  }
-
-  Layout layout = Layout::nchw;
-  std::string suffix;
-  std::vector<ExportCase> all;
-};
-
 void add_norms(Cases& cases, Layout layout) {
   cases.add("batch norm",
             BatchNorm{6, {.layout = layout, .eps = 0.1, .activation = Activation::relu()}});
@@ -299,6 +261,11 @@ std::vector<ExportCase> export_cases() {
   manual_seed(0);
   Cases cases;
   add_others(cases);
+  add_elementwise_cases(cases);
+  add_indexing_cases(cases);
+  add_recurrent_cases(cases);
+  add_science_cases(cases);
+  add_transformer_cases(cases);
   add_fused_row_norms(cases);
   for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
     cases.layout = layout;
@@ -306,6 +273,7 @@ std::vector<ExportCase> export_cases() {
     add_norms(cases, layout);
     add_fused_channel_norms(cases, layout);
     add_windows(cases, layout);
+    add_volume_cases(cases);
   }
   return cases.all;
 }

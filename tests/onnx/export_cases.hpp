@@ -38,3 +38,50 @@ std::map<std::string, Tensor> numbered(char letter, const Tensors& tensors);
 ExportCase case_of(std::string name, const std::shared_ptr<Layer>& model, const Tensor& x);
 
 std::vector<ExportCase> export_cases();
+
+using X = const Tensor&;
+
+/// The cases so far, and shorthands that add one.
+struct Cases {
+  void add(ExportCase each) {
+    for (auto& [path, weight] : each.model->parameters()) weight.assign(randn(weight.shape()) / 2);
+    for (auto& [path, buffer] : each.model->buffers()) {
+      if (path.find("running") != std::string::npos) buffer.assign(rand(buffer.shape()) + 0.5);
+    }
+    each.name += suffix;
+    all.push_back(std::move(each));
+  }
+
+  Tensor drawn(const Shape& shape) const {
+    return change_layout(randn(shape), Layout::nchw, layout);
+  }
+
+  template <std::derived_from<Layer> L>
+  void add(const std::string& name, const L& layer, const Shape& shape = {5, 6, 7, 8}) {
+    add(case_of(name, std::make_shared<L>(layer), drawn(shape)));
+  }
+
+  // `call` is given the module and the inputs.
+  template <std::derived_from<Module> M, class Call>
+  void add(const std::string& name, const M& module, const Tensors& inputs, const Call& call) {
+    const auto model = std::make_shared<M>(module);
+    add({name, model, [=](const Tensors& x) { return call(*model, x); }, inputs});
+  }
+
+  void op(const std::string& name, const std::function<Tensor(X)>& function,
+          const Shape& shape = {5, 6, 7, 8}) {
+    add(name, Lambda{function}, shape);
+  }
+
+  Layout layout = Layout::nchw;
+  std::string suffix;
+  std::vector<ExportCase> all;
+};
+
+/// The families that have a file of their own.
+void add_elementwise_cases(Cases& cases);
+void add_indexing_cases(Cases& cases);
+void add_recurrent_cases(Cases& cases);
+void add_science_cases(Cases& cases);
+void add_transformer_cases(Cases& cases);
+void add_volume_cases(Cases& cases);

@@ -1,7 +1,7 @@
 // The basic layers. Weights are f32, start as PyTorch's do, and have its names.
 #pragma once
 
-#include <tare/arithmetic.hpp>
+#include <tare/activation_layers.hpp>
 #include <tare/layout.hpp>
 #include <tare/module.hpp>
 
@@ -48,34 +48,6 @@ class Embedding : public WeightedLayer {
   /// The weight is [count, width], and starts standard normal. Throws unless both are positive.
   Embedding(Index count, Index width);
   Tensor apply(const Tensor& x, const Tensor& with_weight) const override;
-};
-
-/// A layer that is one function of its input, with no parameters.
-template <Tensor (*function)(const Tensor&)>
-class FunctionLayer : public Layer {
- public:
-  FunctionLayer() = default;
-  Tensor forward(const Tensor& x) const override { return function(x); }
-};
-
-/// The functions of those names.
-using ReLU = FunctionLayer<relu>;
-using GELU = FunctionLayer<gelu>;
-using SiLU = FunctionLayer<silu>;
-using Sigmoid = FunctionLayer<sigmoid>;
-using Tanh = FunctionLayer<tanh>;
-
-/// `leaky_relu`.
-class LeakyReLU : public Layer {
- public:
-  explicit LeakyReLU(double slope = 0.01) : slope_{slope} {}
-  Tensor forward(const Tensor& x) const override { return leaky_relu(x, slope_); }
-
-  /// Its slope below 0.
-  double slope() const { return slope_; }
-
- private:
-  double slope_;
 };
 
 /// `dropout` from the default generator in training, and nothing in eval mode.

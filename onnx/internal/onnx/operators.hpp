@@ -137,8 +137,11 @@ using Operators = std::vector<Operator>;
 
 /// Each family's entries.
 Operators elementwise_operators();
+Operators indexing_operators();
+Operators linalg_operators();
 Operators norm_operators();
 Operators product_operators();
+Operators recurrent_operators();
 Operators reduction_operators();
 Operators resizing_operators();
 Operators shaping_operators();

@@ -1,47 +1,10 @@
-// The ONNX forms of element-wise ops, reductions, products and ops that move elements.
+// The ONNX forms of reductions, products and ops that move elements.
 #include <algorithm>
-#include <cmath>
 
 #include "translation.hpp"
 
 namespace tare::onnx {
 namespace {
-
-// It works in whatever order its inputs come in.
-Form pointwise(const std::function<std::string(Translation&, const Names&)>& write,
-               std::size_t inputs = 1) {
-  return [=](Translation& t) {
-    const Axes order = t.present_order();
-    Names names;
-    for (std::size_t i = 0; i < inputs; ++i) names.push_back(t.in(i, order));
-    t.give(write(t, names), order);
-  };
-}
-
-Form plain(const char* op, std::size_t inputs = 1) {
-  return pointwise([op](Translation& t, const Names& x) { return t.node(op, x); }, inputs);
-}
-
-// tanh(x / 2) * (exp(x) + 1), which does not cancel near 0.
-std::string expm1_form(Translation& t, const Names& x) {
-  return t.node("Mul", {t.node("Tanh", {t.node("Mul", {x[0], t.number(0.5)})}),
-                        t.node("Add", {t.node("Exp", x), t.number(1)})});
-}
-
-// With u = 1 + x, what the sum rounded away is added back as (x - (u - 1)) / u.
-std::string log1p_form(Translation& t, const Names& x) {
-  const std::string one = t.number(1);
-  const std::string u = t.node("Add", {x[0], one});
-  const std::string lost = t.node("Div", {t.node("Sub", {x[0], t.node("Sub", {u, one})}), u});
-  const std::string is_small = t.node("Less", {t.node("Abs", x), one});
-  return t.node("Add", {t.node("Log", {u}), t.node("Where", {is_small, lost, t.number(0)})});
-}
-
-// Runtimes have no Where for booleans.
-std::string where_form(Translation& t, const Names& x) {
-  if (t.result().dtype != DType::boolean) return t.node("Where", x);
-  return t.node("Or", {t.node("And", {x[0], x[1]}), t.node("And", {t.node("Not", {x[0]}), x[2]})});
-}
 
 Integers axes_of(const Translation& t) {
   const Axes& axes = t.get<Shape>("axes");
@@ -130,89 +93,30 @@ void split_form(Translation& t) {
 
 Forms tensor_forms() {
   using T = Translation&;
-  using X = const Names&;
   return {
-      {"abs", plain("Abs")},
-      {"add", plain("Add", 2)},
       {"argmax", arg_extreme("ArgMax")},
       {"argmin", arg_extreme("ArgMin")},
       {"broadcast_to", [](T t) { t.give(t.shaped("Expand", t.in(0), t.result().shape)); }},
-      {"ceil", plain("Ceil")},
-      {"clamp", pointwise([](T t, X x) {
-         return t.node("Clip",
-                       {x[0], t.number(t.get<double>("low")), t.number(t.get<double>("high"))});
-       })},
       {"concat", along_axis("Concat")},
-      {"cos", plain("Cos")},
-      {"div", plain("Div", 2)},
-      {"dropout", pointwise([](T t, X x) {
-         return t.node("Dropout", {x[0], t.number(t.get<double>("p")), t.constant(scalar(true))});
-       })},
       {"embedding", by_indices("Gather", false)},
-      {"equal", plain("Equal", 2)},
-      {"erf", plain("Erf")},
-      {"exp", plain("Exp")},
-      {"expm1", pointwise(expm1_form)},
-      {"floor", plain("Floor")},
       {"gather", by_indices("GatherElements")},
-      {"gelu", pointwise([](T t, X x) {
-         t.need_opset(20);
-         return t.node("Gelu", x);
-       })},
-      {"greater", plain("Greater", 2)},
-      {"greater_equal", plain("GreaterOrEqual", 2)},
       {"index_select", by_indices("Gather")},
-      {"leaky_relu", pointwise([](T t, X x) {
-         return t.node("LeakyRelu", x, {{"alpha", t.get<double>("slope")}});
-       })},
-      {"less", plain("Less", 2)},
-      {"less_equal", plain("LessOrEqual", 2)},
       {"linear",
        [](T t) {
          t.give(t.node("Gemm", {t.in(0), t.in(1), t.in(2)},
                        {{"transA", Index{0}}, {"transB", Index{1}}}));
        }},
-      {"log", plain("Log")},
-      {"log1p", pointwise(log1p_form)},
       {"log_softmax", along_axis("LogSoftmax")},
       {"matmul", matmul_form},
       {"max", reduce("ReduceMax")},
-      {"maximum", plain("Max", 2)},
       {"mean", reduce("ReduceMean")},
       {"min", reduce("ReduceMin")},
-      {"minimum", plain("Min", 2)},
-      {"mul", plain("Mul", 2)},
-      {"neg", plain("Neg")},
-      {"not_equal", pointwise([](T t, X x) { return t.node("Not", {t.node("Equal", x)}); }, 2)},
-      {"onnx_output", pointwise([](T, X x) { return x[0]; })},
       {"permute", [](T t) { t.give_permuted(t.get<Shape>("axes")); }},
-      {"pow", pointwise([](T t, X x) {
-         return t.node("Pow", {x[0], t.number(t.get<double>("exponent"))});
-       })},
-      {"pow_tensor", plain("Pow", 2)},
-      {"relu", plain("Relu")},
       {"reshape", [](T t) { t.give(t.shaped("Reshape", t.in(0), t.result().shape)); }},
-      {"round", plain("Round")},
-      {"sigmoid", plain("Sigmoid")},
-      {"sign", plain("Sign")},
-      {"silu", pointwise([](T t, X x) {
-         return t.node("Mul", {x[0], t.node("Sigmoid", x)});
-       })},
-      {"sin", plain("Sin")},
       {"slice", slice_form},
       {"softmax", along_axis("Softmax")},
-      {"softplus", plain("Softplus")},
       {"split", split_form},
-      {"sqrt", plain("Sqrt")},
-      {"square", pointwise([](T t, X x) {
-         return t.node("Mul", {x[0], x[0]});
-       })},
-      {"sub", plain("Sub", 2)},
       {"sum", reduce("ReduceSum")},
-      {"tanh", plain("Tanh")},
-      {"to", pointwise([](T t, X x) { return t.cast(x[0], t.input(0).dtype, t.result().dtype); })},
-      {"watch", pointwise([](T, X x) { return x[0]; })},
-      {"where", pointwise(where_form, 3)},
   };
 }
 

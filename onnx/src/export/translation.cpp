@@ -15,11 +15,11 @@ constexpr Index usual_opset = 18;
 
 const Forms& forms() {
   static const Forms all = [] {
-    Forms joined = tensor_forms();
-    joined.merge(attention_forms());
-    joined.merge(norm_forms());
-    joined.merge(reduction_forms());
-    joined.merge(window_forms());
+    Forms joined;
+    for (const auto family :
+         {attention_forms, elementwise_forms, indexing_forms, linalg_forms, norm_forms,
+          recurrent_forms, reduction_forms, tensor_forms, window_forms})
+      joined.merge(family());
     return joined;
   }();
   return all;

@@ -96,7 +96,11 @@ using Forms = std::map<std::string_view, Form>;
 
 /// Each family's.
 Forms attention_forms();
+Forms elementwise_forms();
+Forms indexing_forms();
+Forms linalg_forms();
 Forms norm_forms();
+Forms recurrent_forms();
 Forms reduction_forms();
 Forms tensor_forms();
 Forms window_forms();

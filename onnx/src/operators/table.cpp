@@ -26,8 +26,9 @@ const std::map<std::string_view, Operator>& operators() {
   static const auto table = [] {
     std::map<std::string_view, Operator> by_name;
     for (const auto family :
-         {elementwise_operators, norm_operators, product_operators, reduction_operators,
-          resizing_operators, shaping_operators, window_operators}) {
+         {elementwise_operators, indexing_operators, linalg_operators, norm_operators,
+          product_operators, recurrent_operators, reduction_operators, resizing_operators,
+          shaping_operators, window_operators}) {
       for (const Operator& entry : family()) by_name.emplace(entry.name, entry);
     }
     return by_name;

@@ -62,6 +62,18 @@ struct Reduced {
   Terms terms_of_dy = terms;    ///< In the backward pass.
 };
 
+/// How an op's samples of any size are made. Each part may be left out.
+struct Sizing {
+  /// Of x, with the channels second. No size is a multiple of a vector's or a block's.
+  Shape usual{3, 1027};
+
+  /// The attributes that go with x. By default, those of the op's first sample.
+  std::function<std::vector<std::string>(const Shape& x)> settings{};
+
+  /// x and the other inputs. By default, those of the first sample, each with x's shape.
+  std::function<std::vector<SampleInput>(const Shape& x, const Settings&)> inputs{};
+};
+
 struct HonestKernel;
 struct KernelCase;
 
@@ -79,6 +91,12 @@ struct Op {
   /// A differentiable result beside y, whose gradient may be given as "d" and its name.
   std::string_view second_result{};
 
+  std::optional<Sizing> sizing{};
+
+  Op sized(Sizing rule) && {
+    sizing = std::move(rule);
+    return std::move(*this);
+  }
   Op reducing(decltype(reduced) sets) && {
     reduced = std::move(sets);
     return std::move(*this);

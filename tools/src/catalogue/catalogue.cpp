@@ -15,7 +15,9 @@ Axes axes_from(int first, int end) {
 const std::vector<Op>& catalogue() {
   static const std::vector<Op> ops = [] {
     std::vector<Op> all;
-    for (const auto& part : {tensor_entries(), network_entries(), norm_entries()})
+    for (const auto& part :
+         {elementwise_entries(), indexing_entries(), linalg_entries(), network_entries(),
+          norm_entries(), recurrent_entries(), tensor_entries(), window_entries()})
       all.insert(all.end(), part.begin(), part.end());
     std::sort(all.begin(), all.end(), [](const Op& a, const Op& b) { return a.name < b.name; });
     return all;

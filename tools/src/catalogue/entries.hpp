@@ -7,9 +7,14 @@
 
 namespace tare {
 
-std::vector<Op> tensor_entries();
+std::vector<Op> elementwise_entries();
+std::vector<Op> indexing_entries();
+std::vector<Op> linalg_entries();
 std::vector<Op> network_entries();
 std::vector<Op> norm_entries();
+std::vector<Op> recurrent_entries();
+std::vector<Op> tensor_entries();
+std::vector<Op> window_entries();
 
 using In = const Named&;
 using Set = const Settings&;

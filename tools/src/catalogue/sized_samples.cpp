@@ -60,7 +60,7 @@ std::vector<SampleInput> convolution_inputs(std::string_view op, const Shape& x,
 }  // namespace
 
 Shape usual_shape(const Op& op, const Settings& settings) {
-  Shape shape = shape_for(op.name);
+  Shape shape = op.sizing ? op.sizing->usual : shape_for(op.name);
   if (settings.has("groups")) {
     const Index groups = groups_of(settings);
     shape[1] = groups * std::max<Index>((shape[1] + groups - 1) / groups, 3);
@@ -72,6 +72,7 @@ Shape usual_shape(const Op& op, const Settings& settings) {
 }
 
 std::vector<std::string> sample_settings(const Op& op, const Shape& x) {
+  if (op.sizing && op.sizing->settings) return op.sizing->settings(x);
   const std::string_view name = op.name;
   if (name == "reshape") return {"shape=-1"};
   if (name == "concat" || name == "gather" || name == "index_select") return {"axis=-1"};
@@ -95,6 +96,7 @@ std::vector<std::string> sample_settings(const Op& op, const Shape& x) {
 }
 
 std::vector<SampleInput> sample_inputs(const Op& op, const Shape& x, const Settings& s) {
+  if (op.sizing && op.sizing->inputs) return op.sizing->inputs(x, s);
   constexpr Index outputs = 35;
   const std::string_view name = op.name;
   if (name.starts_with("conv")) return convolution_inputs(name, x, s);

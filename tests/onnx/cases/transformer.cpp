@@ -1,0 +1,3 @@
+#include "../export_cases.hpp"
+
+void add_transformer_cases(Cases& /*cases*/) {}
