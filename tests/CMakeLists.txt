@@ -99,8 +99,9 @@ endif()
 find_package(Python3 QUIET)
 add_test(NAME public_names COMMAND ${Python3_EXECUTABLE} -B
          ${CMAKE_CURRENT_SOURCE_DIR}/release/public_names.py $<TARGET_FILE:tare_command>)
+add_test(NAME unique_types COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/release/unique_types.py)
 if(NOT Python3_FOUND)
-  set_tests_properties(public_names PROPERTIES DISABLED ON)
+  set_tests_properties(public_names unique_types PROPERTIES DISABLED ON)
 endif()
 
 foreach(isa IN LISTS TARE_ISAS)
