@@ -7,7 +7,8 @@ set(import_sources src/graph.cpp
   src/operators/shaping.cpp src/operators/table.cpp src/operators/windows.cpp
   src/operators/indexing.cpp src/operators/linalg.cpp src/operators/recurrent.cpp)
 set(export_sources
-  src/export/any_batch.cpp src/export/attention_forms.cpp src/export/marks.cpp
+  src/export/exporter.cpp src/export/free_axes.cpp src/export/generalize.cpp
+  src/export/size_formulas.cpp src/export/attention_forms.cpp src/export/marks.cpp
   src/export/norm_forms.cpp src/export/padded_batch.cpp src/export/plan.cpp
   src/export/reduction_forms.cpp src/export/save.cpp src/export/tensor_forms.cpp
   src/export/translation.cpp src/export/window_forms.cpp src/export/elementwise_forms.cpp

@@ -289,8 +289,7 @@ TEST_CASE("a module exports through a function of several tensors") {
 TEST_CASE("where the batch size is more than a shape, the file fixes it") {
   using X = const Tensor&;
   for (const auto function : std::initializer_list<Tensor (*)(X)>{
-           [](X x) { return x / static_cast<double>(x.shape()[0]); },
-           [](X x) { return x + unsqueeze(arange(x.shape()[0], DType::f32), 1); },
+           [](X x) { return x * std::log(static_cast<double>(x.shape()[0])); },
            [](X x) { return slice(x, 0, 0, 100); }, [](X x) { return x.shape()[0] == 1 ? -x : x; },
            [](X x) { return x.shape()[0] > 5 ? -x : x; },
            [](X x) {

@@ -63,6 +63,6 @@ inline Graph small_cnn() {
        {"var", rand({3}) + 1},
        {"ratio", scalar(0.125F)},
        {"head", randn({4, 12}) / 4}});
-  graph.inputs[0].shape = Shape{onnx::batch_size, 1, 8, 8};
+  graph.inputs[0].shape = Shape{onnx::free_size, 1, 8, 8};
   return graph;
 }

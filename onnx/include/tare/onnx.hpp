@@ -17,6 +17,7 @@ struct TensorInfo {
   std::string name{};
   DType dtype = DType::f32;
   std::optional<Shape> shape{};  ///< With -1 for a size that is free, such as a symbolic batch.
+  std::vector<std::string> axis_names{};  ///< Of the free sizes, by axis; "" where there is none.
 };
 
 /// A graph from a file, which runs on tare's own ops. Its weights have the file's names.
@@ -65,23 +66,36 @@ struct LoadOptions {
 /// damaged or past a limit, or with a list of every operator and attribute that is not supported.
 Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
+/// An axis of an input that may have any size. Axes of one name have one size.
+struct FreeAxis {
+  std::string name{};
+  int axis = 1;
+  int input = 0;
+};
+
 /// What a saved file says beside the graph.
 struct SaveOptions {
   /// By default "input" and "output", or where there are several "input_0" and so on.
   std::vector<std::string> input_names{};
   std::vector<std::string> output_names{};
   std::map<std::string, std::string> metadata{};
+
+  /// Beside the batch, such as `{{"height", 2}, {"width", 3}}`. A loaded model also keeps its own.
+  std::vector<FreeAxis> free_axes{};
 };
 
 /// What `save` wrote.
 struct SaveResult {
   int opset = 0;
   bool takes_any_batch_size = false;  ///< If not, the file declares the example's.
+  std::vector<TensorInfo> inputs{};   ///< As the file declares them.
+  std::vector<TensorInfo> outputs{};
 };
 
 /// Writes what the model computes in eval mode on inputs like `example`, whose first axis is the
-/// batch. It runs the model several times. Throws, naming them, if some ops have no ONNX form; and
-/// if the model draws random numbers, or reads a tensor that depends on its input, as with `item`.
+/// batch. It runs the model several times. Throws, naming them, if some ops have no ONNX form;
+/// if the model draws random numbers, or reads a tensor that depends on its input, as with `item`;
+/// and if one graph cannot serve all sizes of the free axes.
 SaveResult save(const Layer& model, const Tensor& example, const std::filesystem::path& path,
                 const SaveOptions& options = {});
 

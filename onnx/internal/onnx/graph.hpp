@@ -13,9 +13,8 @@ inline constexpr Index newest_opset = 29;
 inline constexpr Index most_nodes = Index{1} << 20;
 inline constexpr Index most_elements = Index{1} << 30;  ///< In one tensor.
 
-/// In a shape that is to be written: a size that is free, and one that is the batch's.
+/// In a declared shape.
 inline constexpr Index free_size = -1;
-inline constexpr Index batch_size = -2;
 
 using Integers = std::vector<Index>;
 using Floats = std::vector<double>;

@@ -4,14 +4,15 @@
 #include <unordered_set>
 
 #include "autograd/read_watch.hpp"
-#include "lib/fail.hpp"
+#include "translation.hpp"
 
 namespace tare::onnx {
 namespace {
 
 class Planner {
  public:
-  Planner(Trace trace, const Module& model) : trace_{std::move(trace)} {
+  Planner(Trace trace, const Module& model, Folding folding)
+      : trace_{std::move(trace)}, folding_{folding} {
     for (const auto& [name, value] : state_dict(model))
       weights_.try_emplace(value.data(), name, value.shape());
     for (Slot slot = 0; slot < std::ssize(trace_.values); ++slot)
@@ -63,7 +64,7 @@ class Planner {
 
   // What comes of constants alone is a constant too, unless it is larger than they are.
   void append(TracedStep step) {
-    Index largest = 1;
+    Index largest = step.inputs.empty() ? most_elements : 1;
     bool is_constant = true;
     for (const Slot input : step.inputs) {
       if (input == no_slot) continue;
@@ -72,11 +73,13 @@ class Planner {
     }
     for (const Slot output : step.outputs)
       is_constant = is_constant && trace_.values[output].value.size() <= largest;
-    if (is_constant) return constants_.insert(step.outputs.begin(), step.outputs.end());
-    steps_.push_back(std::move(step));
+    if (is_constant) constants_.insert(step.outputs.begin(), step.outputs.end());
+    if (!is_constant || (folding_ == Folding::formless && has_form(step.op)))
+      steps_.push_back(std::move(step));
   }
 
   Trace trace_;
+  Folding folding_;
   std::vector<TracedStep> steps_;
   std::unordered_map<const void*, std::pair<std::string, Shape>> weights_;
   std::unordered_map<const void*, Slot> first_with_buffer_;
@@ -133,7 +136,8 @@ void join_biases(Plan& plan, const std::vector<Index>& reads) {
 
 }  // namespace
 
-Plan plan_of(const Module& model, const Function& function, const Tensors& inputs) {
+Plan plan_of(const Module& model, const Function& function, const Tensors& inputs,
+             Folding folding) {
   Tape tape{{.trace = true}};
   name_parameters(model.parameters());
   Tensors traced;
@@ -147,7 +151,7 @@ Plan plan_of(const Module& model, const Function& function, const Tensors& input
   if (outputs.empty()) fail("the model gives no tensor");
   for (const Tensor& y : outputs) require_defined("the model", y.value(), "an output");
 
-  Plan plan = Planner{Trace::of(tape), model}.run(traced, outputs);
+  Plan plan = Planner{Trace::of(tape), model, folding}.run(traced, outputs);
   plan.first_read = watch.first_read();
   join_biases(plan, drop_unneeded(plan));
   drop_unneeded(plan);

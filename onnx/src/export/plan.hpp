@@ -21,7 +21,10 @@ struct Plan {
   std::string first_read;
 };
 
-Plan plan_of(const Module& model, const Function& function, const Tensors& inputs);
+/// Which of the steps that read only constants give way to their results.
+enum class Folding { all, formless };
+
+Plan plan_of(const Module& model, const Function& function, const Tensors& inputs, Folding folding);
 
 /// Null if the step has none of that name and type.
 template <class T>

@@ -43,10 +43,12 @@ bool repeats_one_value(const Array& x) {
 
 }  // namespace
 
-Graph translate(const Plan& plan, const SaveOptions& options) {
+bool has_form(std::string_view op) { return forms().contains(op); }
+
+TracedGraph translate(const Plan& plan, const SaveOptions& options) {
   std::map<std::string, std::string> missing;
   for (const TracedStep& step : plan.steps) {
-    if (!forms().contains(step.op))
+    if (!has_form(step.op))
       missing.try_emplace(step.op, "op " + quote(step.op) + step.place.text());
   }
   Names listed;
@@ -68,11 +70,12 @@ Translation::Translation(const Plan& plan, const SaveOptions& options)
   for (std::size_t i = 0; i < plan.inputs.size(); ++i) {
     const TracedValue& x = plan.values[plan.inputs[i]];
     graph_.inputs.push_back({options.input_names[i], x.dtype, x.shape});
+    shapes_[options.input_names[i]] = x.shape;
     held_[plan.inputs[i]] = {options.input_names[i], own_order(x.shape.rank())};
   }
 }
 
-Graph Translation::finish() && {
+TracedGraph Translation::finish() && {
   for (const TracedStep& step : plan_.steps) {
     step_ = &step;
     if (result().dtype == DType::bf16) need_opset(22);  // which gave it to most operators
@@ -80,7 +83,7 @@ Graph Translation::finish() && {
   }
   step_ = nullptr;
   name_outputs();
-  return std::move(graph_);
+  return {std::move(graph_), std::move(shapes_)};
 }
 
 void Translation::name_outputs() {
@@ -94,6 +97,9 @@ void Translation::name_outputs() {
     graph_.outputs.push_back({options_.output_names[i], y.dtype, y.shape});
     const bool is_free = computed.erase(names[i]) > 0;
     new_names[is_free ? names[i] : node("Identity", {names[i]})] = options_.output_names[i];
+  }
+  for (const auto& [before, after] : new_names) {
+    if (auto entry = shapes_.extract(before)) shapes_[after] = entry.mapped();
   }
   for (Node& made : graph_.nodes) {
     for (Names* ports : {&made.inputs, &made.outputs}) {
@@ -155,6 +161,9 @@ std::string Translation::in(std::size_t input, const Axes& order) {
 
 void Translation::give(const std::string& name, const Axes& order, std::size_t i) {
   held_[step_->outputs[i]] = {name, order.rank() == 0 ? own_order(result(i).shape.rank()) : order};
+  Shape& shape = shapes_[name] = result(i).shape;
+  for (int axis = 0; axis < order.rank(); ++axis)
+    shape[axis] = result(i).shape[static_cast<int>(order[axis])];
 }
 
 void Translation::give_permuted(Axes axes) {

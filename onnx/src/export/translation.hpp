@@ -8,8 +8,14 @@
 
 namespace tare::onnx {
 
+/// A graph at one size of its inputs.
+struct TracedGraph {
+  Graph graph;
+  std::unordered_map<std::string, Shape> shapes;  ///< Of the inputs, and of the steps' results.
+};
+
 /// Throws, naming them all, if some ops have no form. The names in `options` are all given.
-Graph translate(const Plan& plan, const SaveOptions& options);
+TracedGraph translate(const Plan& plan, const SaveOptions& options);
 
 /// The graph so far, and the step that is to be added to it.
 ///
@@ -19,7 +25,7 @@ Graph translate(const Plan& plan, const SaveOptions& options);
 class Translation {
  public:
   Translation(const Plan& plan, const SaveOptions& options);
-  Graph finish() &&;
+  TracedGraph finish() &&;
 
   /// The step's inputs and first result.
   std::size_t inputs() const { return step_->inputs.size(); }
@@ -64,7 +70,7 @@ class Translation {
   std::string number(double value);  ///< In the result's dtype.
   std::string cast(const std::string& name, DType from, DType to);
 
-  /// Reshape or Expand, right after the Constant with its shape, where `for_any_batch` looks.
+  /// Reshape or Expand, right after the Constant with its shape, where `generalize` looks.
   std::string shaped(std::string_view op, const std::string& name, const Shape& shape);
 
   void need_opset(Index opset) { graph_.opset = std::max(graph_.opset, opset); }
@@ -85,6 +91,7 @@ class Translation {
   const SaveOptions& options_;
   const TracedStep* step_ = nullptr;
   Graph graph_;
+  std::unordered_map<std::string, Shape> shapes_;
   std::unordered_map<Slot, Held> held_;
   std::map<std::pair<std::string, Integers>, std::string> transposes_;
   std::unordered_set<std::string> taken_;
@@ -93,6 +100,9 @@ class Translation {
 /// Adds the nodes for one of tare's ops.
 using Form = std::function<void(Translation&)>;
 using Forms = std::map<std::string_view, Form>;
+
+/// Whether the op has one.
+bool has_form(std::string_view op);
 
 /// Each family's.
 Forms attention_forms();
@@ -114,8 +124,11 @@ void add_marks(Graph& graph, const Module& model);
 /// Whether they have the same nodes and constants.
 bool same_nodes(const Graph& a, const Graph& b);
 
-/// From one model's graphs for two batch sizes, a graph for any. Nothing if they differ in more
-/// than the shapes given to Reshape and Expand, or if those are not linear in the batch size.
-std::optional<Graph> for_any_batch(const Graph& small, const Graph& large);
+/// The first node that differs in more than the values of a constant; null if none does.
+const Node* first_unlike(const Graph& a, const Graph& b);
+
+/// From graphs that are alike, one that computes the constants in which they differ. Throws if no
+/// formula gives one. Its inputs and outputs are still declared as the first's.
+Graph generalize(const std::vector<const TracedGraph*>& traces);
 
 }  // namespace tare::onnx

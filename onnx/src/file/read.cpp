@@ -303,8 +303,10 @@ class Reader {
            Shape::max_rank);
     }
     Shape& shape = info.shape.emplace();
-    for (const auto& size : tensor.shape().dim())
+    for (const auto& size : tensor.shape().dim()) {
       shape.push_back(size.has_dim_value() && size.dim_value() >= 0 ? size.dim_value() : free_size);
+      info.axis_names.push_back(size.dim_param());
+    }
     return info;
   }
 

@@ -47,8 +47,10 @@ void put(const TensorInfo& info, proto::ValueInfoProto& to) {
   if (!info.shape) return;
   auto& shape = *tensor.mutable_shape();
   for (const Index size : *info.shape) {
+    const auto axis = static_cast<std::size_t>(shape.dim_size());
     auto& dim = *shape.add_dim();
-    if (size == batch_size) dim.set_dim_param("batch");
+    if (axis < info.axis_names.size() && !info.axis_names[axis].empty())
+      dim.set_dim_param(info.axis_names[axis]);
     if (size >= 0) dim.set_dim_value(size);
   }
 }

@@ -1,0 +1,156 @@
+#include <cmath>
+
+#include "../../examples/transformer.hpp"
+#include "export_cases.hpp"
+#include "graphs.hpp"
+
+namespace {
+
+const onnx::SaveOptions any_length{.free_axes = {{"length", 1}}};
+const onnx::SaveOptions any_image{.free_axes = {{"height", 2}, {"width", 3}}};
+
+onnx::Model reloaded(const Layer& layer, const Tensor& example, const onnx::SaveOptions& options) {
+  const Folder folder;
+  onnx::save(layer, example, folder / "m.onnx", options);
+  return onnx::load(folder / "m.onnx");
+}
+
+double length_of(X x) { return static_cast<double>(x.shape()[1]); }
+
+}  // namespace
+
+TEST_CASE("what a model computes from a length, its file computes from any other") {
+  const std::map<std::string, Tensor (*)(X)> functions{
+      {"a reshape",
+       [](X x) {
+         return x.reshape({x.shape()[0], x.shape()[1], 2, 2});
+       }},
+      {"a product of sizes",
+       [](X x) {
+         return x.reshape({x.shape()[0] * x.shape()[1], 4}).reshape(x.shape());
+       }},
+      {"the last step", [](X x) { return slice(x, 1, x.shape()[1] - 1, x.shape()[1]); }},
+      {"the first half", [](X x) { return slice(x, 1, 0, (x.shape()[1] + 1) / 2); }},
+      {"a fifth", [](X x) { return slice(x, 1, x.shape()[1] / 5, x.shape()[1]); }},
+      {"padding to a multiple",
+       [](X x) {
+         return pad(x, {0, 0, 0, (8 - x.shape()[1] % 8) % 8});
+       }},
+      {"a mean by hand", [](X x) { return sum(x, 1) / length_of(x); }},
+      {"a root", [](X x) { return x * (3 / std::sqrt(length_of(x))); }},
+      {"a variance",
+       [](X x) {
+         return variance(x, {1, 2});
+       }},
+      {"positions",
+       [](X x) { return x + sin(unsqueeze(arange(x.shape()[1], DType::f32), 1) * 0.3); }},
+      {"a fill",
+       [](X x) {
+         return concat({x, exp(ones(x.shape()))}, 2);
+       }},
+      {"a norm over it", [](X x) { return layer_norm(x, {}, {}, {.axis = 1}); }},
+      {"causal attention",
+       [](X x) { return scaled_dot_product_attention(x, x, x, {.causal = true}); }},
+  };
+  for (const auto& [name, function] : functions) {
+    INFO(name);
+    const onnx::Model model = reloaded(Lambda{function}, randn({1, 6, 4}), any_length);
+    CHECK(model.inputs()[0].shape == Shape{-1, -1, 4});
+    for (const Index length : {1, 5, 10, 16, 35, 200}) {
+      CAPTURE(length);
+      const Tensor x = randn({4, length, 4});
+      CHECK(relative_distance(model(x), function(x)) < 1e-5);
+    }
+  }
+}
+
+TEST_CASE("a transformer that is traced at its longest input runs on shorter ones") {
+  const Transformer<LayerNorm> model{11, 12, 8, 2, 1};
+  const onnx::Model again = reloaded(model, randint(0, 11, {1, 12}), any_length);
+  CHECK(again.outputs()[0].shape == Shape{-1, -1, 11});
+  CHECK(again.outputs()[0].axis_names == std::vector<std::string>{"batch", "length", ""});
+  CHECK(names_of(again.parameters()) == names_of(model.parameters()));
+  for (const Index length : {1, 3, 8}) {
+    const Tensor symbols = randint(0, 11, {5, length});
+    CHECK(distance(again(symbols), model(symbols)) < 1e-5);
+  }
+}
+
+TEST_CASE("a network that halves its images twice takes any multiple of 4, also when saved again") {
+  const Residual model{{Conv2d{2, 3, 3, {.padding = 1}}, MaxPool2d{2}, InstanceNorm{3},
+                        Conv2d{3, 3, 3, {.stride = 2, .padding = 1}},
+                        ConvTranspose2d{3, 2, 4, {.stride = 4}}}};
+  const onnx::Model once = reloaded(model, randn({1, 2, 8, 8}), any_image);
+  const onnx::Model twice = reloaded(once, randn({3, 2, 12, 8}), {});
+  CHECK(twice.inputs()[0].shape == Shape{-1, 2, -1, -1});
+  CHECK(twice.inputs()[0].axis_names == std::vector<std::string>{"batch", "", "height", "width"});
+  const Tensor x = randn({5, 2, 20, 44});
+  CHECK(relative_distance(once(x), model(x)) < 1e-5);
+  CHECK(relative_distance(twice(x), model(x)) < 1e-5);
+}
+
+TEST_CASE("a size that a strided layer made is read from that layer") {
+  const Conv2d conv{2, 3, 4, {.stride = 3}};
+  const Lambda tokens{[&](X x) {
+    const Tensor y = conv(x);
+    const Shape& s = y.shape();
+    return softmax(y.reshape({s[0], 3, s[2] * s[3]})).reshape(s);
+  }};
+  const onnx::Model model = reloaded(tokens, randn({2, 2, 10, 10}), any_image);
+  for (const Index side : {4, 6, 17, 30}) {
+    const Tensor x = randn({3, 2, side, 41 - side});
+    CHECK(distance(model(x), tokens(x)) < 1e-5);
+  }
+}
+
+TEST_CASE("inputs share a free axis by its name, and may have the batch on another axis") {
+  const Folder folder;
+  const InstanceNorm norm{3};
+  const auto function = [&](const Tensors& x) {
+    return Tensors{norm(x[0] * transpose(x[2], 0, 1), {.lengths = x[1]})};
+  };
+  const auto save_with = [&](const std::vector<onnx::FreeAxis>& axes) {
+    return onnx::save(norm, function, {randn({3, 3, 6}), tensor({6, 2, 4}), randn({3, 3, 6})},
+                      folder / "m.onnx", {.input_names = {"x0", "x1", "x2"}, .free_axes = axes});
+  };
+  const onnx::SaveResult result = save_with({{"time", 2}, {"time", -1, 2}, {"batch", 1, 2}});
+  CHECK(result.inputs[1].shape == Shape{-1});
+  CHECK(result.inputs[2].shape == Shape{3, -1, -1});
+  const Tensors inputs{randn({2, 3, 19}), tensor({19, 11}), randn({3, 2, 19})};
+  CHECK(distance(onnx::load(folder / "m.onnx").run(numbered('x', inputs)).at("output"),
+                 function(inputs)[0]) < 1e-5);
+
+  CHECK_REFUSED(save_with({{"time", 2}}), "'time'", "need one name");
+  CHECK_REFUSED(save_with({{"time", 2}, {"time", 1, 2}}), "'time'", "size 6", "3");
+  CHECK_REFUSED(save_with({{"time", 3}}), "'time'", "axis 3");
+  CHECK_REFUSED(save_with({{"time", 1, 3}}), "input 3", "3 inputs");
+  CHECK_REFUSED(save_with({{"a", 2}, {"b", -1}}), "named twice");
+  CHECK_REFUSED(save_with({{"", 2}}), "no name");
+}
+
+TEST_CASE("a length stays free where the batch size cannot") {
+  const Lambda pairs{[](X x) { return x.reshape({2, x.shape()[1], 3}) * 2; }};
+  CHECK(reloaded(pairs, randn({2, 5, 3}), any_length).inputs()[0].shape == Shape{2, -1, 3});
+}
+
+TEST_CASE("an axis that one graph cannot follow is refused with the cause") {
+  const auto refusal = [](const std::function<Tensor(X)>& function) {
+    return error_of([&] { reloaded(Lambda{function}, randn({2, 6, 4}), any_length); });
+  };
+  CHECK(holds(refusal([](X x) { return x + ones({6, 4}); }), "hardly any size of 'length' but 6"));
+  CHECK(holds(refusal([](X x) {
+                Tensor y = x;
+                for (Index step = 0; step < x.shape()[1]; ++step) y = sin(y) + x;
+                return y;
+              }),
+              "runs other ops at 'length'"));
+  CHECK(holds(refusal([](X x) { return x * std::log(length_of(x)); }), "(Mul) reads a number"));
+  CHECK(holds(refusal([](X x) {
+                std::vector<float> table;
+                for (Index i = 0; i < x.shape()[1]; ++i) table.push_back(static_cast<float>(i * i));
+                return x + unsqueeze(tensor(table), 1);
+              }),
+              "reads a table"));
+  CHECK(holds(refusal([](X x) { return x * std::min(length_of(x), 512.0); }),
+              "other values than the model at 'length' 1056"));
+}
