@@ -227,6 +227,16 @@ def model_sections(rows: list[dict]) -> dict[str, str]:
     return {"models": table(["Model", "tare", "PyTorch", "JAX", "Ratio", "In products"], lines)}
 
 
+def op_sections(rows: list[dict]) -> dict[str, str]:
+    def cells(row: dict) -> list[str]:
+        ratios = [theirs / ours for ours, theirs in row["seconds"]]
+        texts = [f"{r:.1f}" if r >= 1 else f"**{r:.2f}**" for r in ratios]
+        return [row["title"].replace("|", r"\|"), f"{row['seconds'][1][0] * 1e3:.3g} ms", *texts]
+
+    header = ["Work", "tare, 2 threads", "Ratio, 1 thread", "Ratio, 2 threads"]
+    return {"ops": table(header, map(cells, rows))}
+
+
 def chart(models: list[dict]) -> str:
     bars = [(row["title"], lead(row)[0]) for row in models]
     left, doubling, bottom = 200, 260, 50 + 22 * len(bars)
@@ -274,6 +284,7 @@ def write():
         "norms": norm_sections,
         "forms": form_sections,
         "steps": step_sections,
+        "ops": op_sections,
     }
     files = {part: BUILD / f"bench/{part}.json" for part in writers}
     parts = {part: json.loads(file.read_text()) for part, file in files.items() if file.exists()}

@@ -1,11 +1,12 @@
 """Times tare beside PyTorch, JAX and oneDNN, and rewrites the tables and the chart in docs/.
 
-Usage: run.py [models] [norms] [forms] [steps]      (default: all)
+Usage: run.py [models] [norms] [forms] [steps] [ops]      (default: all)
 """
 
 import itertools
 import json
 import statistics
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -174,11 +175,17 @@ def time_models(team: list[workers.Worker]) -> Iterator[models.Case]:
 
 def main():
     parts = {"models": time_models, "norms": time_norms, "forms": time_forms, "steps": time_steps}
-    chosen = sys.argv[1:] or list(parts)
-    if not set(chosen) <= set(parts):
+    chosen = sys.argv[1:] or [*parts, "ops"]
+    if not set(chosen) <= {*parts, "ops"}:
         sys.exit(__doc__)
     (BUILD / "bench").mkdir(exist_ok=True)
     for part in chosen:
+        if part == "ops":
+            script = workers.HERE.parent / "peers/ops/run.py"
+            subprocess.run(
+                [sys.executable, "-B", script, BUILD / "tests/peer_ops", "time"], check=True
+            )
+            continue
         with ExitStack() as stack:
             starters = [workers.tare, workers.pytorch] + [workers.jax] * (part == "models")
             team = [stack.enter_context(start()) for start in starters]

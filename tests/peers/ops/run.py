@@ -17,6 +17,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "bench"))
+import report
 from workers import BUILD, KEEP_MEMORY
 
 FAMILIES = ["elementwise", "indexing", "recurrent", "science", "transformer", "volume"]
@@ -150,7 +151,9 @@ def main():
                     print(f"{case.title:60}", *cells, flush=True)
     if timed and len(sys.argv) == 3:
         (BUILD / "bench").mkdir(exist_ok=True)
-        (BUILD / "bench/ops.json").write_text(json.dumps(rows))
+        results = {"setup": report.setup([f"PyTorch {torch.__version__}"]), "rows": rows}
+        (BUILD / "bench/ops.json").write_text(json.dumps(results))
+        report.write()
     print(f"ops: {passed.count(True)} passed, {passed.count(False)} failed")
     return 0 if passed and all(passed) else 1
 
