@@ -78,6 +78,10 @@ Tensor softplus(const Tensor& x);
 /// x times the standard normal distribution function of x.
 Tensor gelu(const Tensor& x);
 
+/// x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x³))) / 2, which is GPT-2's approximation of
+/// `gelu`.
+Tensor gelu_tanh(const Tensor& x);
+
 /// x * sigmoid(x)
 Tensor silu(const Tensor& x);
 

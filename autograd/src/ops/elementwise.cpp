@@ -74,6 +74,7 @@ Tensor sigmoid(const Tensor& x) { return record_elementwise(functions::Sigmoid{}
 Tensor softplus(const Tensor& x) { return record_elementwise(functions::Softplus{}, x); }
 Tensor silu(const Tensor& x) { return record_elementwise(functions::Silu{}, x); }
 Tensor gelu(const Tensor& x) { return record_elementwise(functions::Gelu{}, x); }
+Tensor gelu_tanh(const Tensor& x) { return record_elementwise(functions::GeluTanh{}, x); }
 Tensor relu(const Tensor& x) { return record_elementwise(functions::Relu{}, x); }
 Tensor sign(const Tensor& x) { return record_elementwise(functions::Sign{}, x); }
 Tensor round(const Tensor& x) { return record_elementwise(functions::Round{}, x); }

@@ -17,6 +17,7 @@ class FunctionLayer : public Layer {
 /// The functions of those names.
 using ReLU = FunctionLayer<relu>;
 using GELU = FunctionLayer<gelu>;
+using GELUTanh = FunctionLayer<gelu_tanh>;
 using SiLU = FunctionLayer<silu>;
 using Sigmoid = FunctionLayer<sigmoid>;
 using Tanh = FunctionLayer<tanh>;

@@ -320,6 +320,37 @@ struct Gelu {
   }
 };
 
+// (1 + tanh(z / 2)) / 2 is sigmoid(z), which does not cancel on the left.
+struct GeluTanh {
+  static constexpr Text name = "gelu_tanh";
+  static constexpr Text derivative =
+      "Y / A + Y * (1 - Y / A) * sqrt(8 / pi) * (1 + 0.134145 * A^2)";
+  static constexpr double linear = 4 * Gelu::peak, cubic = 0.044715 * linear;  // terms of z
+  template <class V>
+  static V value(V x) {
+    const V z = x * fma(x * x, cubic, linear);
+    const auto far = [=] { return choose(x < 0, times_exp(x, z), x); };
+    return unless(abs(z) > 80, far, x / (1 + near_exp(-z)));
+  }
+  template <class V>
+  static V gradient(V dy, V x) {
+    const V z = x * fma(x * x, cubic, linear);
+    const V growth = x * fma(x * x, 3 * cubic, linear);  // x dz/dx
+    const auto far = [=] { return choose(x < 0, times_exp(1 + growth, z), 1); };
+    const V odds = near_exp(-z);
+    const V sigmoid = 1 / (1 + odds);
+    return dy * unless(abs(z) > 80, far, sigmoid * fma(growth, odds * sigmoid, 1));
+  }
+  template <class T>
+  static T curvature(const T& given) {
+    const auto x = clamp(given, -far_out, far_out);
+    const auto bend = cubic * square(x);
+    const auto z = x * (linear + bend);
+    return sigmoid(z) * sigmoid(-z) *
+           (2 * linear + 12 * bend - x * square(linear + 3 * bend) * tanh(z / 2));
+  }
+};
+
 struct Relu {
   static constexpr Text name = "relu", derivative = "(1 if A > 0 else 0)";
   static constexpr bool reads_output = true;
@@ -394,7 +425,7 @@ struct Ceil {
 
 using OfOne =
     std::tuple<Neg, Abs, Square, Sqrt, Pow, Exp, Expm1, Log, Log1p, Sin, Cos, Erf, Tanh, Sigmoid,
-               Softplus, Silu, Gelu, Relu, LeakyRelu, Clamp, Sign, Round, Floor, Ceil>;
+               Softplus, Silu, Gelu, GeluTanh, Relu, LeakyRelu, Clamp, Sign, Round, Floor, Ceil>;
 
 // Functions of A and B. They broadcast, so their rules are ordinary ops that sum.
 

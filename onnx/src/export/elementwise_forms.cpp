@@ -67,6 +67,10 @@ Forms elementwise_forms() {
          t.need_opset(20);
          return t.node("Gelu", x);
        })},
+      {"gelu_tanh", pointwise([](T t, X x) {
+         t.need_opset(20);
+         return t.node("Gelu", x, {{"approximate", std::string{"tanh"}}});
+       })},
       {"greater", plain("Greater", 2)},
       {"greater_equal", plain("GreaterOrEqual", 2)},
       {"leaky_relu", pointwise([](T t, X x) {

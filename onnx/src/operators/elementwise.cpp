@@ -1,7 +1,6 @@
 // Arithmetic, activations, logic and casts.
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <tare/arithmetic.hpp>
 #include <tare/logic.hpp>
 #include <tare/random.hpp>
@@ -90,10 +89,7 @@ Tensor clip(const Call& call) {
 }
 
 Tensor gelu_of(const Call& call) {
-  if (call.text("approximate", "none") == "none") return gelu(call[0]);
-  const Tensor x = in_work_dtype(call[0]);
-  constexpr double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return (0.5 * x * (1 + tanh(scale * (x + 0.044715 * x * square(x))))).to(call[0].dtype());
+  return call.text("approximate", "none") == "none" ? gelu(call[0]) : gelu_tanh(call[0]);
 }
 
 Tensor hard_sigmoid(const Tensor& x, double alpha, double beta) {

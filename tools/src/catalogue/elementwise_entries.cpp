@@ -51,6 +51,7 @@ void add_elementwise(std::vector<Op>& ops) {
           unary("erf", erf),
           unary("softplus", softplus).rounding_as(smooth_rectifier_kernel),
           unary("gelu", gelu).rounding_as(smooth_rectifier_kernel),
+          unary("gelu_tanh", gelu_tanh).rounding_as(smooth_rectifier_kernel),
           unary("silu", silu).rounding_as(smooth_rectifier_kernel),
           binary("minimum", minimum),
           binary("maximum", maximum),
