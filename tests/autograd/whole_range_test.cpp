@@ -135,6 +135,71 @@ Exact silu_slope(Real x) {
   return {logistic(x) * (1 + term), logistic(x) * (1 + std::abs(term)), 6};
 }
 
+// As for the Gaussian, each of the four roundings in z is magnified by z.
+Exact gelu_tanh_part(Real given, bool is_slope) {
+  const Real x = held(given);
+  const Real scale = std::sqrt(8 / std::numbers::pi_v<Real>);
+  const Real z = scale * (x + 0.044715L * x * x * x);
+  const Real ulps = 6 + 4 * std::clamp<Real>(-z, 0, 800);
+  const Real y = (x < 0 ? x : given) * logistic(z);
+  const Real term = scale * (x + 0.134145L * x * x * x) * logistic(-z);
+  return is_slope ? Exact{logistic(z) * (1 + term), logistic(z) * (1 + std::abs(term)), ulps}
+                  : Exact{y, y, ulps};
+}
+
+Real soft(Real x) { return std::max<Real>(x, 0) + std::log1p(std::exp(-std::abs(x))); }
+
+Exact mish_slope(Real x) {
+  const Real term = held(x) * logistic(x) / std::pow(std::cosh(soft(x)), 2);
+  return {std::tanh(soft(x)) + term, std::tanh(soft(x)) + std::abs(term), 6};
+}
+
+Real hard_gate(Real x) { return std::clamp<Real>((x + 3) / 6, 0, 1); }
+
+// Left of 0 its roots come from terms that cancel.
+Exact lgamma_value(Real x) {
+  const Real y = std::lgamma(x);
+  return {y, x < 0 ? std::abs(y) + std::abs(std::lgamma(1 - x)) + 1 : y, 5};
+}
+
+// Derivative n of digamma, up to the third. The recurrence takes x to where a short series is
+// exact, and the reflection formula has the derivatives of the cotangent.
+Exact psi(int n, Real x) {
+  constexpr Real factorials[] = {1, 1, 2, 6};
+  const Real sign = n % 2 == 0 ? -1 : 1;
+  if (x == 0) return exactly(sign * (n == 0 ? 1 / x : INFINITY));
+  if (x < 0) {
+    if (x == std::round(x)) return exactly(n == 0 || std::isinf(x) ? NAN : sign * INFINITY);
+    const Real pi = std::numbers::pi_v<Real>;
+    const Real c = 1 / std::tan(pi * (x - std::round(x)));
+    const Real waves[] = {-pi * c, pi * pi * (1 + c * c), -2 * pi * pi * pi * c * (1 + c * c),
+                          2 * pi * pi * pi * pi * (1 + c * c) * (1 + 3 * c * c)};
+    const Real mirrored = psi(n, 1 - x).value;
+    return {waves[n] - sign * mirrored,
+            std::abs(waves[n]) + std::abs(mirrored) + factorials[n] * (n == 0 ? 1 : 2 << n),
+            6.L + 2 * n};
+  }
+  Real y = 0;
+  for (; x < 48; x += 1) {
+    Real term = sign * factorials[n] / x;
+    for (int i = 0; i < n; ++i) term /= x;
+    y += term;
+  }
+  // log(x) and these multiples of 1 / x, 1 / x² and so on, differentiated term by term.
+  constexpr Real series[] = {-0.5L,      -1.L / 12, 0,         1.L / 120, 0,
+                             -1.L / 252, 0,         1.L / 240, 0,         -1.L / 132};
+  Real power = 1;
+  for (int i = 0; i < n; ++i) power /= x;
+  y += n == 0 ? std::log(x) : sign * factorials[n - 1] * power;
+  for (int k = 1; k <= 10; ++k) {
+    power /= x;
+    Real factor = series[k - 1];
+    for (int i = 0; i < n; ++i) factor *= -(k + i);
+    y += factor * power;
+  }
+  return {y, n == 0 ? std::max(std::abs(y), 0.01L) : y, 5.L + 2 * n};
+}
+
 using X = const Tensor&;
 
 // The slopes of tanh and sigmoid come from their outputs, so their errors follow those.
@@ -158,7 +223,9 @@ constexpr Case cases[] = {
      [](Real x) {
        return Exact{-0.5L / (x * std::sqrt(x)) * (x == 0 && std::signbit(x) ? -1 : 1)};
      }},
-    {"reciprocal", [](X x) { return 1 / x; }, [](Real x) { return Exact{1 / x}; },
+    {"reciprocal", reciprocal, [](Real x) { return Exact{1 / x}; },
+     [](Real x) { return Exact{-1 / (x * x)}; }},
+    {"one over", [](X x) { return 1 / x; }, [](Real x) { return Exact{1 / x}; },
      [](Real x) { return Exact{-1 / (x * x)}; }},
     {"cube", [](X x) { return pow(x, 3); }, [](Real x) { return Exact{x * x * x}; },
      [](Real x) { return Exact{3 * x * x}; }},
@@ -184,11 +251,63 @@ constexpr Case cases[] = {
      [](Real x) {
        return Exact{logistic(x) * logistic(-x), logistic(x)};
      }},
-    {"softplus", softplus,
-     [](Real x) { return Exact{std::max<Real>(x, 0) + std::log1p(std::exp(-std::abs(x)))}; },
+    {"softplus", softplus, [](Real x) { return Exact{soft(x)}; },
      [](Real x) { return Exact{logistic(x)}; }},
     {"silu", silu, [](Real x) { return Exact{(x < 0 ? held(x) : x) * logistic(x)}; }, silu_slope},
     {"gelu", gelu, gelu_value, gelu_slope},
+    {"gelu_tanh", gelu_tanh, [](Real x) { return gelu_tanh_part(x, false); },
+     [](Real x) { return gelu_tanh_part(x, true); }},
+    {"mish", mish, [](Real x) { return Exact{(x < 0 ? held(x) : x) * std::tanh(soft(x))}; },
+     mish_slope},
+    {"elu", [](X x) { return elu(x, 0.75); },
+     [](Real x) { return Exact{x > 0 ? x : 0.75 * std::expm1(x)}; },
+     [](Real x) { return Exact{x > 0 ? 1 : 0.75 * std::exp(x)}; }},
+    {"celu", [](X x) { return celu(x, 2); },
+     [](Real x) { return Exact{x > 0 ? x : 2 * std::expm1(x / 2)}; },
+     [](Real x) { return Exact{x > 0 ? 1 : std::exp(x / 2)}; }},
+    {"selu", selu,
+     [](Real x) {
+       return Exact{x > 0 ? 1.0507009873554804934L * x : 1.7580993408473768599L * std::expm1(x)};
+     },
+     [](Real x) {
+       return Exact{x > 0 ? 1.0507009873554804934L : 1.7580993408473768599L * std::exp(x)};
+     }},
+    {"hardsigmoid", hardsigmoid, [](Real x) { return Exact{hard_gate(x)}; },
+     [](Real x) { return Exact{std::abs(x) < 3 ? 1.L / 6 : 0}; }},
+    {"hardswish", hardswish, [](Real x) { return Exact{x <= -3 ? 0 : x * hard_gate(x)}; },
+     [](Real x) {
+       return Exact{x <= -3 ? 0 : x >= 3 ? 1 : (x + 1.5) / 3};
+     }},
+    {"log2", log2, [](Real x) { return Exact{std::log2(x)}; },
+     [](Real x) { return Exact{1 / (x * std::numbers::ln2_v<Real>)}; }},
+    {"log10", log10, [](Real x) { return Exact{std::log10(x)}; },
+     [](Real x) { return Exact{1 / (x * std::numbers::ln10_v<Real>)}; }},
+    {"tan", tan, [](Real x) { return Exact{std::tan(x)}; },
+     [](Real x) {
+       return Exact{1 / std::pow(std::cos(x), 2), 1 / std::pow(std::cos(x), 2), 8};
+     }},
+    {"asin", asin, [](Real x) { return Exact{std::asin(x)}; },
+     [](Real x) { return Exact{1 / std::sqrt((1 - x) * (1 + x))}; }},
+    {"acos", acos, [](Real x) { return Exact{std::acos(x)}; },
+     [](Real x) { return Exact{-1 / std::sqrt((1 - x) * (1 + x))}; }},
+    {"atan", atan, [](Real x) { return Exact{std::atan(x)}; },
+     [](Real x) { return Exact{1 / (1 + x * x)}; }},
+    {"sinh", sinh, [](Real x) { return Exact{std::sinh(x)}; },
+     [](Real x) { return Exact{std::cosh(x)}; }},
+    {"cosh", cosh, [](Real x) { return Exact{std::cosh(x)}; },
+     [](Real x) { return Exact{std::sinh(x)}; }},
+    {"asinh", asinh, [](Real x) { return Exact{std::asinh(x)}; },
+     [](Real x) { return Exact{1 / std::sqrt(x * x + 1)}; }},
+    {"acosh", acosh, [](Real x) { return Exact{std::acosh(x)}; },
+     [](Real x) { return Exact{1 / std::sqrt((x - 1) * (x + 1))}; }},
+    {"atanh", atanh, [](Real x) { return Exact{std::atanh(x)}; },
+     [](Real x) {
+       return Exact{1 / ((1 - x) * (1 + x)), 1 + 1 / std::abs((1 - x) * (1 + x))};
+     }},
+    {"lgamma", lgamma, lgamma_value, [](Real x) { return psi(0, x); }},
+    {"digamma", digamma, [](Real x) { return psi(0, x); }, [](Real x) { return psi(1, x); }},
+    {"polygamma", [](X x) { return polygamma(2, x); }, [](Real x) { return psi(2, x); },
+     [](Real x) { return psi(3, x); }},
 };
 
 }  // namespace
@@ -237,11 +356,44 @@ TEST_CASE("functions of two tensors agree with libm over each dtype's range", "[
   }
 }
 
-TEST_CASE("the second derivatives of gelu and silu are 0 far out", "[simd]") {
-  for (const auto activation : {gelu, silu}) {
+TEST_CASE("atan2 and its slopes agree with libm over each dtype's range", "[simd]") {
+  const DType dtype = GENERATE(DType::f64, DType::f32, DType::f16, DType::bf16);
+  const Tensor all = inputs_of(dtype);
+  const Tensor edges = tensor({0.F, -0.F, INFINITY, -INFINITY, NAN}).to(dtype);
+  const Tensor inputs = concat({slice(all, 0, 0, all.size(), 23), edges});
+  const auto slope = [](Real a, Real b) {
+    const Real squares = a * a + b * b;
+    return Exact{squares == 0 || std::isinf(squares) ? 0 : b / squares};
+  };
+  for (const double number :
+       {0.0, -0.0, -3.0, 0.3, 1e30, 1e-30, 1e-39, -1e300, 1e-300, double{NAN}}) {
+    CAPTURE(dtype, number);
+    Tape tape;
+    const Tensor y = tape.watch(inputs);
+    const Tensor x = tape.watch(full(y.shape(), number, dtype));
+    const Real b = values(x)[0];
+    const Tensor angle = atan2(y, x);
+    CHECK(mistakes(
+              y, angle, [&](Real a) { return Exact{std::atan2(a, b)}; }, true) == "");
+    const Tensors slopes = tape.gradient(angle, {y, x}, ones(y.shape(), dtype));
+    CHECK(mistakes(
+              y, slopes[0], [&](Real a) { return slope(a, b); }, false) == "");
+    CHECK(mistakes(
+              y, -slopes[1], [&](Real a) { return slope(b, a); }, false) == "");
+  }
+}
+
+TEST_CASE("the second derivatives of the smooth rectifiers are 0 far out", "[simd]") {
+  for (const auto activation : {gelu, gelu_tanh, silu, mish, selu, hardswish}) {
     const Tensor far = tensor({-INFINITY, -1e30F, 1e30F, INFINITY});
     CHECK(distance(hessian([&](X x) { return sum(activation(x)); }, far), zeros({4, 4})) == 0);
   }
+}
+
+TEST_CASE("the second derivatives of the inverse functions outlast an x² that overflows",
+          "[simd]") {
+  const auto inverses = [](X x) { return sum(atan(x) + asinh(x) + acosh(x) + atan2(x, 2 * x)); };
+  CHECK(distance(hessian(inverses, tensor({1e30F, 1e38F})), zeros({2, 2})) == 0);
 }
 
 }  // namespace whole_range

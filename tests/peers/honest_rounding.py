@@ -35,7 +35,7 @@ class Case:
     shapes: list[Shape]
     others: Callable[[Shape], Named] = lambda _: {}
     settings: list[str] = field(default_factory=list)
-    positive: bool = False
+    domain: Callable[[torch.Tensor], torch.Tensor] = lambda x: x
 
 
 def parameters(axis: int, *names: str) -> Callable[[Shape], Named]:
@@ -97,6 +97,10 @@ def padded_group_norm(t: Named) -> torch.Tensor:
 
 def attention(t: Named, causal: bool = False) -> torch.Tensor:
     return F.scaled_dot_product_attention(t["x"], t["key"], t["value"], is_causal=causal)
+
+
+def positive(x: torch.Tensor) -> torch.Tensor:
+    return x.abs() + 0.1
 
 
 def of_x(op: str, function: Callable[[torch.Tensor], torch.Tensor], **more: Any) -> Case:
@@ -180,7 +184,24 @@ CASES = [
     of_x("avg_pool2d", lambda x: F.avg_pool2d(x, 3), shapes=IMAGES[:1], settings=["size=3"]),
     *(of_x(op, getattr(F, op)) for op in ("gelu", "silu", "softplus", "leaky_relu")),
     *(of_x(op, getattr(torch, op)) for op in ("tanh", "sigmoid", "exp", "expm1", "erf", "sin")),
-    *(of_x(op, getattr(torch, op), positive=True) for op in ("log", "log1p", "sqrt", "rsqrt")),
+    *(of_x(op, getattr(torch, op), domain=positive) for op in ("log", "log1p", "sqrt", "rsqrt")),
+    *(
+        of_x(op, getattr(F, op))
+        for op in ("elu", "celu", "selu", "mish", "hardsigmoid", "hardswish")
+    ),
+    of_x("gelu_tanh", lambda x: F.gelu(x, approximate="tanh")),
+    *(of_x(op, getattr(torch, op)) for op in ("tan", "atan", "sinh", "cosh", "asinh")),
+    *(
+        of_x(op, getattr(torch, op), domain=lambda x: 0.99 * x.sin())
+        for op in ("asin", "acos", "atanh")
+    ),
+    of_x("acosh", torch.acosh, domain=lambda x: x.abs() + 1.02),
+    *(
+        of_x(op, getattr(torch, op), domain=positive)
+        for op in ("reciprocal", "log2", "log10", "lgamma", "digamma")
+    ),
+    of_x("polygamma", lambda x: x.polygamma(2), settings=["n=2"], domain=positive),
+    Case("atan2", lambda t: torch.atan2(t["x"], t["other"]), ELEMENTS, like_x("other")),
     Case("mul", lambda t: t["x"] * t["other"], ELEMENTS, parameters(-1, "other")),
     Case("div", lambda t: t["x"] / t["other"], ELEMENTS, parameters(-1, "other")),
     Case("mse_loss", lambda t: F.mse_loss(t["x"], t["target"]), ELEMENTS, like_x("target")),
@@ -214,7 +235,7 @@ CASES = [
 
 def tensors_of(case: Case, shape: Shape, dtype: torch.dtype, channels_last: bool) -> Named:
     x = 2 * torch.randn(shape) + 0.5
-    drawn = {"x": x.abs() + 0.1 if case.positive else x} | case.others(shape)
+    drawn = {"x": case.domain(x)} | case.others(shape)
     tensors = {name: t.to(dtype) if t.is_floating_point() else t for name, t in drawn.items()}
     if channels_last:
         tensors["x"] = tensors["x"].contiguous(memory_format=torch.channels_last)
@@ -236,6 +257,8 @@ def runs(ops: list[str], dtype: torch.dtype) -> Iterator[tuple[Case, Shape, Name
     for case in CASES:
         if (ops and case.op not in ops) or (case.op == "lrn" and dtype.itemsize == 2):
             continue  # PyTorch has no LRN in 16 bits
+        if case.op in ("hardsigmoid", "digamma") and dtype == torch.float64:
+            continue  # their gradients in PyTorch have only 7 and 9 digits, and are rightly failed
         for shape in case.shapes:
             for last in {False, len(shape) == 4 and case.op != SDPA}:
                 yield case, shape, tensors_of(case, shape, dtype, last)

@@ -64,6 +64,14 @@ Functions make_functions() {
     };
   }
   all["ln"] = all["log"];
+  for (const std::string name : {"sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"})
+    all["arc" + name] = all["a" + name];
+  all["clamp"][3] = all["clamp_tensor"][3];
+  all["polygamma"][2] = [](const Tensors& x) {
+    const std::string n = fmt::format("n={}", x[0].item());
+    const Op& op = find_op("polygamma");
+    return op.call({{"x", x[1]}}, op.settings({n}))("y");
+  };
   all["max"][2] = all["maximum"][2];
   all["min"][2] = all["minimum"][2];
   all["pow"][2] = [](const Tensors& x) { return power(x[0], x[1]); };

@@ -16,9 +16,12 @@ using functions::Binary;
 
 Tensor record_binary(std::string_view op, Binary function, const Tensor& a, const Tensor& b,
                      Rule&& rule, Saves saves) {
-  if (a.dtype() != b.dtype() && should_widen(a, b))
+  if (should_promote(a, b))
     return record_binary(op, function, a.to(wider_of(a, b)), b.to(wider_of(a, b)), std::move(rule),
                          saves);
+  if (wider_of(a, b) == DType::boolean && function != Binary::minimum &&
+      function != Binary::maximum)
+    return record_binary(op, function, as_numbers(a), as_numbers(b), std::move(rule), saves);
   if (!needs_record(a, b)) return raw::binary(op, function, a.value(), b.value());
   return record(op, raw::binary(op, function, a.value(), b.value()), {a, b}, std::move(rule),
                 {.saves = saves});
@@ -27,6 +30,7 @@ Tensor record_binary(std::string_view op, Binary function, const Tensor& a, cons
 // Beside f16 or bf16 the number is kept in f32, where 1e-8 and 1e5 survive.
 template <class Combine>
 Tensor with_number(std::string_view op, const Tensor& x, double number, const Combine& combine) {
+  if (x.dtype() == DType::boolean) return with_number(op, as_numbers(x), number, combine);
   if (x.dtype() == DType::i64 && number == std::floor(number))
     return combine(x, full({}, number, DType::i64));
   require_floating(op, x.value());
@@ -47,6 +51,34 @@ Tensors to_the_chosen(const Backward& b) {
   const auto share = [&](int i) { return sum_to(where(won[i], halved, 0), b.input_shape(i)); };
   return wanted(
       b, [&] { return share(0); }, [&] { return share(1); });
+}
+
+// Where the bounds cross, the result is the upper one. Where they meet and x is below, neither gets
+// a gradient, as in PyTorch.
+Tensors to_x_or_a_bound(const Backward& b) {
+  const Tensor& x = b.input(0);
+  const Tensor& low = b.input(1);
+  const Tensor& high = b.input(2);
+  const auto to = [&](int i, const Tensor& mask) {
+    return sum_to(where(mask, b.dy(), 0), b.input_shape(i));
+  };
+  return wanted(
+      b, [&] { return to(0, (x >= low) & (x <= high)); },
+      [&] { return to(1, (x < low) & (low < high)); },
+      [&] { return to(2, (x > high) | (high < low)); });
+}
+
+// u = x / (x² + y²), the derivative of atan2 by y. With v = y / (x² + y²), u's own derivatives are
+// -2 u v by y, and v² - u² by x.
+Tensor angle_slope(const Tensor& y, const Tensor& x) {
+  const auto rule = [](const Backward& b) {
+    const Tensor& u = b.output();
+    const Tensor v = angle_slope(b.input(1), b.input(0));
+    return wanted(
+        b, [&] { return sum_to(-2 * b.dy() * u * v, b.input_shape(0)); },
+        [&] { return sum_to(b.dy() * (v - u) * (v + u), b.input_shape(1)); });
+  };
+  return record_binary("atan2_backward", Binary::atan2_slope, y, x, rule, Saves::both);
 }
 
 }  // namespace
@@ -120,11 +152,58 @@ Tensor pow(const Tensor& x, const Tensor& exponent) {
   return record_binary("pow_tensor", Binary::pow, x, exponent, rule, Saves::both);
 }
 
+Tensor atan2(const Tensor& y, const Tensor& x) {
+  const auto rule = [](const Backward& b) {
+    const auto by = [&](int i) {
+      const auto product = [&](const Tensor& dy, const Tensor& own, const Tensor& other) {
+        return sum_to(dy * angle_slope(own, other), own.shape());
+      };
+      return in_work_dtype(product, b.dy(), b.input(i), b.input(1 - i));
+    };
+    return wanted(
+        b, [&] { return by(0); }, [&] { return -by(1); });
+  };
+  return record_binary("atan2", Binary::atan2, y, x, rule, Saves::inputs);
+}
+
 Tensor minimum(const Tensor& a, const Tensor& b) {
   return record_binary("minimum", Binary::minimum, a, b, to_the_chosen, Saves::both);
 }
 Tensor maximum(const Tensor& a, const Tensor& b) {
   return record_binary("maximum", Binary::maximum, a, b, to_the_chosen, Saves::both);
+}
+Tensor minimum(double a, const Tensor& b) {
+  const Tensor x = as_numbers(b);
+  return minimum(x, number_beside("minimum", x, a));
+}
+Tensor maximum(double a, const Tensor& b) {
+  const Tensor x = as_numbers(b);
+  return maximum(x, number_beside("maximum", x, a));
+}
+
+Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
+  if (should_promote(x, low)) return clamp(x.to(wider_of(x, low)), low.to(wider_of(x, low)), high);
+  if (should_promote(x, high))
+    return clamp(x.to(wider_of(x, high)), low, high.to(wider_of(x, high)));
+  require_defined("clamp", x.value());
+  if (!low.defined() && !high.defined()) fail("clamp: low and high are both left out");
+  Shape shape = x.shape();
+  for (const Tensor* bound : {&low, &high}) {
+    if (!bound->defined()) continue;
+    require_same_dtype("clamp", x.value(), bound->value());
+    shape = raw::broadcast_shapes("clamp", shape, bound->shape());
+  }
+  if (!is_floating(x.dtype())) {
+    const Tensor raised = low.defined() ? maximum(x, low) : x;
+    return high.defined() ? minimum(raised, high) : raised;
+  }
+  Array y = x.value();
+  if (low.defined()) y = raw::binary("clamp", Binary::maximum, y, low.value());
+  if (high.defined()) y = raw::binary("clamp", Binary::minimum, y, high.value());
+  return record("clamp_tensor", std::move(y),
+                {x, low.defined() ? low : full({}, -INFINITY, x.dtype()),
+                 high.defined() ? high : full({}, INFINITY, x.dtype())},
+                to_x_or_a_bound, {.saves = Saves::inputs});
 }
 
 }  // namespace tare

@@ -15,7 +15,7 @@ using raw::Comparison;
 Tensor compare(std::string_view op, Comparison comparison, const Tensor& a, const Tensor& b,
                bool swap = false) {
   const auto value = [&](const Tensor& x) {
-    return should_widen(a, b) ? x.value().to(wider_of(a, b)) : x.value();
+    return should_promote(a, b) ? x.value().to(wider_of(a, b)) : x.value();
   };
   return record_constant(op,
                          swap ? raw::compare(op, comparison, value(b), value(a))
@@ -72,7 +72,7 @@ Tensor operator|(const Tensor& a, const Tensor& b) {
 Tensor operator!(const Tensor& x) { return mask("not", x) == scalar(false); }
 
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
-  if (should_widen(a, b)) return where(condition, a.to(wider_of(a, b)), b.to(wider_of(a, b)));
+  if (should_promote(a, b)) return where(condition, a.to(wider_of(a, b)), b.to(wider_of(a, b)));
   const auto rule = [condition](const Backward& back) {
     return wanted(
         back, [] { return Tensor{}; },
@@ -84,10 +84,13 @@ Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
 }
 
 Tensor where(const Tensor& condition, const Tensor& a, double b) {
-  return where(condition, a, full({}, b, a.dtype()));
+  return where(condition, a, number_beside("where", a, b));
 }
 Tensor where(const Tensor& condition, double a, const Tensor& b) {
-  return where(condition, full({}, a, b.dtype()), b);
+  return where(condition, number_beside("where", b, a), b);
+}
+Tensor where(const Tensor& condition, double a, double b) {
+  return where(condition, full({}, a), full({}, b));
 }
 
 }  // namespace tare

@@ -19,6 +19,10 @@ using ReLU = FunctionLayer<relu>;
 using GELU = FunctionLayer<gelu>;
 using GELUTanh = FunctionLayer<gelu_tanh>;
 using SiLU = FunctionLayer<silu>;
+using SELU = FunctionLayer<selu>;
+using Mish = FunctionLayer<mish>;
+using Hardswish = FunctionLayer<hardswish>;
+using Hardsigmoid = FunctionLayer<hardsigmoid>;
 using Sigmoid = FunctionLayer<sigmoid>;
 using Tanh = FunctionLayer<tanh>;
 
@@ -33,6 +37,32 @@ class LeakyReLU : public Layer {
 
  private:
   double slope_;
+};
+
+/// `elu`.
+class ELU : public Layer {
+ public:
+  explicit ELU(double alpha = 1) : alpha_{alpha} {}
+  Tensor forward(const Tensor& x) const override { return elu(x, alpha_); }
+
+  /// The depth that it tends to far below 0.
+  double alpha() const { return alpha_; }
+
+ private:
+  double alpha_;
+};
+
+/// `celu`.
+class CELU : public Layer {
+ public:
+  explicit CELU(double alpha = 1) : alpha_{alpha} {}
+  Tensor forward(const Tensor& x) const override { return celu(x, alpha_); }
+
+  /// The depth that it tends to far below 0.
+  double alpha() const { return alpha_; }
+
+ private:
+  double alpha_;
 };
 
 }  // namespace tare

@@ -14,10 +14,15 @@ using functions::Binary, functions::Comparison;
 /// A functor of `functions::OfOne`, whatever its type.
 struct Unary {
   template <class F>
-  Unary(const F& given) : name{F::name}, position{functions::position_of<F>()}, functor{&given} {}
+  Unary(const F& given)
+      : name{F::name},
+        position{functions::position_of<F>()},
+        takes_integers{functions::TakesIntegers<F>},
+        functor{&given} {}
 
   std::string_view name;
   std::size_t position;
+  bool takes_integers;
   const void* functor;
 };
 
@@ -27,6 +32,7 @@ Array unary(Unary function, const Array& x);
 Array unary_gradient(Unary function, const Array& dy, const Array& at);
 
 /// Broadcasts as NumPy does. `add`, `sub` and `mul` also take i64, and wrap around.
+/// `minimum` and `maximum` take any dtype.
 Array binary(std::string_view op, Binary function, const Array& a, const Array& b);
 
 /// These two take any dtype, and broadcast.

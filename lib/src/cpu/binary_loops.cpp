@@ -124,7 +124,16 @@ void map_chunks(const Block& block, Function function) {
   });
 }
 
-[[gnu::flatten]] void integer(Binary function, const Block& block) {
+template <class T>
+void extreme_as(Binary function, const Block& block) {
+  if (function == Binary::minimum)
+    return map_chunks<T, T>(block, [](T a, T b) { return b < a ? b : a; });
+  map_chunks<T, T>(block, [](T a, T b) { return b > a ? b : a; });
+}
+
+[[gnu::flatten]] void integer(Binary function, DType dtype, const Block& block) {
+  if (dtype != DType::i64) return extreme_as<std::uint8_t>(function, block);
+  if (function > Binary::mul) return extreme_as<std::int64_t>(function, block);
   using T = std::uint64_t;
   map_chunks<T, T>(block, [=](T a, T b) {
     return function == Binary::add ? a + b : function == Binary::sub ? a - b : a * b;

@@ -86,6 +86,12 @@ template <class Terms, int count, int first = 0, class V>
   }
 }
 
+/// The same for a table that has the terms of f32 and of f64.
+template <template <bool> class Terms, class V>
+[[gnu::always_inline]] inline V fitted(V x) {
+  return polynomial<Terms<is_f32<V>>, Terms<is_f32<V>>::count>(x);
+}
+
 /// Taylor's coefficients: signᵏ / (first + step k)!
 template <int first, int step, int sign>
 struct Taylor {
@@ -99,6 +105,10 @@ struct Taylor {
 // log(2) in two parts, of which the first is short enough for an exact product with an exponent.
 inline constexpr double ln2_high = 0x1.62e4p-1;
 inline constexpr double ln2_low = 1.4286068203094173e-6;
+
+// The same for log10(2).
+inline constexpr double lg2_high = 0x1.344p-2;
+inline constexpr double lg2_low = 4.605038981195214e-6;
 
 /// exp(x) as (1 + fraction) * 2ⁿ.
 template <class V>
@@ -148,7 +158,8 @@ struct AtanhTerms {
 };
 
 /// With x = (1 + f) * 2ⁿ and s = f / (2 + f), log(1 + f) = 2 atanh(s) = f - s (f - 2s²/3 - ...).
-template <class V>
+/// The base is e unless one is given. n is added last, so that a power of the base comes out whole.
+template <int base = 0, class V>
 [[gnu::always_inline]] inline V log(V x) {
   const V zero = splat<V>(0);
   const V infinity = splat<V>(__builtin_inf());
@@ -162,7 +173,12 @@ template <class V>
   const V f = from_bits(moved - (exponent << fraction_bits<V>)+least) - splat<V>(1);
   const V s = f / (splat<V>(2) + f);
   const V rest = fma(polynomial<AtanhTerms, (is_f32<V> ? 4 : 10)>(s * s), s * s, zero - f);
-  const V y = fma(n, splat<V>(ln2_high), f + fma(s, rest, n * splat<V>(ln2_low)));
+  V y = fma(n, splat<V>(ln2_high), f + fma(s, rest, n * splat<V>(ln2_low)));
+  if constexpr (base == 2) y = fma(fma(s, rest, f), splat<V>(std::numbers::log2e), n);
+  if constexpr (base == 10) {
+    y = fma(n, splat<V>(lg2_high),
+            fma(fma(s, rest, f), splat<V>(std::numbers::log10e), n * splat<V>(lg2_low)));
+  }
   const V edge = select(x == zero, zero - infinity, splat<V>(__builtin_nan("")));
   return select(x > zero, select(x < infinity, y, x), edge);
 }
@@ -195,6 +211,7 @@ V erf(V x) {
 // Chebyshev fits to (ratio / (1 - u) - 1/2) / u, for x up to 15 in f32 and 39 in f64.
 template <bool is_narrow>
 struct TailTerms {
+  static constexpr int count = is_narrow ? 8 : 22;
   static constexpr double at(int k) {
     constexpr double narrow[] = {-1.0957691030909937, 1.3084588252618286,  -0.7980075451065874,
                                  0.07333956462233793, 0.18005762948153514, -0.026693665948804582,
@@ -214,35 +231,64 @@ struct TailTerms {
 template <class V>
 V normal_tail_ratio(V x) {
   const V u = x / (x + splat<V>(4));
-  return (splat<V>(1) - u) *
-         fma(polynomial<TailTerms<is_f32<V>>, (is_f32<V> ? 8 : 22)>(u), u, splat<V>(0.5));
+  return (splat<V>(1) - u) * fma(fitted<TailTerms>(u), u, splat<V>(0.5));
 }
 
-/// sin(x + quarters * π/2). The reduction by three parts of π/2 needs fused products.
+/// x as r + n π/2, with |r| up to π/4. The reduction by three parts of π/2 needs fused products.
+template <class V>
+struct Quadrant {
+  V rounded;  // n, in the low bits
+  V odd;      // sin(r)
+  V even;     // cos(r)
+
+  [[gnu::always_inline]] explicit Quadrant(V x)
+      : rounded{fma(x, splat<V>(2 / std::numbers::pi), rounder<V>())} {
+    const V n = rounded - rounder<V>();
+    V r = fma(n, by_type<V>(-0x1.921fb6p0, -0x1.921fb54442d18p0), x);
+    r = fma(n, by_type<V>(0x1.777a5cp-25, -0x1.1a62633145c07p-54), r);
+    r = fma(n, by_type<V>(0x1.ee59dap-50, 0x1.f1976b7ed8fbcp-110), r);
+    const V square = r * r;
+    const V minus_square = splat<V>(0) - square;
+    odd = r *
+          fma(polynomial<Taylor<3, 2, -1>, (is_f32<V> ? 4 : 8)>(square), minus_square, splat<V>(1));
+    even =
+        fma(polynomial<Taylor<2, 2, -1>, (is_f32<V> ? 5 : 8)>(square), minus_square, splat<V>(1));
+  }
+
+  /// sin(x + quarters * π/2)
+  V sine(unsigned quarters) const {
+    const auto quadrant = bits_of(rounded) + quarters;
+    const auto is_even = (quadrant & 1) - 1;
+    return flip_sign(from_bits((bits_of(odd) & is_even) | (bits_of(even) & ~is_even)),
+                     from_bits(quadrant << (8 * sizeof(Lane<V>) - 2)));
+  }
+};
+
+/// `reduced` of x's quadrant where that is exact, and else `exact`, from the C library.
+template <class V, class Reduced, class Exact>
+V periodic(V x, Reduced reduced, Exact exact) {
+  if constexpr (!has_fma) return by_lane(exact, x, x);
+  const V near = reduced(Quadrant<V>{x});
+  const auto is_far = abs(x) > by_type<V>(1e5, 1e9);
+  return any(is_far) ? select(is_far, by_lane(exact, x, x), near) : near;
+}
+
+/// sin(x + quarters * π/2)
 template <int quarters, class V>
 V sine(V x) {
-  const auto exact = [](double v, double) {
-    return quarters == 0 ? __builtin_sin(v) : __builtin_cos(v);
+  const auto reduced = [=](const Quadrant<V>& q) {
+    return quarters == 0 ? select(x == splat<V>(0), x, q.sine(0)) : q.sine(quarters);
   };
-  if constexpr (!has_fma) return by_lane(exact, x, x);
-  const V rounded = fma(x, splat<V>(2 / std::numbers::pi), rounder<V>());
-  const V n = rounded - rounder<V>();
-  V r = fma(n, by_type<V>(-0x1.921fb6p0, -0x1.921fb54442d18p0), x);
-  r = fma(n, by_type<V>(0x1.777a5cp-25, -0x1.1a62633145c07p-54), r);
-  r = fma(n, by_type<V>(0x1.ee59dap-50, 0x1.f1976b7ed8fbcp-110), r);
-  const V square = r * r;
-  const V minus_square = splat<V>(0) - square;
-  const V odd =
-      r * fma(polynomial<Taylor<3, 2, -1>, (is_f32<V> ? 4 : 8)>(square), minus_square, splat<V>(1));
-  const V even =
-      fma(polynomial<Taylor<2, 2, -1>, (is_f32<V> ? 5 : 8)>(square), minus_square, splat<V>(1));
-  const auto quadrant = bits_of(rounded) + quarters;
-  const auto is_even = (quadrant & 1) - 1;
-  const V y = flip_sign(from_bits((bits_of(odd) & is_even) | (bits_of(even) & ~is_even)),
-                        from_bits(quadrant << (8 * sizeof(Lane<V>) - 2)));
-  const auto is_far = abs(x) > by_type<V>(1e5, 1e9);
-  const V near = quarters == 0 ? select(x == splat<V>(0), x, y) : y;
-  return any(is_far) ? select(is_far, by_lane(exact, x, x), near) : near;
+  return periodic(x, reduced, [](double v, double) {
+    return quarters == 0 ? __builtin_sin(v) : __builtin_cos(v);
+  });
+}
+
+template <class V>
+V tan(V x) {
+  return periodic(
+      x, [=](const Quadrant<V>& q) { return select(x == splat<V>(0), x, q.sine(0) / q.sine(1)); },
+      [](double v, double) { return __builtin_tan(v); });
 }
 
 /// To the nearest integer, ties to even.

@@ -23,7 +23,8 @@ struct BinaryLoops {
   void (*floating)(functions::Binary, DType, const Block&);
   /// The same for two dense rows.
   void (*dense)(functions::Binary, DType, const void* a, const void* b, void* y, Index count);
-  void (*integer)(functions::Binary, const Block&);
+  /// The minimum and maximum of any other dtype, and sums and products of i64.
+  void (*integer)(functions::Binary, DType, const Block&);
   /// For any dtype but those of 16 bits.
   void (*compare)(functions::Comparison, DType, const Block&);
   void (*where)(std::size_t element_size, const Block&);

@@ -1,7 +1,9 @@
 // The vector that the functors of lib/functions.hpp compute on.
 #pragma once
 
+#include "arctangent.hpp"
 #include "elementary.hpp"
+#include "gamma.hpp"
 #include "nan.hpp"
 
 namespace tare::simd {
@@ -38,15 +40,24 @@ struct Pack {
   friend Pack nan_or(Pack x, Pack otherwise) { return choose(is_nan(x.v), x, otherwise); }
   friend Pack fma(Pack a, Pack b, Pack c) { return of(simd::fma(a.v, b.v, c.v)); }
   friend Pack abs(Pack x) { return of(simd::abs(x.v)); }
+  friend Pack flip_sign(Pack x, Pack sign) { return of(full_range::flip_sign(x.v, sign.v)); }
   friend Pack sqrt(Pack x) { return of(simd::sqrt(x.v)); }
   friend Pack round(Pack x) { return of(full_range::round(x.v)); }
   friend Pack exp(Pack x) { return of(full_range::exp(x.v)); }
   friend Pack expm1(Pack x) { return of(full_range::expm1(x.v)); }
   friend Pack log(Pack x) { return of(full_range::log(x.v)); }
+  friend Pack log2(Pack x) { return of(full_range::log<2>(x.v)); }
+  friend Pack log10(Pack x) { return of(full_range::log<10>(x.v)); }
   friend Pack log1p(Pack x) { return of(full_range::log1p(x.v)); }
   friend Pack tanh(Pack x) { return of(full_range::tanh(x.v)); }
   friend Pack sin(Pack x) { return of(full_range::sine<0>(x.v)); }
   friend Pack cos(Pack x) { return of(full_range::sine<1>(x.v)); }
+  friend Pack tan(Pack x) { return of(full_range::tan(x.v)); }
+  friend Pack atan2(Pack y, Pack x) { return of(full_range::atan2(y.v, x.v)); }
+  friend Pack atan2_slope(Pack y, Pack x) { return of(full_range::atan2_slope(y.v, x.v)); }
+  friend Pack lgamma(Pack x) { return of(full_range::lgamma(x.v)); }
+  friend Pack digamma(Pack x) { return of(full_range::digamma(x.v)); }
+  friend Pack polygamma(int n, Pack x) { return of(full_range::polygamma(n, x.v)); }
   friend Pack erf(Pack x) { return of(full_range::erf(x.v)); }
   friend Pack normal_tail_ratio(Pack x) { return of(full_range::normal_tail_ratio(x.v)); }
 

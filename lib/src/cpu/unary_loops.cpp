@@ -23,6 +23,13 @@ void map(void* result, Index count, Function function, const Inputs*... inputs) 
 
 template <class F>
 [[gnu::flatten]] void value(const void* functor, DType dtype, const void* x, void* y, Index count) {
+  if constexpr (functions::TakesIntegers<F>) {
+    if (dtype == DType::i64) {
+      for (Index i = 0; i < count; ++i)
+        static_cast<std::int64_t*>(y)[i] = F::of_integer(static_cast<const std::int64_t*>(x)[i]);
+      return;
+    }
+  }
   const F f = *static_cast<const F*>(functor);
   with_floating(dtype, [&]<class T>(T) {
     map<T>(

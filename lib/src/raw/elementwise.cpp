@@ -65,7 +65,7 @@ Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
 }
 
 Array unary(Unary function, const Array& x) {
-  require_floating(function.name, x);
+  if (x.dtype() != DType::i64 || !function.takes_integers) require_floating(function.name, x);
   const auto loop = unary_loops().of[function.position].value;
   return filled_like(x, 1, [&](Index begin, Index count, void* y) {
     loop(function.functor, x.dtype(), elements_from(x, begin), y, count);
@@ -88,8 +88,9 @@ Array binary(std::string_view op, Binary function, const Array& a, const Array& 
     loop.dense(function, dtype, a.data(), b.data(), const_cast<void*>(y.data()), 1);
     return y;
   }
-  if (dtype == DType::i64 && function <= Binary::mul) {
-    const auto kernel = [&](const Block& block) { loop.integer(function, block); };
+  const bool picks = function == Binary::minimum || function == Binary::maximum;
+  if (picks ? !is_floating(dtype) : dtype == DType::i64 && function <= Binary::mul) {
+    const auto kernel = [&](const Block& block) { loop.integer(function, dtype, block); };
     return broadcast(check_pair(op, a, b), dtype, kernel, a, b);
   }
   require_floating(op, a, "the first input");

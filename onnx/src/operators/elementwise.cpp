@@ -8,6 +8,7 @@
 
 #include "autograd/identity.hpp"
 #include "lib/fail.hpp"
+#include "lib/functions/activations.hpp"
 #include "onnx/operators.hpp"
 
 namespace tare::onnx {
@@ -69,31 +70,41 @@ Tensor power(const Tensor& x, const Tensor& exponent) {
   return exponent.item() == 2 ? square(x) : pow(x, exponent.item());
 }
 
-Tensor smaller(const Tensor& a, const Tensor& b) {
-  return is_floating(a.dtype()) ? minimum(a, b) : where(a < b, a, b);
-}
-Tensor larger(const Tensor& a, const Tensor& b) {
-  return is_floating(a.dtype()) ? maximum(a, b) : where(a > b, a, b);
-}
-
+// A bound that was computed has a gradient, and an integer may not fit in a double.
 Tensor clip(const Call& call) {
   const double high = call.number("max", 2, INFINITY);
   const double low = call.number("min", 1, -INFINITY);
-  if (Identity::of(call[1]) == 0 && Identity::of(call[2]) == 0)
-    return clamp(call[0], std::min(low, high), high);
-  // A bound that was computed has a gradient.
-  Tensor y = call[0];
-  if (call[1].defined()) y = where(y < call[1].reshape({}), call[1].reshape({}), y);
-  if (call[2].defined()) y = where(y > call[2].reshape({}), call[2].reshape({}), y);
-  return y;
+  const auto is_number = [](const Tensor& bound) {
+    return !bound.defined() || (Identity::of(bound) == 0 && is_floating(bound.dtype()));
+  };
+  if (is_number(call[1]) && is_number(call[2])) return clamp(call[0], std::min(low, high), high);
+  const auto bound = [&](std::size_t i) {
+    return call[i].defined() ? call[i].reshape({}) : Tensor{};
+  };
+  return clamp(call[0], bound(1), bound(2));
 }
 
 Tensor gelu_of(const Call& call) {
   return call.text("approximate", "none") == "none" ? gelu(call[0]) : gelu_tanh(call[0]);
 }
 
-Tensor hard_sigmoid(const Tensor& x, double alpha, double beta) {
-  return clamp(alpha * x + beta, 0, 1);
+// Attributes are stored in f32.
+bool rounds_alike(double a, double b) { return static_cast<float>(a) == static_cast<float>(b); }
+
+Tensor hardsigmoid_of(const Call& call) {
+  const double alpha = call.number("alpha", 0.2);
+  const double beta = call.number("beta", 0.5);
+  return rounds_alike(alpha, 1.0 / 6) && beta == 0.5 ? hardsigmoid(call[0])
+                                                     : clamp(alpha * call[0] + beta, 0, 1);
+}
+
+Tensor selu_of(const Call& call) {
+  using functions::Selu;
+  const double alpha = call.number("alpha", Selu::alpha);
+  const double gamma = call.number("gamma", Selu::scale);
+  return rounds_alike(alpha, Selu::alpha) && rounds_alike(gamma, Selu::scale)
+             ? selu(call[0])
+             : gamma * elu(call[0], alpha);
 }
 
 Tensor chosen_by(const Call& call) {
@@ -136,25 +147,35 @@ Operators elementwise_operators() {
   const AttributeSpec saturate = flag("saturate");
   const AttributeSpec round_mode = text("round_mode", {"up", "down", "nearest"});
   return {
-      unary("Abs", [](T x) { return is_floating(x.dtype()) ? abs(x) : where(x < 0, -x, x); }),
+      unary("Abs", abs),
+      unary("Acos", acos),
+      unary("Acosh", acosh),
+      unary("Asin", asin),
+      unary("Asinh", asinh),
+      unary("Atan", atan),
+      unary("Atanh", atanh),
       unary("Ceil", ceil),
       unary("Cos", cos),
+      unary("Cosh", cosh),
       unary("Erf", erf),
       unary("Exp", exp),
       unary("Floor", floor),
-      unary("HardSwish", [](T x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }),
+      unary("HardSwish", hardswish),
       unary("IsNaN", [](T x) { return x != x; }),
       unary("Log", log),
+      unary("Mish", mish),
       unary("Neg", [](T x) { return -x; }),
       unary("Not", [](T x) { return !x; }),
-      unary("Reciprocal", [](T x) { return 1 / x; }),
+      unary("Reciprocal", reciprocal),
       unary("Relu", relu),
       unary("Round", round),
       unary("Sigmoid", sigmoid),
       unary("Sign", sign),
       unary("Sin", sin),
+      unary("Sinh", sinh),
       unary("Softplus", softplus),
       unary("Sqrt", sqrt),
+      unary("Tan", tan),
       unary("Tanh", tanh),
       binary("Add", [](T a, T b) { return a + b; }),
       binary("And", [](T a, T b) { return a & b; }),
@@ -164,8 +185,8 @@ Operators elementwise_operators() {
       binary("GreaterOrEqual", [](T a, T b) { return a >= b; }),
       binary("Less", [](T a, T b) { return a < b; }),
       binary("LessOrEqual", [](T a, T b) { return a <= b; }),
-      binary("Max", larger, several),
-      binary("Min", smaller, several),
+      binary("Max", maximum, several),
+      binary("Min", minimum, several),
       binary("Mul", [](T a, T b) { return a * b; }),
       binary("Or", [](T a, T b) { return a | b; }),
       binary("Pow", power),
@@ -182,6 +203,10 @@ Operators elementwise_operators() {
        {.least = 2, .first_setting = 1},
        [](C call) { return call[0].to(call[1].dtype()); },
        {saturate, round_mode}},
+      {"Celu",
+       {1},
+       [](C call) { return celu(call[0], call.number("alpha", 1)); },
+       {number("alpha")}},
       {"Clip",
        {.most = 3, .first_setting = 1},
        clip,
@@ -190,13 +215,9 @@ Operators elementwise_operators() {
        {.most = 3, .outputs = 2, .first_setting = 1},
        dropped_out,
        {number("ratio").until(11), integer("seed")}},
+      {"Elu", {1}, [](C call) { return elu(call[0], call.number("alpha", 1)); }, {number("alpha")}},
       {"Gelu", {1}, gelu_of, {text("approximate", {"none", "tanh"})}},
-      {"HardSigmoid",
-       {1},
-       [](C call) {
-         return hard_sigmoid(call[0], call.number("alpha", 0.2), call.number("beta", 0.5));
-       },
-       {number("alpha"), number("beta")}},
+      {"HardSigmoid", {1}, hardsigmoid_of, {number("alpha"), number("beta")}},
       {"Identity",
        {1},
        [](C call) { return call.node.training.is_detached ? stop_gradient(call[0]) : call[0]; }},
@@ -205,6 +226,7 @@ Operators elementwise_operators() {
        [](C call) { return leaky_relu(call[0], call.number("alpha", 0.01)); },
        {number("alpha")}},
       {"Mod", {2}, remainder_of, {flag("fmod")}},
+      {"Selu", {1}, selu_of, {number("alpha"), number("gamma")}},
       {"Swish",
        {1},
        [](C call) { return call[0] * sigmoid(call.number("alpha", 1) * call[0]); },

@@ -25,6 +25,12 @@ Op binary(std::string_view name, Tensor (*function)(const Tensor&, const Tensor&
            sample({2, 1, 2, 1}, {2, 1, 3})}};
 }
 
+Tensor polygamma_of(const Tensor& x, Set s) {
+  const Index n = s.integer("n");
+  if (n != static_cast<int>(n)) s.refuse("n", "from 0 to 100");
+  return polygamma(static_cast<int>(n), x);
+}
+
 void add_elementwise(std::vector<Op>& ops) {
   const SampleInput any{"x", {3, 7}};
   ops.insert(
@@ -53,6 +59,20 @@ void add_elementwise(std::vector<Op>& ops) {
           unary("gelu", gelu).rounding_as(smooth_rectifier_kernel),
           unary("gelu_tanh", gelu_tanh).rounding_as(smooth_rectifier_kernel),
           unary("silu", silu).rounding_as(smooth_rectifier_kernel),
+          unary("reciprocal", reciprocal, Fill::positive),
+          unary("log2", log2, Fill::positive),
+          unary("log10", log10, Fill::positive),
+          unary("atan", atan),
+          unary("sinh", sinh),
+          unary("cosh", cosh),
+          unary("asinh", asinh),
+          unary("lgamma", lgamma, Fill::positive),
+          unary("digamma", digamma, Fill::positive),
+          unary("selu", selu),
+          unary("hardsigmoid", hardsigmoid),
+          unary("hardswish", hardswish),
+          unary("mish", mish).rounding_as(smooth_rectifier_kernel),
+          binary("atan2", atan2),
           binary("minimum", minimum),
           binary("maximum", maximum),
           binary("pow_tensor", pow, Fill::normal, Fill::positive).rounding_as(power_kernel),
@@ -67,6 +87,20 @@ void add_elementwise(std::vector<Op>& ops) {
           of_x("leaky_relu", {{"slope", "0.01"}},
                [](const Tensor& x, Set s) { return leaky_relu(x, s.number("slope")); }, any,
                {{"slope=0.2"}}),
+          of_x("elu", {{"alpha", "1"}},
+               [](const Tensor& x, Set s) { return elu(x, s.number("alpha")); }, any,
+               {{}, {"alpha=0.3"}}),
+          of_x("celu", {{"alpha", "1"}},
+               [](const Tensor& x, Set s) { return celu(x, s.number("alpha")); }, any,
+               {{"alpha=2"}, {"alpha=-1.5"}}),
+          of_x("polygamma", {{"n"}}, polygamma_of, {"x", {3, 7}, Fill::positive},
+               {{"n=1"}, {"n=2"}}),
+          {"clamp_tensor",
+           {{"x"}, {"low"}, {"high"}},
+           {},
+           [](In in, Set) { return result(clamp(in("x"), in("low"), in("high"))); },
+           {{{{"x", {3, 7}}, {"low", {7}}, {"high", {3, 1}, Fill::positive}}},
+            {{{"x", {5}}, {"low", {3, 5}}, {"high", {2, 1, 1}}}}}},
           of_x("clamp", {{"low", "-inf"}, {"high", "inf"}},
                [](const Tensor& x, Set s) { return clamp(x, s.number("low"), s.number("high")); },
                any, {{"low=-0.5", "high=1"}}),

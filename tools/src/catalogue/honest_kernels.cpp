@@ -179,6 +179,11 @@ HonestKernel expm1_kernel(const KernelCase& c) {
   return {{{"dx", 1.25 * abs(c.dy * c.y)}}, near_one(c)};
 }
 
+// dx is dy times a power of 1 - x², with x² stored.
+HonestKernel one_minus_square_kernel(const KernelCase& c) {
+  return {{{"dx", abs(c.dx) * root_sum_square({scalar(1.5), square(c.x) / (1 - square(c.x))})}}};
+}
+
 HonestKernel smooth_rectifier_kernel(const KernelCase& c) {
   return {.cancelled = {{"y", minimum(abs(c.x), 4) / 16}, {"dx", near_one(c)("dx")}}};
 }

@@ -37,6 +37,7 @@ HonestKernel attention_kernel(const KernelCase& c);
 HonestKernel tanh_kernel(const KernelCase& c);
 HonestKernel sigmoid_kernel(const KernelCase& c);
 HonestKernel expm1_kernel(const KernelCase& c);
+HonestKernel one_minus_square_kernel(const KernelCase& c);
 HonestKernel smooth_rectifier_kernel(const KernelCase& c);
 
 }  // namespace tare
