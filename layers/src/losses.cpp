@@ -54,6 +54,7 @@ int check_labels(std::string_view op, const Tensor& logits, const Tensor& labels
 // The target, in the dtype that the loss works in.
 Tensor checked_target(std::string_view op, const Tensor& x, const Tensor& target) {
   require_floating(op, x.value());
+  if (target.dtype() == DType::boolean) return checked_target(op, x, target.to(x.dtype()));
   require_floating(op, target.value(), "the target");
   if (x.shape() != target.shape() ||
       (work_dtype(x.dtype()) != work_dtype(target.dtype()) && !should_widen(x, target))) {

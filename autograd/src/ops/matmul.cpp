@@ -85,6 +85,8 @@ Tensor affine_map(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
+  if (a.dtype() == DType::boolean || b.dtype() == DType::boolean)
+    return matmul(as_numbers(a, b.dtype()), as_numbers(b, a.dtype()), options);
   const bool row = a.rank() == 1;
   const bool column = b.rank() == 1;
   const Tensor y = matrix_product(narrowed(row ? a.reshape({1, a.size()}) : a),
@@ -98,7 +100,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return affine_map(narrowed(x), narrowed(weight), narrowed(bias));
+  return affine_map(narrowed(as_numbers(x, weight.dtype())), narrowed(weight), narrowed(bias));
 }
 
 }  // namespace tare

@@ -3,6 +3,7 @@
 #include <tare/reductions.hpp>
 #include <tare/shaping.hpp>
 
+#include "autograd/casting.hpp"
 #include "autograd/region.hpp"
 #include "autograd/rules.hpp"
 #include "autograd/trace.hpp"
@@ -143,7 +144,8 @@ Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
     const auto elements = static_cast<double>(b.input_shape(0).elements());
     return repeated_over_input(b, dy / (elements / static_cast<double>(dy.size())));
   };
-  return record_reduction("mean", Reduction::mean, x, axes, options, Saves::nothing, dx);
+  return record_reduction("mean", Reduction::mean, as_numbers(x), axes, options, Saves::nothing,
+                          dx);
 }
 
 Tensor sum_to(const Tensor& dy, const Shape& shape) {
@@ -169,6 +171,7 @@ Tensor argmin(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  if (x.dtype() == DType::boolean) return logsumexp(as_numbers(x), axes, options);
   require_floating("logsumexp", x.value());
   const Shape kept = raw::reduced_shape("logsumexp", x.shape(), axes, true);
   if (x.size() == 0) return log(sum(x, axes, options));
@@ -188,6 +191,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options
 }
 
 Tensor variance(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+  if (x.dtype() == DType::boolean) return variance(as_numbers(x), axes, options);
   require_floating("variance", x.value());
   const Shape kept = raw::reduced_shape("variance", x.shape(), axes, true);
   const auto rule = [axes, kept, correction = options.correction](const Backward& b) {

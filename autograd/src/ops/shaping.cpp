@@ -100,14 +100,14 @@ Tensor slice(const Tensor& x, int axis, Index begin, Index end, Index step) {
 
 Tensor concat(const Tensors& parts, int axis) {
   if (parts.empty()) fail("concat: there are no tensors to join");
-  const auto agrees = [&](const Tensor& part) { return part.dtype() == parts[0].dtype(); };
-  if (!std::all_of(parts.begin(), parts.end(), agrees) &&
-      std::all_of(parts.begin(), parts.end(), [&](const Tensor& part) {
-        return agrees(part) || should_widen(parts[0], part);
-      })) {
+  const Tensor& widest = *std::ranges::min_element(parts, {}, &Tensor::dtype);
+  const auto agrees = [&](const Tensor& part) { return part.dtype() == widest.dtype(); };
+  const auto fits = [&](const Tensor& part) {
+    return agrees(part) || should_promote(widest, part);
+  };
+  if (!std::ranges::all_of(parts, agrees) && std::ranges::all_of(parts, fits)) {
     Tensors wide;
-    const Tensor& other = *std::find_if_not(parts.begin(), parts.end(), agrees);
-    for (const Tensor& part : parts) wide.push_back(part.to(wider_of(parts[0], other)));
+    for (const Tensor& part : parts) wide.push_back(part.to(widest.dtype()));
     return concat(wide, axis);
   }
   axis = resolve_axis("concat", axis, parts[0].shape());

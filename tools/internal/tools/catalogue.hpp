@@ -34,7 +34,7 @@ struct InputSpec {
 };
 
 /// What a sample input holds.
-enum class Fill { normal, positive, indices, mask, lengths };
+enum class Fill { normal, positive, indices, mask, lengths, below_one, above_one };
 
 struct SampleInput {
   std::string_view name;

@@ -79,7 +79,9 @@ Named Sample::draw(DType dtype, std::uint64_t seed) const {
       tensors.emplace(name, bound - arange(shape.elements()));
       continue;
     }
-    const Array values = fill == Fill::normal ? generator.normal(shape, 0, 1)
+    const Array values = fill == Fill::normal      ? generator.normal(shape, 0, 1)
+                         : fill == Fill::below_one ? generator.uniform(shape, -0.9, 0.9)
+                         : fill == Fill::above_one ? generator.uniform(shape, 1.1, 4)
                          : fill == Fill::positive
                              ? generator.uniform(shape, 0.5, 2)
                              : generator.uniform(shape, 0, static_cast<double>(bound) * (1 - 1e-6));

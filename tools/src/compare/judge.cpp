@@ -46,6 +46,12 @@ bool is_right_overflow(double got, double wanted, double peak, double slack, dou
   return (std::signbit(got) == std::signbit(wanted) ? peak : -std::abs(wanted)) + slack > most;
 }
 
+// Whether the op's value or derivative may overflow where its gradient does not.
+bool grows_fast(std::string_view op) {
+  return op.starts_with("exp") || op.starts_with("pow") || op == "sinh" || op == "cosh" ||
+         op == "tan";
+}
+
 // One output beside what it should be.
 class Errors {
  public:
@@ -230,9 +236,9 @@ Judged Submission::judge(const Expected& expected, const Named& extra) const {
            wanted.shape());
 
     const DType own = std::max(dtype(), got.dtype());
-    // The gradient of a power may be formed from y, or as a derivative times dy.
+    // The gradient may be formed from y, or as a derivative times dy.
     Tensor peak = abs(wanted);
-    if (name.starts_with('d') && (op->name.starts_with("exp") || op->name.starts_with("pow")) &&
+    if (name.starts_with('d') && grows_fast(op->name) &&
         wanted.shape() == expected.values("y").shape()) {
       const Tensor dy = abs(inputs("dy").to(DType::f64));
       peak = maximum(maximum(peak, where(dy == 0, 0, peak / dy)), abs(expected.values("y")));
