@@ -4,6 +4,7 @@
 #include <tare/linear_ops.hpp>
 #include <tare/random.hpp>
 #include <tare/shaping.hpp>
+#include <tare/subscripts.hpp>
 
 #include "lib/fail.hpp"
 
@@ -30,13 +31,20 @@ Tensor Linear::apply(const Tensor& x, const Tensor& with_weight) const {
   return linear(x, with_weight, bias);
 }
 
-Embedding::Embedding(Index count, Index width) {
+Embedding::Embedding(Index count, Index width) : Embedding{count, width, {}} {}
+
+Embedding::Embedding(Index count, Index width, const EmbeddingOptions& options)
+    : options_{options} {
   if (count < 1 || width < 1) fail("Embedding: sizes {} and {} must be positive", count, width);
-  weight = Parameter{randn({count, width})};
+  const Index padding = options.padding_idx.value_or(0);
+  if (padding < -count || padding >= count)
+    fail("Embedding: padding_idx {} is out of range for {} rows", padding, count);
+  const Tensor drawn = randn({count, width});
+  weight = Parameter{options.padding_idx ? index_put(drawn, padding, 0) : drawn};
 }
 
 Tensor Embedding::apply(const Tensor& x, const Tensor& with_weight) const {
-  return embedding(x, with_weight);
+  return embedding(x, with_weight, options_);
 }
 
 Tensor Dropout::forward(const Tensor& x) const { return is_training() ? dropout(x, p_) : x; }

@@ -15,6 +15,18 @@ struct ReduceOptions {
 Tensor sum(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 Tensor mean(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 
+/// The product, accumulated in f64. Its derivatives are exact where elements are 0. That of
+/// integers or booleans is i64, and throws if it reaches 2^53.
+Tensor prod(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+
+/// Whether any, or all, of the elements are other than 0, as booleans. Of no elements, `any` is
+/// false and `all` is true.
+Tensor any(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+Tensor all(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+
+/// The running sums along `axis`, accumulated in f64. Those of integers or booleans are i64.
+Tensor cumsum(const Tensor& x, int axis);
+
 /// The values alone. NaN wins. The winners share the gradient. Throws if there are no elements.
 Tensor max(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 Tensor min(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});

@@ -19,8 +19,25 @@ Tensor change_layout(const Tensor& x, Layout from, Layout to);
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 
 /// `x[begin:end:step]` along `axis`, as in Python: negative positions count from the end, and ones
-/// past either end stop there. Throws unless `step` is positive.
+/// past either end stop there. A negative `step` goes backwards. Throws if it is 0.
 Tensor slice(const Tensor& x, int axis, Index begin, Index end, Index step = 1);
+
+/// Reverses the order along each of `axes`.
+Tensor flip(const Tensor& x, const Axes& axes);
+
+/// Moves the elements `shifts[i]` places along `axes[i]`; those that pass the end come in at the
+/// start. With no axes, one shift moves them in row-major order.
+Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes = {});
+
+/// Tiles x `repeats[i]` times along axis i: [1, 2] twice is [1, 2, 1, 2]. More repeats than axes
+/// add leading axes, and fewer throw.
+Tensor repeat(const Tensor& x, const Shape& repeats);
+
+/// Repeats each position along `axis`: [1, 2] twice is [1, 1, 2, 2].
+Tensor repeat_interleave(const Tensor& x, Index repeats, int axis);
+
+/// The elements at (i, i + offset) of two axes, which give way to a new last axis.
+Tensor diagonal(const Tensor& x, Index offset = 0, int first = 0, int second = 1);
 
 /// Joins tensors along `axis`. Throws unless their dtypes and other sizes agree.
 Tensor concat(const Tensors& parts, int axis = 0);

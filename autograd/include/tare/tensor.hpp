@@ -4,11 +4,15 @@
 #include <initializer_list>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <tare/array.hpp>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 namespace tare {
+
+struct Subscripts;
 
 /// An Array, and the identity by which the live tapes know it. It never changes, and a copy is
 /// cheap. `Tensor{}` stands for an input or a gradient that is left out.
@@ -18,6 +22,12 @@ class Tensor {
 
   /// A constant: no tape knows it.
   Tensor(Array value) : value_{std::move(value)} {}
+
+  /// Only a variable can be assigned to, so `x[i] = v` does not compile: see `index_put`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
 
   /// The values, without the identity.
   const Array& value() const {
@@ -53,6 +63,10 @@ class Tensor {
 
   /// Converted to `dtype`; differentiable between floating ones.
   Tensor to(DType dtype) const;
+
+  /// A copy of a part, chosen as in PyTorch: `x[i]`, `x[mask]`, `x[{range(), range(2, 8), -1}]`.
+  /// Differentiable. <tare/subscripts.hpp> has the rules.
+  Tensor operator[](const Subscripts& subscripts) const;
 
  private:
   friend struct Identity;
@@ -118,6 +132,32 @@ Tensor ones(const Shape& shape, DType dtype = DType::f32);
 
 /// 0 to `count - 1`.
 Tensor arange(Index count, DType dtype = DType::i64);
+
+namespace detail {
+Tensor arange(Index begin, Index end, Index step, DType dtype);
+Tensor arange(double begin, double end, double step, DType dtype);
+}  // namespace detail
+
+/// From `begin` to before `end`, `step` apart. By default integers give i64, and other numbers f32.
+/// Throws if the step is 0 or leads away from the end.
+template <Number Begin, Number End, Number Step = int>
+Tensor arange(Begin begin, End end, Step step = 1, std::optional<DType> dtype = {}) {
+  constexpr bool are_integers = std::integral<Begin> && std::integral<End> && std::integral<Step>;
+  using T = std::conditional_t<are_integers, Index, double>;
+  return detail::arange(static_cast<T>(begin), static_cast<T>(end), static_cast<T>(step),
+                        dtype.value_or(are_integers ? DType::i64 : DType::f32));
+}
+template <Number Begin, Number End>
+Tensor arange(Begin begin, End end, DType dtype) {
+  return tare::arange(begin, end, 1, dtype);
+}
+
+/// `count` evenly spaced values, of which the first is `begin` and the last `end`.
+Tensor linspace(double begin, double end, Index count, DType dtype = DType::f32);
+
+/// A matrix with ones on the diagonal, and zeros elsewhere.
+Tensor eye(Index size, DType dtype = DType::f32);
+Tensor eye(Index rows, Index columns, DType dtype = DType::f32);
 
 /// The same values as a constant, through which no gradient flows.
 Tensor stop_gradient(const Tensor& x);

@@ -18,8 +18,8 @@ using AddToRegion = std::function<void(Array& total, const Array& dy)>;
 ///   op. So it runs for the first contribution, under an outer tape, and for a trace.
 ///
 ///     return Tensors{region_gradient(
-///         b, 0, [&] { return place_slice(b.dy(), part, b.input_shape(0)); },
-///         [&](Array& total, const Array& dy) { raw::add_to_slice(total, part, dy); })};
+///         b, 0, [&] { return place_cuts(b.dy(), cuts, b.input_shape(0)); },
+///         [&](Array& total, const Array& dy) { raw::add_to_slices(total, cuts.slices, dy); })};
 ///
 /// The result is empty if the contribution has been added, or is not needed. Return it as it is.
 Tensor region_gradient(const Backward& b, int input, const std::function<Tensor()>& whole,

@@ -8,9 +8,11 @@
 #include "autograd/rules.hpp"
 #include "autograd/trace.hpp"
 #include "lib/fail.hpp"
+#include "lib/masks.hpp"
 #include "lib/raw.hpp"
 #include "lib/reductions.hpp"
 #include "lib/storage.hpp"
+#include "slices.hpp"
 
 namespace tare {
 namespace {
@@ -105,21 +107,73 @@ Tensor extreme(std::string_view op, Reduction function, const Tensor& x, const A
   return record_reduction(op, function, x, axes, options, Saves::both, dx);
 }
 
+// The order that puts the reduced axes last, and the matrix that has a row for each reduction.
+std::pair<Axes, Shape> as_reduced_rows(const Shape& shape, const Shape& kept) {
+  Axes order;
+  Index count = 1;
+  for (const bool reduced : {false, true}) {
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if ((kept[axis] != shape[axis]) != reduced) continue;
+      order.push_back(axis);
+      if (reduced) count *= shape[axis];
+    }
+  }
+  return {order, {kept.elements(), count}};
+}
+
+// For each element of a matrix, the product of the others in its row. Nothing is divided, so its
+// derivatives hold at 0 too: the rows are folded in half, and each element of a pair gets the
+// product of the other pairs times its partner.
+Tensor products_of_others(const Tensor& rows) {
+  const Index length = rows.shape()[1];
+  if (length <= 1) return ones(rows.shape(), rows.dtype());
+  const Tensor even =
+      length % 2 == 0 ? rows : concat({rows, ones({rows.shape()[0], 1}, rows.dtype())}, 1);
+  const Tensors halves = split(even, (length + 1) / 2, 1);
+  const Tensor rest = products_of_others(halves[0] * halves[1]);
+  return slice(concat({rest * halves[1], rest * halves[0]}, 1), 1, 0, length);
+}
+
+// y / x is quicker, but only right if y has kept its digits, and its own derivatives cancel.
+Tensor prod_gradient(const Backward& b, const Tensor& dy) {
+  const Tensor& x = b.input(0);
+  if (!is_recording() && x.size() > 0 && raw::all_finite(b.output().value()) &&
+      min(abs(b.output())).item() >= info_of(x.dtype()).min_normal)
+    return b.output().reshape(dy.shape()) / x * dy;
+  const auto [order, matrix] = as_reduced_rows(x.shape(), dy.shape());
+  const Tensor moved = in_order(x, order);
+  const Tensor slopes = products_of_others(moved.reshape(matrix)).reshape(moved.shape());
+  return in_order(slopes, inverse_order(order)) * dy;
+}
+
+Tensor running_sum(const Tensor& x, int axis, bool backwards) {
+  const auto rule = [=](const Backward& b) {
+    return Tensors{running_sum(b.dy(), axis, !backwards)};
+  };
+  return record(backwards ? "cumsum_backward" : "cumsum", raw::cumsum(x.value(), axis, backwards),
+                {x}, rule, {.attributes = {{"axis", Index{axis}}}, .saves = Saves::nothing});
+}
+
+// One element that is `decisive` makes the result so.
+Tensor quantified(std::string_view op, bool decisive, const Tensor& x, const Axes& axes,
+                  const ReduceOptions& options) {
+  require_defined(op, x.value());
+  const Shape kept = raw::reduced_shape(op, x.shape(), axes, true);
+  const Tensor mask = x.to(DType::boolean);
+  return record_constant(op,
+                         raw::any_or_all(decisive, mask.value(), kept)
+                             .reshape(raw::reduced_shape(op, x.shape(), axes, options.keepdim)),
+                         {mask}, {{"axes", axes}, {"keepdim", options.keepdim}});
+}
+
 Tensor place_of(std::string_view op, Reduction extreme, const Tensor& x, const Axes& axes,
                 const ReduceOptions& options) {
   require_defined(op, x.value());
-  const Shape kept = raw::reduced_shape(op, x.shape(), axes, true);
-  Axes order;  // the reduced axes last
-  Index count = 1;
-  for (const bool reduced : {false, true}) {
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if ((kept[axis] != x.shape()[axis]) != reduced) continue;
-      order.push_back(axis);
-      if (reduced) count *= x.shape()[axis];
-    }
-  }
-  if (count == 0) fail("{}: there are no elements along axes {} of shape {}", op, axes, x.shape());
-  const Array rows = raw::permute(x.value(), order).reshape({kept.elements(), count});
+  const auto [order, matrix] =
+      as_reduced_rows(x.shape(), raw::reduced_shape(op, x.shape(), axes, true));
+  if (matrix[1] == 0)
+    fail("{}: there are no elements along axes {} of shape {}", op, axes, x.shape());
+  const Array rows = raw::permute(x.value(), order).reshape(matrix);
   return record_constant(op,
                          raw::place_of(extreme, rows)
                              .reshape(raw::reduced_shape(op, x.shape(), axes, options.keepdim)),
@@ -146,6 +200,34 @@ Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   };
   return record_reduction("mean", Reduction::mean, as_numbers(x), axes, options, Saves::nothing,
                           dx);
+}
+
+Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  constexpr std::string_view op = "prod";
+  require_defined(op, x.value());
+  const auto recorded = [&](const Tensor& wide) {
+    return record_reduction(op, Reduction::prod, wide, axes, options, Saves::both, prod_gradient);
+  };
+  if (is_floating(x.dtype())) return in_work_dtype(recorded, x);
+  const Array y = raw::reduce(op, Reduction::prod, x.value().to(DType::f64), axes);
+  if (y.size() > 0 && !(raw::reduce(op, Reduction::max, abs(y).value(), {}).item() < 0x1p53))
+    fail("prod: a product of the integers of {} reaches 2^53, the limit", describe(x.value()));
+  return record_constant(
+      op, y.to(DType::i64).reshape(raw::reduced_shape(op, x.shape(), axes, options.keepdim)),
+      {x.to(DType::i64)}, {{"axes", axes}, {"keepdim", options.keepdim}});
+}
+
+Tensor any(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return quantified("any", true, x, axes, options);
+}
+Tensor all(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return quantified("all", false, x, axes, options);
+}
+
+Tensor cumsum(const Tensor& x, int axis) {
+  require_defined("cumsum", x.value());
+  axis = resolve_axis("cumsum", axis, x.shape());
+  return running_sum(is_floating(x.dtype()) ? x : x.to(DType::i64), axis, false);
 }
 
 Tensor sum_to(const Tensor& dy, const Shape& shape) {

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <tare/reductions.hpp>
 #include <tare/shaping.hpp>
 
 #include "autograd/casting.hpp"
@@ -9,35 +10,19 @@
 #include "lib/fail.hpp"
 #include "lib/raw.hpp"
 #include "lib/reductions.hpp"
+#include "slices.hpp"
 
 namespace tare {
-namespace {
 
-Tensor take_slice(const Tensor& x, const raw::Slice& part);
-
-// Zeros of `shape`, with dy where the slice was.
-Tensor place_slice(const Tensor& dy, const raw::Slice& part, const Shape& shape) {
-  Array whole = Array::full(shape, 0, dy.dtype());
-  raw::write_slice(whole, part, dy.value());
-  const auto rule = [part](const Backward& b) { return Tensors{take_slice(b.dy(), part)}; };
-  return record("slice_backward", std::move(whole), {dy}, rule, {.saves = Saves::nothing});
+Axes inverse_order(const Axes& order) {
+  Axes inverse = order;
+  for (int axis = 0; axis < order.rank(); ++axis) inverse[static_cast<int>(order[axis])] = axis;
+  return inverse;
 }
 
-Tensor take_slice(const Tensor& x, const raw::Slice& part) {
-  const auto rule = [part](const Backward& b) {
-    return Tensors{region_gradient(
-        b, 0, [&] { return place_slice(b.dy(), part, b.input_shape(0)); },
-        [&](Array& total, const Array& dy) { raw::add_to_slice(total, part, dy); })};
-  };
-  return record("slice", raw::read_slice(x.value(), part), {x}, rule,
-                {.attributes = {{"axis", Index{part.axis}},
-                                {"begin", part.begin},
-                                {"end", part.begin + part.count * part.step},
-                                {"step", part.step}},
-                 .saves = Saves::nothing});
+Tensor in_order(const Tensor& x, const Axes& order) {
+  return std::is_sorted(order.begin(), order.end()) ? x : permute(x, order);
 }
-
-}  // namespace
 
 Tensors reshape_rule(const Backward& b) { return {b.dy().reshape(b.input_shape(0))}; }
 
@@ -58,9 +43,7 @@ Tensor Tensor::to(DType dtype) const {
 
 Tensor permute(const Tensor& x, const Axes& order) {
   const auto rule = [order](const Backward& b) {
-    Axes inverse = order;
-    for (int axis = 0; axis < order.rank(); ++axis) inverse[static_cast<int>(order[axis])] = axis;
-    return Tensors{permute(b.dy(), inverse)};
+    return Tensors{permute(b.dy(), inverse_order(order))};
   };
   return record("permute", raw::permute(x.value(), order), {x}, rule,
                 {.attributes = {{"axes", order}}, .saves = Saves::nothing});
@@ -85,17 +68,91 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
                 {.attributes = {{"shape", shape}}, .saves = Saves::nothing});
 }
 
-Tensor slice(const Tensor& x, int axis, Index begin, Index end, Index step) {
-  require_defined("slice", x.value());
-  axis = resolve_axis("slice", axis, x.shape());
-  if (step < 1) fail("slice: the step must be positive, not {}", step);
-  const Index size = x.shape()[axis];
-  const auto inside = [size](Index at) {
-    return std::clamp<Index>(at < 0 ? at + size : at, 0, size);
+Tensor flip(const Tensor& x, const Axes& axes) {
+  require_defined("flip", x.value());
+  raw::reduced_shape("flip", x.shape(), axes, true);  // which checks the axes
+  if (axes.rank() == 0) return x;
+  std::vector<raw::Slice> reversed;
+  for (const Index given : axes) {
+    const int axis = resolve_axis("flip", given, x.shape());
+    reversed.push_back({axis, x.shape()[axis] - 1, x.shape()[axis], -1});
+  }
+  const auto rule = [axes](const Backward& b) { return Tensors{flip(b.dy(), axes)}; };
+  return record("flip", raw::read_slices(x.value(), reversed), {x}, rule,
+                {.attributes = {{"axes", axes}}, .saves = Saves::nothing});
+}
+
+Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes) {
+  require_defined("roll", x.value());
+  if (axes.rank() == 0 && shifts.rank() == 1)
+    return roll(x.reshape({x.size()}), shifts, {0}).reshape(x.shape());
+  if (shifts.rank() != axes.rank()) fail("roll: shifts {} do not go with axes {}", shifts, axes);
+  Tensor y = x;
+  for (int i = 0; i < axes.rank(); ++i) {
+    const int axis = resolve_axis("roll", axes[i], x.shape());
+    const Index back = -(shifts[i] % std::max<Index>(x.shape()[axis], 1));
+    const auto rule = [=](const Backward& b) { return Tensors{roll(b.dy(), {back}, {axis})}; };
+    y = record("roll", raw::roll(y.value(), axis, shifts[i]), {y}, rule,
+               {.attributes = {{"shifts", Shape{shifts[i]}}, {"axes", Axes{axis}}},
+                .saves = Saves::nothing});
+  }
+  return y;
+}
+
+Tensor repeat(const Tensor& x, const Shape& repeats) {
+  require_defined("repeat", x.value());
+  if (repeats.rank() < x.rank())
+    fail("repeat: repeats {} are fewer than the axes of shape {}", repeats, x.shape());
+  if (repeats.rank() > x.rank()) return repeat(unsqueeze(x, 0), repeats);
+  const auto rule = [repeats](const Backward& b) {
+    const auto sum_of_tiles = [&](Tensor dy) {
+      for (int axis = 0; axis < repeats.rank(); ++axis) {
+        Shape shape = dy.shape();
+        shape[axis] = b.input_shape(0)[axis];
+        const Shape tiles{shape.elements(0, axis), repeats[axis], shape.elements(axis)};
+        if (repeats[axis] != 1) dy = sum(dy.reshape(tiles), 1).reshape(shape);
+      }
+      return dy;
+    };
+    return Tensors{in_work_dtype(sum_of_tiles, b.dy())};
   };
-  const Index length = inside(end) - inside(begin);
-  return take_slice(
-      x, {axis, inside(begin), length > 0 ? (length - 1) / step + 1 : 0, std::min(step, size + 1)});
+  return record("repeat", raw::repeat(x.value(), repeats), {x}, rule,
+                {.attributes = {{"repeats", repeats}}, .saves = Saves::nothing});
+}
+
+Tensor repeat_interleave(const Tensor& x, Index repeats, int axis) {
+  require_defined("repeat_interleave", x.value());
+  axis = resolve_axis("repeat_interleave", axis, x.shape());
+  Shape shape = x.shape();
+  if (repeats < 0 || __builtin_mul_overflow(shape[axis], repeats, &shape[axis]) || !is_valid(shape))
+    fail("repeat_interleave: axis {} of shape {} cannot be repeated {} times", axis, x.shape(),
+         repeats);
+  const Shape rows{x.shape().elements(0, axis + 1), x.shape().elements(axis + 1)};
+  return repeat(x.reshape(rows), {1, repeats}).reshape(shape);
+}
+
+// With the two axes joined, the diagonal is a slice.
+Tensor diagonal(const Tensor& x, Index offset, int first, int second) {
+  require_defined("diagonal", x.value());
+  first = resolve_axis("diagonal", first, x.shape());
+  second = resolve_axis("diagonal", second, x.shape());
+  if (first == second) fail("diagonal: both axes are axis {} of shape {}", first, x.shape());
+  const Index rows = x.shape()[first];
+  const Index columns = x.shape()[second];
+  Axes order;
+  Shape joined;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis == first || axis == second) continue;
+    order.push_back(axis);
+    joined.push_back(x.shape()[axis]);
+  }
+  order.push_back(first);
+  order.push_back(second);
+  joined.push_back(rows * columns);
+  offset = std::clamp(offset, -rows, columns);
+  const Index begin = offset >= 0 ? offset : -offset * columns;
+  const Index end = std::min(rows, columns - offset) * columns;
+  return slice(in_order(x, order).reshape(joined), -1, begin, end, columns + 1);
 }
 
 Tensor concat(const Tensors& parts, int axis) {
@@ -132,7 +189,9 @@ Tensor concat(const Tensors& parts, int axis) {
   const auto rule = [places](const Backward& b) {
     Tensors gradients(places.size());
     for (int i = 0; i < std::ssize(places); ++i) {
-      if (b.needs(i)) gradients[i] = take_slice(b.dy(), places[i]);
+      const raw::Slice& place = places[i];
+      if (b.needs(i))
+        gradients[i] = slice(b.dy(), place.axis, place.begin, place.begin + place.count);
     }
     return gradients;
   };

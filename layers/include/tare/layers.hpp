@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tare/activation_layers.hpp>
+#include <tare/indexing.hpp>
 #include <tare/layout.hpp>
 #include <tare/module.hpp>
 
@@ -47,7 +48,13 @@ class Embedding : public WeightedLayer {
  public:
   /// The weight is [count, width], and starts standard normal. Throws unless both are positive.
   Embedding(Index count, Index width);
+
+  /// The row `padding_idx` starts as zeros, and gets no gradient. Throws if there is no such row.
+  Embedding(Index count, Index width, const EmbeddingOptions& options);
   Tensor apply(const Tensor& x, const Tensor& with_weight) const override;
+
+ private:
+  EmbeddingOptions options_;
 };
 
 /// `dropout` from the default generator in training, and nothing in eval mode.

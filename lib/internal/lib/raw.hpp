@@ -31,6 +31,22 @@ void write_slice(Array& x, const Slice& slice, const Array& values);
 void add_to(Array& x, const Array& values);
 void add_to_slice(Array& x, const Slice& slice, const Array& values);
 
+/// The same along several axes at once, each of which is named once.
+using Slices = std::span<const Slice>;
+Shape sliced_shape(Shape shape, Slices slices);
+Array read_slices(const Array& x, Slices slices);
+void write_slices(Array& x, Slices slices, const Array& values);
+void add_to_slices(Array& x, Slices slices, const Array& values);
+
+/// x in a buffer of its own. Unlike `writable_data`, it copies on all threads.
+Array unshared(const Array& x);
+
+/// Position i along `axis` moves to (i + shift) mod its size.
+Array roll(const Array& x, int axis, Index shift);
+
+/// `repeats[i]` copies of x along each axis i. Throws if the result is too large.
+Array repeat(const Array& x, const Shape& repeats);
+
 /// Rows of the first axis, in the order given.
 Array take_rows(const Array& x, std::span<const Index> rows);
 

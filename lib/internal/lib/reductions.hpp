@@ -6,7 +6,7 @@
 
 namespace tare::raw {
 
-enum class Reduction { sum, mean, max, min };
+enum class Reduction { sum, mean, max, min, prod };
 
 /// `shape` with 1 at each of `axes`, or without them. No axes means all.
 Shape reduced_shape(std::string_view op, const Shape& shape, const Axes& axes, bool keepdim);
@@ -16,6 +16,10 @@ Array reduce(std::string_view op, Reduction function, const Array& x, const Axes
 
 /// The first position of the `max` or `min` (or of a NaN) in each row of a matrix; i64.
 Array place_of(Reduction extreme, const Array& rows);
+
+/// Running sums along `axis`, from its end if `backwards`. x is floating, and summed in f64, or is
+/// i64, and wraps around.
+Array cumsum(const Array& x, int axis, bool backwards);
 
 // The rest take f32 or f64. `kept` is x's shape with 1 at each reduced axis, and y and dy have it.
 

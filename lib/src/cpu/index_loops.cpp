@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
+#include "blocks.hpp"
 #include "lib/storage.hpp"
 
 namespace tare::raw {
@@ -13,12 +15,36 @@ bool is_in_range(Index index, Index size) {
   return static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(size);
 }
 
-// Cuts [begin, end) at the multiples of `size`, and calls `body(block, first, last)` for each part,
-// with positions inside its block.
+// Integers are added without a sign, so that they wrap around.
 template <class Body>
-void for_each_block(Index begin, Index end, Index size, const Body& body) {
-  for (Index block = begin / size; block * size < end; ++block)
-    body(block, std::max<Index>(begin - block * size, 0), std::min(end - block * size, size));
+void with_sum_type(DType dtype, const Body& body) {
+  if (dtype == DType::i64) return body(std::uint64_t{});
+  dtype == DType::f64 ? body(double{}) : body(float{});
+}
+
+// Calls `move(offset in x, offset in y)` for each pick of the lines.
+template <bool backwards, class Move>
+void for_each_pick(const Picks& picks, bool by_rows, Index begin, Index end, const Move& move) {
+  const Index count = picks.count;
+  const Index inner = picks.lines.inner;
+  for_each_block(begin, end, inner, [&](Index block, Index first, Index last) {
+    const Index in_x = block * picks.lines.pitch;
+    const Index in_y = block * count * inner;
+    const Index* const indices = picks.indices + (by_rows ? 0 : in_y);
+    const auto each_row = [&](const auto& body) {
+      for (Index step = 0; step < count; ++step) body(backwards ? count - 1 - step : step);
+    };
+    if (inner == 1) return each_row([&](Index j) { move(in_x + indices[j], in_y + j); });
+    each_row([&](Index j) {
+      if (by_rows) {
+        const Index row = in_x + indices[j] * inner;
+        for (Index k = first; k < last; ++k) move(row + k, in_y + j * inner + k);
+      } else {
+        for (Index k = first; k < last; ++k)
+          move(in_x + indices[j * inner + k] * inner + k, in_y + j * inner + k);
+      }
+    });
+  });
 }
 
 }  // namespace
@@ -28,6 +54,10 @@ Index find_out_of_range(const Index* indices, Index count, Index size,
   return std::find_if(indices, indices + count,
                       [=](Index index) { return !is_in_range(index, size) && index != allowed; }) -
          indices;
+}
+
+void add_to_negative(const Index* indices, Index count, Index size, Index* wrapped) {
+  for (Index i = 0; i < count; ++i) wrapped[i] = indices[i] + (indices[i] < 0 ? size : 0);
 }
 
 void find_extremes(bool largest, DType dtype, const void* x, Index rows, Index length,
@@ -104,7 +134,7 @@ void scatter_elements(const Picks& picks, Index begin, Index end, bool clears, c
   const Lines lines = picks.lines;
   const Index count = picks.count;
   const Index inner = lines.inner;
-  const auto run = [&]<class W>(W) {
+  with_sum_type(picks.dtype, [&]<class W>(W) {
     for_each_block(begin, end, inner, [&](Index block, Index first, Index last) {
       const Index* const indices = picks.indices + block * count * inner;
       const W* const from = static_cast<const W*>(dy) + block * count * inner;
@@ -125,15 +155,14 @@ void scatter_elements(const Picks& picks, Index begin, Index end, bool clears, c
           to[indices[j * inner + k] * inner + k] += from[j * inner + k];
       }
     });
-  };
-  picks.dtype == DType::f64 ? run(double{}) : run(float{});
+  });
 }
 
 void scatter_rows(const Picks& picks, Index begin, Index end, bool clears, const void* dy,
                   void* dx) {
   const Index count = picks.count;
   const Index inner = picks.lines.inner;
-  const auto run = [&]<class W>(W) {
+  with_sum_type(picks.dtype, [&]<class W>(W) {
     for_each_block(begin, end, picks.lines.length, [&](Index block, Index first, Index last) {
       const W* const from = static_cast<const W*>(dy) + block * count * inner;
       W* const to = static_cast<W*>(dx) + block * picks.lines.pitch;
@@ -148,8 +177,24 @@ void scatter_rows(const Picks& picks, Index begin, Index end, bool clears, const
         }
       }
     });
-  };
-  picks.dtype == DType::f64 ? run(double{}) : run(float{});
+  });
+}
+
+void put_picks(const Picks& picks, bool by_rows, Index begin, Index end, const void* y, void* x) {
+  with_bits(picks.dtype, [&]<class T>(T) {
+    const T* const from = static_cast<const T*>(y);
+    T* const to = static_cast<T*>(x);
+    for_each_pick<false>(picks, by_rows, begin, end, [=](Index i, Index j) { to[i] = from[j]; });
+  });
+}
+
+void remove_picks(const Picks& picks, bool by_rows, Index begin, Index end, void* x, void* y) {
+  with_bits(picks.dtype, [&]<class T>(T) {
+    T* const from = static_cast<T*>(x);
+    T* const to = static_cast<T*>(y);
+    for_each_pick<true>(picks, by_rows, begin, end,
+                        [=](Index i, Index j) { to[j] = std::exchange(from[i], T{0}); });
+  });
 }
 
 }  // namespace tare::raw

@@ -12,6 +12,9 @@ namespace tare::raw {
 Index find_out_of_range(const Index* indices, Index count, Index size,
                         std::optional<Index> allowed);
 
+/// Copies the indices, with `size` added to the negative ones.
+void add_to_negative(const Index* indices, Index count, Index size, Index* wrapped);
+
 /// The first position of the largest or smallest value, or of a NaN, in each row.
 void find_extremes(bool largest, DType, const void* x, Index rows, Index length, Index* places);
 
@@ -30,9 +33,15 @@ bool gather_elements(const Picks&, Index begin, Index end, const void* x, void* 
 /// With `count` indices: the same rows.
 void select_rows(const Picks&, Index begin, Index end, const void* x, void* y);
 
-/// Their transposes add dy to dx, in f32 or f64, after zeroing it if `clears`. The first takes a
-/// range of the lines of dx, and the second a range of its rows, so that no two threads meet.
+/// Their transposes add dy to dx, in f32, f64 or i64, after zeroing it if `clears`. The first takes
+/// a range of the lines of dx, and the second a range of its rows, so that no two threads meet.
 void scatter_elements(const Picks&, Index begin, Index end, bool clears, const void* dy, void* dx);
 void scatter_rows(const Picks&, Index begin, Index end, bool clears, const void* dy, void* dx);
+
+/// For a range of the lines of x, with an index for each row of y if `by_rows`, and else for each
+/// element. The first copies y into x, in order. The second moves those elements out of x and
+/// leaves zeros, in reverse order, so that of picks that meet only the last gets the value.
+void put_picks(const Picks&, bool by_rows, Index begin, Index end, const void* y, void* x);
+void remove_picks(const Picks&, bool by_rows, Index begin, Index end, void* x, void* y);
 
 }  // namespace tare::raw

@@ -14,6 +14,28 @@ Wide<W> times(const Wide<W>& a, const Wide<W>& b) {
   return Wide<W>::from([&](Index i) { return a.part[i] * b.part[i]; });
 }
 
+// Multiplies terms in f64.
+template <class W>
+struct LineProduct : LineSum<W> {
+  using Partial = Wide<W>;
+
+  static Partial start() { return Partial::all(1); }
+  static Partial merge(const Partial& a, const Partial& b) { return times(a, b); }
+
+  static double across(const Partial& a) {
+    double values[lanes<W>];
+    a.write(values);
+    double product = 1;
+    for (const double value : values) product *= value;
+    return product;
+  }
+
+  template <class Extent>
+  static Partial padded(Vec<W> v, Extent extent) {
+    return widen(pad(v, Vec<W>(W{1}), extent));
+  }
+};
+
 template <class V>
 V where_tied(V x, V centre, V value) {
   return select((x == centre) || is_nan(x), value, splat<V>(0));
@@ -32,6 +54,8 @@ void fold_values(Fold fold, const Tile& tile, const T* x, Totals& totals) {
   }
   if (fold == Fold::sum)
     return tile.fold(LineSum<W>{}, totals, [&](auto at) { return at.read_wide(x); });
+  if (fold == Fold::product)
+    return tile.fold(LineProduct<W>{}, totals, [&](auto at) { return at.read(x); });
   const W sign = fold == Fold::max ? 1 : -1;  // min(x) = -max(-x)
   PerLine<W> largest;
   tile.fold(LineMax<W>{}, largest, [&](auto at) { return at.read(x) * Vec<W>(sign); });
@@ -71,6 +95,7 @@ template <class Tile>
 }
 
 double merged(Fold fold, double a, double b) {
+  if (fold == Fold::product) return a * b;
   if (fold != Fold::max && fold != Fold::min) return a + b;
   return __builtin_isnan(b) || (fold == Fold::max ? b > a : b < a) ? b : a;
 }

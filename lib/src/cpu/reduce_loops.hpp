@@ -10,6 +10,7 @@ namespace tare::raw {
 /// only f32 and f64.
 enum class Fold {
   sum,
+  product,
   max,
   min,
   squares,       ///< (x - c)²

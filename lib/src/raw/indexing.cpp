@@ -6,6 +6,7 @@
 #include "../cpu/index_loops.hpp"
 #include "lib/fail.hpp"
 #include "lib/parallel.hpp"
+#include "lib/raw.hpp"
 #include "lib/storage.hpp"
 
 namespace tare::raw {
@@ -14,6 +15,8 @@ namespace {
 Picks picks_from(const Shape& shape, int axis, const Array& indices, Index count, DType dtype) {
   return {lines_along(shape, axis, axis + 1), count, indices.span<Index>().data(), dtype};
 }
+
+DType dtype_of_sums(DType dtype) { return is_floating(dtype) ? work_dtype(dtype) : DType::i64; }
 
 // Calls `scatter(clears, dy, dx)` with both in `dtype`.
 template <class Scatter>
@@ -44,6 +47,18 @@ void check_labels(std::string_view op, const Array& labels, Index size,
   const Index row = find_out_of_range(values, wide.size(), size, ignored);
   if (row < wide.size())
     fail("{}: label {} in row {} is out of range for {} classes", op, values[row], row, size);
+}
+
+Array wrap_indices(std::string_view op, const Array& indices, Index size) {
+  const Index* const given = indices.span<Index>().data();
+  if (find_out_of_range(given, indices.size(), size, std::nullopt) == indices.size())
+    return indices;
+  Array wrapped = Array::uninitialized(indices.shape(), DType::i64);
+  Index* const values = wrapped.writable<Index>().data();
+  add_to_negative(given, indices.size(), size, values);
+  const Index at = find_out_of_range(values, indices.size(), size, std::nullopt);
+  if (at < indices.size()) fail("{}: index {} is out of range for size {}", op, given[at], size);
+  return wrapped;
 }
 
 Array gather(std::string_view op, const Array& x, int axis, const Array& indices) {
@@ -79,8 +94,8 @@ void add_gathered(Array& total, const Shape& shape, int axis, const Array& indic
                   const Array& dy) {
   // Where many indices must repeat, the sums are long, and f32 would lose digits.
   const Index count = indices.shape()[axis];
-  const DType dtype =
-      count > std::max<Index>(shape[axis], 256) ? DType::f64 : work_dtype(dy.dtype());
+  const bool are_long = is_floating(dy.dtype()) && count > std::max<Index>(shape[axis], 256);
+  const DType dtype = are_long ? DType::f64 : dtype_of_sums(dy.dtype());
   const Picks picks = picks_from(shape, axis, indices, count, dtype);
   scatter_in(dtype, total, shape, dy, [&](bool clears, const void* from, void* to) {
     parallel_for(
@@ -91,13 +106,38 @@ void add_gathered(Array& total, const Shape& shape, int axis, const Array& indic
 
 void add_selected(Array& total, const Shape& shape, int axis, const Array& indices,
                   const Array& dy) {
-  const Picks picks = picks_from(shape, axis, indices, indices.size(), work_dtype(dy.dtype()));
+  const Picks picks = picks_from(shape, axis, indices, indices.size(), dtype_of_sums(dy.dtype()));
   scatter_in(picks.dtype, total, shape, dy, [&](bool clears, const void* from, void* to) {
     const Index rows = picks.lines.outer * picks.lines.length;
     parallel_for(
         rows, dy.size() / rows + (clears ? picks.lines.inner : 0),
         [&](Index begin, Index end) { scatter_rows(picks, begin, end, clears, from, to); });
   });
+}
+
+Array overwrite(Indexed kind, const Array& x, int axis, const Array& indices, const Array& values) {
+  if (values.size() == 0) return x;
+  Array y = unshared(x);
+  void* const to = y.writable_data();
+  const Picks picks = picks_from(x.shape(), axis, indices, values.shape()[axis], x.dtype());
+  parallel_for(picks.lines.outer * picks.lines.inner, 2 * picks.count, [&](Index begin, Index end) {
+    put_picks(picks, kind == Indexed::slices, begin, end, values.data(), to);
+  });
+  return y;
+}
+
+std::vector<Array> overwrite_gradients(Indexed kind, const Array& dy, int axis,
+                                       const Array& indices, const Shape& shape) {
+  Array dvalues = Array::uninitialized(shape, dy.dtype());
+  if (dvalues.size() == 0) return {dy, dvalues};
+  Array dx = unshared(dy);
+  void* const from = dx.writable_data();
+  void* const to = dvalues.writable_data();
+  const Picks picks = picks_from(dy.shape(), axis, indices, shape[axis], dy.dtype());
+  parallel_for(picks.lines.outer * picks.lines.inner, 2 * picks.count, [&](Index begin, Index end) {
+    remove_picks(picks, kind == Indexed::slices, begin, end, from, to);
+  });
+  return {dx, dvalues};
 }
 
 }  // namespace tare::raw

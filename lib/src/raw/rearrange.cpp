@@ -32,6 +32,11 @@ View sliced(View view, const Slice& slice) {
   return view;
 }
 
+View sliced_along_all(View view, Slices slices) {
+  for (const Slice& slice : slices) view = sliced(view, slice);
+  return view;
+}
+
 void copy(const Shape& shape, const View& to, const View& from) {
   LoopNest nest{shape, {to, from}};
   nest.tile_transposition();
@@ -156,22 +161,73 @@ Array move_images(const Array& images, std::span<const ImageMove> moves) {
   return result;
 }
 
-Array read_slice(const Array& x, const Slice& slice) {
-  Shape shape = x.shape();
-  shape[slice.axis] = slice.count;
-  return dense_copy(x, shape, sliced(whole(x), slice));
+Shape sliced_shape(Shape shape, Slices slices) {
+  for (const Slice& slice : slices) shape[slice.axis] = slice.count;
+  return shape;
 }
 
+Array read_slices(const Array& x, Slices slices) {
+  return dense_copy(x, sliced_shape(x.shape(), slices), sliced_along_all(whole(x), slices));
+}
+
+void write_slices(Array& x, Slices slices, const Array& values) {
+  copy(values.shape(), sliced_along_all(whole_writable(x), slices), whole(values));
+}
+
+void add_to_slices(Array& x, Slices slices, const Array& values) {
+  add(values.shape(), x.dtype(), sliced_along_all(whole_writable(x), slices), whole(values));
+}
+
+Array read_slice(const Array& x, const Slice& slice) { return read_slices(x, {&slice, 1}); }
+
 void write_slice(Array& x, const Slice& slice, const Array& values) {
-  copy(values.shape(), sliced(whole_writable(x), slice), whole(values));
+  write_slices(x, {&slice, 1}, values);
+}
+
+void add_to_slice(Array& x, const Slice& slice, const Array& values) {
+  add_to_slices(x, {&slice, 1}, values);
 }
 
 void add_to(Array& x, const Array& values) {
   add(x.shape(), x.dtype(), whole_writable(x), whole(values));
 }
 
-void add_to_slice(Array& x, const Slice& slice, const Array& values) {
-  add(values.shape(), x.dtype(), sliced(whole_writable(x), slice), whole(values));
+Array unshared(const Array& x) {
+  Array result = Array::uninitialized(x.shape(), x.dtype());
+  copy(x.shape(), whole(result), whole(x));
+  return result;
+}
+
+Array roll(const Array& x, int axis, Index shift) {
+  const Index size = x.shape()[axis];
+  const Index wrapped = size == 0 ? 0 : (shift % size + size) % size;
+  if (wrapped == 0) return x;
+  Array result = Array::uninitialized(x.shape(), x.dtype());
+  const auto move = [&](Index from, Index to, Index count) {
+    Shape shape = x.shape();
+    shape[axis] = count;
+    copy(shape, sliced(whole(result), {axis, to, count, 1}),
+         sliced(whole(x), {axis, from, count, 1}));
+  };
+  move(0, wrapped, size - wrapped);
+  move(size - wrapped, 0, wrapped);
+  return result;
+}
+
+Array repeat(const Array& x, const Shape& repeats) {
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (repeats[axis] < 0 || __builtin_mul_overflow(shape[axis], repeats[axis], &shape[axis]))
+      fail("repeat: shape {} cannot be repeated {} times", x.shape(), repeats);
+  }
+  require_valid("repeat", shape);
+  if (shape.elements() == 0) return Array::uninitialized(shape, x.dtype());
+  Array y = x;
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {  // so the large copies move long runs
+    const Index outer = x.shape().elements(0, axis);
+    y = broadcast_to(y.reshape({outer, 1, -1}), {outer, repeats[axis], y.size() / outer});
+  }
+  return y.reshape(shape);
 }
 
 Array pad(const Array& x, const Padding& padding, double value) {

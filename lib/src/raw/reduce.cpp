@@ -4,6 +4,7 @@
 
 #include "../cpu/index_loops.hpp"
 #include "../cpu/reduce_loops.hpp"
+#include "../cpu/running_sums.hpp"
 #include "lib/fail.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
@@ -88,6 +89,7 @@ class Pass {
 // Axes that are not neighbours take a pass each; all but the first are over little data.
 Array folded(Fold fold, const Array& x, const Shape& kept, DType dtype, const Array& centre = {},
              double divisor = 1) {
+  if (x.size() == 0 && fold == Fold::product) return Array::full(kept, 1, dtype);
   if (x.size() == 0) return Array::full(kept, divisor == 0 ? std::nan("") : 0, dtype);
   const Pass pass{fold, x, kept, centre};
   const bool is_last = pass.pieces() == 1 && pass.shape() == kept;
@@ -157,6 +159,7 @@ Array reduce(std::string_view op, Reduction function, const Array& x, const Axes
   }
   if (shape == x.shape()) return x;
   if (function == Reduction::mean) return mean_of(x, shape, x.dtype());
+  if (function == Reduction::prod) return folded(Fold::product, x, shape, x.dtype());
   const Fold fold = function == Reduction::sum   ? Fold::sum
                     : function == Reduction::max ? Fold::max
                                                  : Fold::min;
@@ -173,6 +176,17 @@ Array place_of(Reduction extreme, const Array& rows) {
                   places + begin);
   });
   return result;
+}
+
+Array cumsum(const Array& x, int axis, bool backwards) {
+  if (x.size() == 0) return x;
+  Array y = Array::uninitialized(x.shape(), x.dtype());
+  void* const to = y.writable_data();
+  const Lines lines = lines_along(x.shape(), axis, axis + 1);
+  parallel_for(lines.outer * lines.inner, 2 * lines.length, [&](Index begin, Index end) {
+    running_sums(lines, begin, end, backwards, x.dtype(), x.data(), to);
+  });
+  return y;
 }
 
 Array extreme_gradient(const Array& x, const Array& y, const Array& dy) {

@@ -72,6 +72,24 @@ void matmul_form(Translation& t) {
   t.give(t.node("MatMul", {operand(0), operand(1)}));
 }
 
+// Some runtimes reduce no booleans, and a maximum of no elements is not false, so they are counted.
+Form quantifier(bool is_all) {
+  return [is_all](Translation& t) {
+    const std::string deciding = is_all ? t.node("Not", {t.in(0)}) : t.in(0);
+    const std::string count =
+        t.node("ReduceSum", {t.cast(deciding, DType::boolean, DType::f32), t.integers(axes_of(t))},
+               {{"keepdims", Index{t.get<bool>("keepdim")}}});
+    t.give(t.node(is_all ? "Equal" : "Greater", {count, t.constant(scalar(0.F))}));
+  };
+}
+
+Form running_sum_form(bool backwards) {
+  return [backwards](Translation& t) {
+    t.give(t.node("CumSum", {t.in(0), t.constant(scalar(t.get<Index>("axis")))},
+                  {{"reverse", Index{backwards}}}));
+  };
+}
+
 void slice_form(Translation& t) {
   Names names{t.in(0)};
   for (const char* name : {"begin", "end", "axis", "step"})
@@ -94,10 +112,14 @@ void split_form(Translation& t) {
 Forms tensor_forms() {
   using T = Translation&;
   return {
+      {"all", quantifier(true)},
+      {"any", quantifier(false)},
       {"argmax", arg_extreme("ArgMax")},
       {"argmin", arg_extreme("ArgMin")},
       {"broadcast_to", [](T t) { t.give(t.shaped("Expand", t.in(0), t.result().shape)); }},
       {"concat", along_axis("Concat")},
+      {"cumsum", running_sum_form(false)},
+      {"cumsum_backward", running_sum_form(true)},
       {"embedding", by_indices("Gather", false)},
       {"gather", by_indices("GatherElements")},
       {"index_select", by_indices("Gather")},
@@ -112,6 +134,7 @@ Forms tensor_forms() {
       {"mean", reduce("ReduceMean")},
       {"min", reduce("ReduceMin")},
       {"permute", [](T t) { t.give_permuted(t.get<Shape>("axes")); }},
+      {"prod", reduce("ReduceProd")},
       {"reshape", [](T t) { t.give(t.shaped("Reshape", t.in(0), t.result().shape)); }},
       {"slice", slice_form},
       {"softmax", along_axis("Softmax")},

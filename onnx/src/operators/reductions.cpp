@@ -7,8 +7,6 @@
 #include <tare/shaping.hpp>
 
 #include "lib/fail.hpp"
-#include "lib/raw.hpp"
-#include "lib/reductions.hpp"
 #include "onnx/operators.hpp"
 
 namespace tare::onnx {
@@ -43,19 +41,13 @@ Tensor l2_norm(const Tensor& x, const Axes& axes, const ReduceOptions& options) 
   return where(is_zero, 0, sqrt(where(is_zero, 1, total))).to(x.dtype());
 }
 
-// Each axis is halved until one place is left.
-Tensor product_of(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  const Shape kept = raw::reduced_shape("ReduceProd", x.shape(), axes, true);
-  Tensor y = in_work_dtype(x);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    for (Index size = x.shape()[axis]; size != kept[axis]; size = y.shape()[axis]) {
-      const Index half = std::max<Index>((size + 1) / 2, 1);
-      const Tensors halves = split(with_margins(y, axis, 0, 2 * half - size, 1), half, axis);
-      y = halves[0] * halves[1];
-    }
-  }
-  return y.to(x.dtype()).reshape(
-      raw::reduced_shape("ReduceProd", x.shape(), axes, options.keepdim));
+Tensor running_total(const Call& call) {
+  const Integers given = call.integers_in(1);
+  if (given.size() != 1) fail("it has {} axes, not one", given.size());
+  const int axis = axis_among(given[0], call[0].rank());
+  const auto directed = [&](const Tensor& x) { return call.flag("reverse") ? flip(x, {axis}) : x; };
+  const Tensor totals = cumsum(directed(call[0]), axis);
+  return directed(call.flag("exclusive") ? with_margins(totals, axis, 1, -1, 0) : totals);
 }
 
 Operator position(std::string_view name, Reduction function) {
@@ -106,6 +98,7 @@ Operators reduction_operators() {
   return {
       position("ArgMax", argmax),
       position("ArgMin", argmin),
+      {"CumSum", {2}, running_total, {takes::flag("exclusive"), takes::flag("reverse")}},
       global_pool("GlobalAveragePool", mean),
       global_pool("GlobalMaxPool", max),
       softmax_like("LogSoftmax", log_softmax),
@@ -116,7 +109,7 @@ Operators reduction_operators() {
       reduction("ReduceMax", max),
       reduction("ReduceMean", mean),
       reduction("ReduceMin", min),
-      reduction("ReduceProd", product_of),
+      reduction("ReduceProd", prod),
       reduction("ReduceSum", sum, 12),
   };
 }

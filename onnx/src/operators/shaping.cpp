@@ -1,12 +1,10 @@
 // Operators that make constants, and that move elements.
 #include <algorithm>
 #include <cmath>
-#include <tare/arithmetic.hpp>
-#include <tare/indexing.hpp>
-#include <tare/logic.hpp>
+#include <tare/masks.hpp>
 #include <tare/shaping.hpp>
+#include <tare/subscripts.hpp>
 
-#include "autograd/trace.hpp"
 #include "lib/fail.hpp"
 #include "onnx/operators.hpp"
 
@@ -32,15 +30,28 @@ Tensor constant_of_shape(const Call& call) {
   return broadcast_to(value.reshape({}), checked_shape(call.integers_in(0)));
 }
 
-Tensor range(const Call& call) {
+Tensor stepped_range(const Call& call) {
   const double start = call.number("start", 0, 0);
   const double limit = call.number("limit", 1, 0);
   const double delta = call.number("delta", 2, 0);
   const double count = std::max(std::ceil((limit - start) / delta), 0.0);
+  const DType dtype = call[0].dtype();
   if (delta == 0 || !(count <= most_elements) ||
-      (call[0].dtype() == DType::i64 && std::max(std::abs(start), std::abs(limit)) >= 0x1p53))
+      (dtype == DType::i64 && !(std::abs(start) < 0x1p53 && std::abs(limit) < 0x1p53)))
     fail("from {} to {} by {} is past the limit of 2^30 steps, or of 2^53", start, limit, delta);
-  return (start + delta * arange(static_cast<Index>(count), DType::f64)).to(call[0].dtype());
+  const double end = count > 0 ? limit : start;
+  if (dtype != DType::i64) return arange(start, end, delta, dtype);
+  return arange(static_cast<Index>(start), static_cast<Index>(end),
+                call[2].to_vector<Index>().at(0));
+}
+
+Tensor eye_like(const Call& call) {
+  const Shape& shape = call[0].shape();
+  if (shape.rank() != 2) fail("the input {} must be a matrix", shape);
+  const std::optional<DType> named = dtype_of_type(call.integer("dtype"));
+  const DType dtype = named ? call.precision.of(*named) : call[0].dtype();
+  const Index k = call.integer("k");
+  return k == 0 ? eye(shape[0], shape[1], dtype) : triu(tril(ones(shape, dtype), k), k);
 }
 
 Tensor shape_of(const Call& call) {
@@ -149,18 +160,6 @@ Tensor part_at(const Call& call) {
   return call[2].defined() || call.flag("keepdims", true) ? part : squeeze(part, axis);
 }
 
-Tensor sliced_backwards(const Tensor& x, int axis, Index start, Index end, Index step) {
-  const Index size = x.shape()[axis];
-  if (size == 0) return x;
-  const auto inside = [&](Index at, Index least) {
-    return std::clamp(at < 0 ? at + size : at, least, size - 1);
-  };
-  Integers places;
-  for (Index at = inside(start, 0); at > inside(end, -1); at += std::max(step, -size))
-    places.push_back(at);
-  return index_select(x, axis, tensor(places));
-}
-
 Tensor sliced(const Call& call) {
   const std::optional<Integers> starts = call.integers("starts", 1);
   const std::optional<Integers> ends = call.integers("ends", 2);
@@ -173,44 +172,14 @@ Tensor sliced(const Call& call) {
     fail("it has {} starts, {} ends, {} axes and {} steps", count, ends->size(), axes.rank(),
          steps.size());
   }
-  Tensor y = call[0];
+  std::vector<Subscript> ranges(call[0].rank(), range());
   for (int i = 0; i < axes.rank(); ++i) {
-    const auto along = steps[i] < 0 ? sliced_backwards : slice;
-    y = along(y, static_cast<int>(axes[i]), (*starts)[i], (*ends)[i], steps[i]);
+    // Going backwards from before the first element, ONNX still takes that one.
+    const bool is_before =
+        steps[i] < 0 && (*starts)[i] < -call[0].shape()[static_cast<int>(axes[i])];
+    ranges[axes[i]] = range(is_before ? 0 : (*starts)[i], (*ends)[i], steps[i]);
   }
-  return y;
-}
-
-// Negative ones count from the end.
-Tensor indices_along(const Call& call, int axis) {
-  const Tensor& indices = call[1];
-  if (indices.dtype() != DType::i64)
-    fail("the indices are {}, not integers", describe(indices.value()));
-  const Index size = call[0].shape()[axis];
-  bool has_negative = false;
-  for (const Index index : indices.value().span<Index>()) {
-    if (index < -size || index >= size) fail("index {} is out of range for size {}", index, size);
-    has_negative = has_negative || index < 0;
-  }
-  // A trace must hold for other indices than these.
-  if (!has_negative && !Place::is_wanted()) return indices;
-  return where(indices < scalar(0), indices + scalar(size), indices);
-}
-
-Tensor gathered(const Call& call) {
-  const int axis = call.axis(0);
-  Integers sizes{call[0].shape().begin(), call[0].shape().end()};
-  sizes.insert(sizes.erase(sizes.begin() + axis), call[1].shape().begin(), call[1].shape().end());
-  checked_shape(sizes);
-  const Tensor indices = indices_along(call, axis);
-  Tensor y = index_select(call[0], axis, indices);
-  const std::optional<Index> padding = call.node.training.padding_index;
-  if (!padding || axis != 0 || call[0].rank() != 2) return y;
-  return where(unsqueeze(indices == scalar(*padding), indices.rank()), stop_gradient(y), y);
-}
-
-Tensor gathered_elements(const Call& call) {
-  return gather(call[0], call.axis(0), indices_along(call, call.axis(0)));
+  return call[0][ranges];
 }
 
 Tensor expanded(const Call& call) {
@@ -224,22 +193,7 @@ Tensor tiled(const Call& call) {
   if (repeats.rank() != shape.rank()) fail("repeats {} do not fit shape {}", repeats, shape);
   for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] *= repeats[axis];
   checked_shape(shape);
-  Tensor y = call[0];
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (repeats[axis] == 1) continue;
-    const Index size = y.shape()[axis];
-    y = index_select(y, axis,
-                     broadcast_to(arange(size), {repeats[axis], size}).reshape({shape[axis]}));
-  }
-  return y;
-}
-
-Tensor triangle(const Call& call) {
-  const Shape& shape = call[0].shape();
-  if (shape.rank() < 2) fail("the input {} needs at least 2 axes", shape);
-  const Tensor diagonal = arange(shape[-1]) - unsqueeze(arange(shape[-2]), 1);
-  const double k = call.number("k", 1, 0);
-  return where(call.flag("upper", true) ? diagonal >= k : diagonal <= k, call[0], 0);
+  return repeat(call[0], repeats);
 }
 
 // Its inputs are as `inline_branches` leaves them: the condition, and each branch's results.
@@ -264,11 +218,16 @@ Operators shaping_operators() {
        {value, number("value_float"), value_floats, integer("value_int"), integers("value_ints")}},
       {"ConstantOfShape", {1}, constant_of_shape, {value}},
       {"Expand", {2}, expanded},
+      {"EyeLike",
+       {.first_setting = 0},
+       eye_like,
+       {integer("dtype", {1, 2, 6, 7, 9, 10, 11, 16}), integer("k")}},
       {"Flatten", {1}, flattened, {axis}},
-      {"Gather", {2}, gathered, {axis}},
-      {"GatherElements", {2}, gathered_elements, {axis}},
       {"If", {3, any_number, any_number}, branch_taken},
-      {"Range", {.least = 3, .first_setting = 0}, range, {integer("stash_type", {1, 11}).from(27)}},
+      {"Range",
+       {.least = 3, .first_setting = 0},
+       stepped_range,
+       {integer("stash_type", {1, 11}).from(27)}},
       {"Reshape", {2}, reshaped, {flag("allowzero")}},
       {"SequenceAt", {2, 3}, part_at, {axis, flag("keepdims")}},
       {"Shape", {.first_setting = 0}, shape_of, {integer("start"), integer("end")}},
@@ -284,7 +243,6 @@ Operators shaping_operators() {
       {"Squeeze", {1, 2}, squeezed, {integers("axes").until(12)}},
       {"Tile", {2}, tiled},
       {"Transpose", {1}, transposed, {integers("perm")}},
-      {"Trilu", {1, 2}, triangle, {flag("upper")}},
       {"Unsqueeze", {1, 2}, unsqueezed, {integers("axes").until(12)}},
   };
 }

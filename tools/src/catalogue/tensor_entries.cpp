@@ -70,7 +70,10 @@ void add_shaping(std::vector<Op>& ops) {
                         return slice(x, s.axis(), s.integer("begin"), s.integer("end"),
                                      s.integer("step"));
                       },
-                      block, {{"axis=1", "begin=1", "end=9"}, {"axis=-1", "end=-1", "step=2"}}),
+                      block,
+                      {{"axis=1", "begin=1", "end=9"},
+                       {"axis=-1", "end=-1", "step=2"},
+                       {"axis=2", "begin=-1", "end=-9", "step=-2"}}),
                  {"concat",
                   {{"x"}, {"other"}},
                   {{"axis", "0"}},
@@ -98,13 +101,19 @@ void add_indexing(std::vector<Op>& ops) {
     const Tensors parts = split(x, s.integer("size"), s.axis());
     return concat({parts.rbegin(), parts.rend()}, s.axis());
   };
+  // No sample has a padding row, whose gradient is not the derivative.
+  const auto embed = [](In in, Set s) {
+    EmbeddingOptions options;
+    if (s.has("padding_idx")) options.padding_idx = s.integer("padding_idx");
+    return result(embedding(in("indices"), in("x"), options));
+  };
   ops.insert(ops.end(), {
                             indexed("gather", gather, {2, 4, 2}),
                             indexed("index_select", index_select, {5}),
                             {"embedding",
                              {{"x"}, {"indices", Role::constant}},
-                             {},
-                             [](In in, Set) { return result(embedding(in("indices"), in("x"))); },
+                             {{"padding_idx"}},
+                             embed,
                              {{{{"x", {4, 2}}, {"indices", {2, 3}, Fill::indices}}}}},
                             {"stack",
                              {{"x"}, {"other"}},

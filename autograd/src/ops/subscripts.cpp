@@ -1,0 +1,219 @@
+// Positions and ranges become one strided copy. Index tensors and masks then become one list of
+// positions along their axes, which are joined.
+#include <algorithm>
+#include <tare/arithmetic.hpp>
+#include <tare/indexing.hpp>
+#include <tare/logic.hpp>
+#include <tare/shaping.hpp>
+#include <tare/subscripts.hpp>
+
+#include "autograd/casting.hpp"
+#include "autograd/indexing.hpp"
+#include "autograd/trace.hpp"
+#include "lib/fail.hpp"
+#include "lib/masks.hpp"
+#include "slices.hpp"
+
+namespace tare {
+namespace {
+
+bool is_mask(const Tensor& x) { return x.dtype() == DType::boolean; }
+
+// Where a mask is true, counted in row-major order.
+Tensor true_positions(const Tensor& mask) {
+  constexpr std::string_view op = "flatnonzero";
+  return record_constant(op, raw::nonzero(mask.value().reshape({mask.size()})).reshape({-1}),
+                         {mask});
+}
+
+// Subscripts, read against a shape.
+class Subscripted {
+ public:
+  Subscripted(std::string_view op, const Tensor& x, const Subscripts& subscripts)
+      : op_{op}, whole_{x.shape()} {
+    require_defined(op, x.value());
+    spare_axes_ = whole_.rank() - axes_named(subscripts);
+    for (const Subscript& subscript : subscripts.list)
+      std::visit([this](const auto& each) { read(each); }, subscript.value);
+    while (axis_ < whole_.rank()) read(range());
+    require_valid(op, shape);
+  }
+
+  Cuts cuts;
+  Shape shape;  // of the part that they cut, with its axes dropped and added
+
+  // A tensor, and the axes of that part that it indexes.
+  struct Pick {
+    Tensor by;
+    int first;
+    int last;
+  };
+  std::vector<Pick> picks;
+
+ private:
+  int axes_named(const Subscripts& subscripts) const {
+    Index count = 0;
+    Index ellipses = 0;
+    for (const Subscript& subscript : subscripts.list) {
+      const auto* const marker = std::get_if<AxisMarker>(&subscript.value);
+      const auto* const by = std::get_if<Tensor>(&subscript.value);
+      count += marker != nullptr ? 0 : by != nullptr && is_mask(*by) ? by->rank() : 1;
+      ellipses += marker != nullptr && *marker == ellipsis ? 1 : 0;
+    }
+    if (ellipses > 1) fail("{}: there are {} ellipses, and at most one may be", op_, ellipses);
+    if (count > whole_.rank())
+      fail("{}: the subscripts name {} axes, but shape {} has {}", op_, count, whole_,
+           whole_.rank());
+    return static_cast<int>(count);
+  }
+
+  void read(Index position) {
+    if (position < -whole_[axis_] || position >= whole_[axis_])
+      fail("{}: index {} is out of range for axis {} of shape {}", op_, position, axis_, whole_);
+    cuts.add(op_, whole_, axis_++, position, position == -1 ? INT64_MAX : position + 1, 1);
+  }
+
+  void read(const IndexRange& positions) {
+    const auto& [begin, end, step] = positions;
+    if (!begin && !end && step == 1) return shape.push_back(whole_[axis_++]);
+    cuts.add(op_, whole_, axis_++, begin.value_or(step > 0 ? 0 : -1),
+             end.value_or(step > 0 ? INT64_MAX : INT64_MIN), step);
+    shape.push_back(cuts.slices.back().count);
+  }
+
+  void read(AxisMarker marker) {
+    if (marker == new_axis) return shape.push_back(1);
+    for (int i = 0; i < spare_axes_; ++i) read(range());
+  }
+
+  void read(const Tensor& by) {
+    if (!by.defined() || is_floating(by.dtype()))
+      fail("{}: a subscript is {}, not integers or booleans", op_, describe(by.value()));
+    const int count = is_mask(by) ? by.rank() : 1;
+    if (is_mask(by) && !std::equal(by.shape().begin(), by.shape().end(), whole_.begin() + axis_))
+      fail("{}: mask {} does not match shape {} from axis {}", op_, by.shape(), whole_, axis_);
+    const int first = shape.rank();
+    if (count == 0) read(new_axis);  // which one boolean keeps or empties
+    for (int i = 0; i < count; ++i) read(range());
+    picks.push_back({by, first, shape.rank()});
+  }
+
+  std::string_view op_;
+  Shape whole_;
+  int axis_ = 0;
+  int spare_axes_ = 0;
+};
+
+// The picked axes as one, at the place where the result has the shape of the indices.
+struct JoinedPicks {
+  JoinedPicks(std::string_view op, const Subscripted& given) {
+    Axes picked;
+    // Of each pick, how many axes that stay lie before it. As in PyTorch, one integer is no pick.
+    std::vector<int> places;
+    for (const auto& [by, first, last] : given.picks) {
+      if (is_mask(by) || by.rank() > 0) places.push_back(first - picked.rank());
+      for (int each = first; each < last; ++each) picked.push_back(each);
+      const Index size = given.shape.elements(first, last);
+      const Tensor own = is_mask(by) ? true_positions(by) : wrapped_indices(op, by, size);
+      if (positions.defined())
+        require_valid(op, raw::broadcast_shapes(op, positions.shape(), own.shape()));
+      positions = positions.defined() ? positions * scalar(size) + own : own;
+    }
+    axis = places.empty()                    ? static_cast<int>(picked[0])
+           : places.front() == places.back() ? places.front()
+                                             : 0;
+    std::vector<Index> axes;
+    for (int each = 0; each < given.shape.rank(); ++each) {
+      if (std::count(picked.begin(), picked.end(), each) == 0) axes.push_back(each);
+    }
+    axes.insert(axes.begin() + axis, picked.begin(), picked.end());
+    order = axes;
+    for (const Index each : order) moved.push_back(given.shape[static_cast<int>(each)]);
+    end_ = axis + picked.rank();
+    require_valid(op, around(positions.shape()));
+  }
+
+  // The part's shape with `middle` in place of the picked axes.
+  Shape around(const Shape& middle) const {
+    Shape shape = std::span{moved.begin(), moved.begin() + axis};
+    for (const Index size : middle) shape.push_back(size);
+    for (int each = end_; each < moved.rank(); ++each) shape.push_back(moved[each]);
+    return shape;
+  }
+
+  Tensor joined(const Tensor& part) const {
+    return in_order(part, order).reshape(around({moved.elements(axis, end_)}));
+  }
+
+  Tensor positions;
+  int axis = 0;
+  Axes order;   // that makes the picked axes neighbours
+  Shape moved;  // the part's shape in that order
+
+ private:
+  int end_ = 0;
+};
+
+// As in Python, the values may have more axes than their place, of size 1.
+Tensor spread_over(const Tensor& values, const Shape& shape) {
+  if (values.rank() > shape.rank() && values.shape()[0] == 1)
+    return spread_over(squeeze(values, 0), shape);
+  if (raw::broadcast_shapes("index_put", values.shape(), shape) != shape)
+    fail("index_put: values {} do not broadcast to the part {}", values.shape(), shape);
+  return broadcast_to(values, shape);
+}
+
+Tensor with_picks_replaced(const Tensor& part, const Subscripted& given, const Tensor& values,
+                           bool accumulates) {
+  const auto& [by, first, last] = given.picks[0];
+  if (given.picks.size() == 1 && is_mask(by) && values.rank() == 0 && !accumulates) {
+    Shape lined_up = by.shape();
+    for (int axis = last; axis < part.rank(); ++axis) lined_up.push_back(1);
+    return where(by.reshape(lined_up), values, part);
+  }
+  const JoinedPicks picks{"index_put", given};
+  const Index count = picks.positions.size();
+  const Tensor slices =
+      spread_over(values, picks.around(picks.positions.shape())).reshape(picks.around({count}));
+  const Tensor y = (accumulates ? index_add : index_copy)(picks.joined(part), picks.axis,
+                                                          picks.positions.reshape({count}), slices);
+  return in_order(y.reshape(picks.moved), inverse_order(picks.order));
+}
+
+// Bytes and booleans have no arithmetic of their own.
+Tensor sum_of_parts(const Tensor& a, const Tensor& b) {
+  return is_floating(a.dtype()) ? a + b : (a.to(DType::i64) + b.to(DType::i64)).to(a.dtype());
+}
+
+}  // namespace
+
+Tensor Tensor::operator[](const Subscripts& subscripts) const {
+  const Subscripted given{"index", *this, subscripts};
+  if (given.picks.empty()) return take_cuts(*this, given.cuts).reshape(given.shape);
+  const JoinedPicks picks{"index", given};
+  const Tensor part = take_cuts(*this, given.cuts).reshape(given.shape);
+  return index_select(picks.joined(part), picks.axis, picks.positions);
+}
+
+Tensor index_put(const Tensor& x, const Subscripts& subscripts, const Tensor& values,
+                 const IndexPutOptions& options) {
+  if (should_widen(x, values))
+    return index_put(x.to(wider_of(x, values)), subscripts, values.to(wider_of(x, values)),
+                     options);
+  const Subscripted given{"index_put", x, subscripts};
+  require_defined("index_put", values.value(), "values");
+  require_same_dtype("index_put", x.value(), values.value());
+  const auto old = [&] { return take_cuts(x, given.cuts).reshape(given.shape); };
+  Tensor part = given.picks.empty() ? spread_over(values, given.shape)
+                                    : with_picks_replaced(old(), given, values, options.accumulate);
+  if (given.picks.empty() && options.accumulate) part = sum_of_parts(old(), part);
+  part = part.reshape(raw::sliced_shape(x.shape(), given.cuts.slices));
+  return given.cuts.slices.empty() ? part : put_cuts(x, given.cuts, part);
+}
+
+Tensor index_put(const Tensor& x, const Subscripts& subscripts, double value,
+                 const IndexPutOptions& options) {
+  return index_put(x, subscripts, full({}, value, x.dtype()), options);
+}
+
+}  // namespace tare
