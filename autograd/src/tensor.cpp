@@ -30,10 +30,10 @@ Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }
 Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
 
 Tensor arange(Index count, DType dtype) { return stepped<Index>(0, count, 1, dtype); }
-Tensor detail::arange(Index begin, Index end, Index step, DType dtype) {
+Tensor detail::arange_of(Index begin, Index end, Index step, DType dtype) {
   return stepped(begin, end, step, dtype);
 }
-Tensor detail::arange(double begin, double end, double step, DType dtype) {
+Tensor detail::arange_of(double begin, double end, double step, DType dtype) {
   return stepped(begin, end, step, dtype);
 }
 
@@ -46,9 +46,9 @@ Tensor eye(Index size, DType dtype) { return eye(size, size, dtype); }
 
 Tensor eye(Index rows, Index columns, DType dtype) {
   require_valid("eye", {rows, columns});
-  const Index count = std::min(rows, columns);
-  Array flat = Array::full({rows * columns}, 0, dtype);
-  raw::write_slice(flat, {0, 0, count, columns + 1}, Array::full({count}, 1, dtype));
+  const raw::Slice diagonal[] = {{0, 0, std::min(rows, columns), columns + 1}};
+  const Array flat =
+      raw::place_slices({rows * columns}, diagonal, Array::full({diagonal[0].count}, 1, dtype));
   return generated("eye", flat.reshape({rows, columns}), {{"rows", rows}, {"columns", columns}});
 }
 

@@ -43,7 +43,7 @@ TEST_CASE("sort puts NaN last, takes the two zeros as equal, and keeps the order
 TEST_CASE("argsort and topk agree with a stable sort, in every dtype and at every length") {
   Dice dice{1};
   for (const DType dtype : every_stored_dtype) {
-    for (const Index length : {1, 9, 70, 2500}) {
+    for (const Index length : {1, 9, 64, 70, 2500}) {
       const ThreadCount threads{dice.between(1, 3)};
       Tensor x = dice.normal({2, length, 2}) * 20;
       x = is_floating(dtype) ? where(x > 40, NAN, x) : dtype == DType::i64 ? x : floor(abs(x) / 9);

@@ -134,8 +134,8 @@ Tensor ones(const Shape& shape, DType dtype = DType::f32);
 Tensor arange(Index count, DType dtype = DType::i64);
 
 namespace detail {
-Tensor arange(Index begin, Index end, Index step, DType dtype);
-Tensor arange(double begin, double end, double step, DType dtype);
+Tensor arange_of(Index begin, Index end, Index step, DType dtype);
+Tensor arange_of(double begin, double end, double step, DType dtype);
 }  // namespace detail
 
 /// From `begin` to before `end`, `step` apart. By default integers give i64, and other numbers f32.
@@ -144,12 +144,12 @@ template <Number Begin, Number End, Number Step = int>
 Tensor arange(Begin begin, End end, Step step = 1, std::optional<DType> dtype = {}) {
   constexpr bool are_integers = std::integral<Begin> && std::integral<End> && std::integral<Step>;
   using T = std::conditional_t<are_integers, Index, double>;
-  return detail::arange(static_cast<T>(begin), static_cast<T>(end), static_cast<T>(step),
-                        dtype.value_or(are_integers ? DType::i64 : DType::f32));
+  return detail::arange_of(static_cast<T>(begin), static_cast<T>(end), static_cast<T>(step),
+                           dtype.value_or(are_integers ? DType::i64 : DType::f32));
 }
 template <Number Begin, Number End>
 Tensor arange(Begin begin, End end, DType dtype) {
-  return tare::arange(begin, end, 1, dtype);
+  return arange(begin, end, 1, dtype);
 }
 
 /// `count` evenly spaced values, of which the first is `begin` and the last `end`.

@@ -18,10 +18,9 @@ Attributes attributes_of_cuts(const Cuts& cuts) {
 
 // Zeros of `shape`, with dy where the part was.
 Tensor place_cuts(const Tensor& dy, const Cuts& cuts, const Shape& shape) {
-  Array whole = Array::full(shape, 0, dy.dtype());
-  raw::write_slices(whole, cuts.slices, dy.value());
   const auto rule = [cuts](const Backward& b) { return Tensors{take_cuts(b.dy(), cuts)}; };
-  return record("slice_backward", std::move(whole), {dy}, rule, {.saves = Saves::nothing});
+  return record("slice_backward", raw::place_slices(shape, cuts.slices, dy.value()), {dy}, rule,
+                {.saves = Saves::nothing});
 }
 
 }  // namespace

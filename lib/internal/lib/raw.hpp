@@ -38,6 +38,9 @@ Array read_slices(const Array& x, Slices slices);
 void write_slices(Array& x, Slices slices, const Array& values);
 void add_to_slices(Array& x, Slices slices, const Array& values);
 
+/// Zeros of `shape`, with the values in that part.
+Array place_slices(const Shape& shape, Slices slices, const Array& values);
+
 /// x in a buffer of its own. Unlike `writable_data`, it copies on all threads.
 Array unshared(const Array& x);
 

@@ -49,6 +49,16 @@ void for_each_pick(const Picks& picks, bool by_rows, Index begin, Index end, con
 
 }  // namespace
 
+// An index is outside if it, or its distance from the last place, has the sign bit.
+bool are_in_range(const Index* indices, Index count, Index size) {
+  std::uint64_t bits = 0;
+  for (Index i = 0; i < count; ++i) {
+    const auto index = static_cast<std::uint64_t>(indices[i]);
+    bits |= index | (static_cast<std::uint64_t>(size) - 1 - index);
+  }
+  return bits >> 63U == 0;
+}
+
 Index find_out_of_range(const Index* indices, Index count, Index size,
                         std::optional<Index> allowed) {
   return std::find_if(indices, indices + count,

@@ -8,6 +8,9 @@
 
 namespace tare::raw {
 
+/// Whether all are from 0 to `size - 1`. It is several times as fast as finding one that is not.
+bool are_in_range(const Index* indices, Index count, Index size);
+
 /// The position of the first index that is not from 0 to `size - 1` nor `allowed`; else `count`.
 Index find_out_of_range(const Index* indices, Index count, Index size,
                         std::optional<Index> allowed);

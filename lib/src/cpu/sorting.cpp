@@ -75,6 +75,30 @@ void select_smallest(std::vector<Keyed<Key>>& heap, Index length, const KeyAt& k
       std::push_heap(heap.begin(), heap.end());
     }
   }
+  std::sort_heap(heap.begin(), heap.end());
+}
+
+constexpr Index short_line = 64;
+
+// The place of each element of a short line is the number of those that go before it. Counting
+// them takes no branch, of which a sort would mispredict one or two for each element.
+template <class Key, class KeyAt>
+void sort_by_counting(std::vector<Keyed<Key>>& items, const KeyAt& key_at) {
+  constexpr Key group = 8;
+  const auto length = static_cast<Key>(items.size());
+  Key keys[short_line];
+  for (Key j = 0; j < length; ++j) keys[j] = key_at(j);
+  for (Key first = 0; first < length; first += group) {
+    Key own[group];
+    Key places[group] = {};
+    for (Key i = 0; i < group; ++i) own[i] = keys[std::min(first + i, length - 1)];
+    for (Key j = 0; j < length; ++j) {
+#pragma GCC unroll 1  // so that this loop is the one in vectors
+      for (Key i = 0; i < group; ++i)
+        places[i] += (keys[j] < own[i]) | ((keys[j] == own[i]) & (j < first + i));
+    }
+    for (Key i = 0; i < group && first + i < length; ++i) items[places[i]].position = first + i;
+  }
 }
 
 template <class Key, class T>
@@ -82,18 +106,17 @@ void sort_lines(const Lines& lines, Index begin, Index end, Index count, bool de
                 const T* x, Index* positions) {
   const Index inner = lines.inner;
   const Key inversion = descending ? ~Key{0} : Key{0};
-  const bool selects = count <= lines.length / 32 || (count <= 4 && count < lines.length);
+  const bool selects = count <= lines.length / 32;
   std::vector<Keyed<Key>> items(selects ? count : lines.length);
   std::vector<Keyed<Key>> spare;
   for (Index line = begin; line < end; ++line) {
     const T* const from = x + line / inner * lines.pitch + line % inner;
     const auto key_at = [=](Index j) { return sort_key<Key>(from[j * inner]) ^ inversion; };
-    for (Index j = 0; j < std::ssize(items); ++j) items[j] = {key_at(j), static_cast<Key>(j)};
-    if (selects) select_smallest(items, lines.length, key_at);
-    if (selects || items.size() < 12 * sizeof(Key)) {
-      std::sort(items.begin(), items.end());
+    if (!selects && lines.length <= short_line) {
+      sort_by_counting(items, key_at);
     } else {
-      radix_sort(items, spare);
+      for (Index j = 0; j < std::ssize(items); ++j) items[j] = {key_at(j), static_cast<Key>(j)};
+      selects ? select_smallest(items, lines.length, key_at) : radix_sort(items, spare);
     }
     Index* const to = positions + line / inner * count * inner + line % inner;
     for (Index j = 0; j < count; ++j) to[j * inner] = static_cast<Index>(items[j].position);

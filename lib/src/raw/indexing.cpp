@@ -16,6 +16,16 @@ Picks picks_from(const Shape& shape, int axis, const Array& indices, Index count
   return {lines_along(shape, axis, axis + 1), count, indices.span<Index>().data(), dtype};
 }
 
+// The position of the first that is out of range; else their number.
+Index first_out_of_range(const Array& indices, Index size) {
+  const Index* const values = indices.span<Index>().data();
+  std::atomic<bool> is_sound = true;
+  parallel_for(indices.size(), 1, [&](Index begin, Index end) {
+    if (!are_in_range(values + begin, end - begin, size)) is_sound = false;
+  });
+  return is_sound ? indices.size() : find_out_of_range(values, indices.size(), size, std::nullopt);
+}
+
 DType dtype_of_sums(DType dtype) { return is_floating(dtype) ? work_dtype(dtype) : DType::i64; }
 
 // Calls `scatter(clears, dy, dx)` with both in `dtype`.
@@ -36,7 +46,7 @@ void scatter_in(DType dtype, Array& total, const Shape& shape, const Array& dy,
 
 void check_indices(std::string_view op, const Array& indices, Index size) {
   const Index* const values = indices.span<Index>().data();
-  const Index at = find_out_of_range(values, indices.size(), size, std::nullopt);
+  const Index at = first_out_of_range(indices, size);
   if (at < indices.size()) fail("{}: index {} is out of range for size {}", op, values[at], size);
 }
 
@@ -51,12 +61,10 @@ void check_labels(std::string_view op, const Array& labels, Index size,
 
 Array wrap_indices(std::string_view op, const Array& indices, Index size) {
   const Index* const given = indices.span<Index>().data();
-  if (find_out_of_range(given, indices.size(), size, std::nullopt) == indices.size())
-    return indices;
+  if (first_out_of_range(indices, size) == indices.size()) return indices;
   Array wrapped = Array::uninitialized(indices.shape(), DType::i64);
-  Index* const values = wrapped.writable<Index>().data();
-  add_to_negative(given, indices.size(), size, values);
-  const Index at = find_out_of_range(values, indices.size(), size, std::nullopt);
+  add_to_negative(given, indices.size(), size, wrapped.writable<Index>().data());
+  const Index at = first_out_of_range(wrapped, size);
   if (at < indices.size()) fail("{}: index {} is out of range for size {}", op, given[at], size);
   return wrapped;
 }

@@ -192,6 +192,18 @@ void add_to(Array& x, const Array& values) {
   add(x.shape(), x.dtype(), whole_writable(x), whole(values));
 }
 
+Array place_slices(const Shape& shape, Slices slices, const Array& values) {
+  const DType dtype = values.dtype();
+  Array result = Array::uninitialized(shape, dtype);
+  void* const target = result.writable_data();
+  parallel_for(result.size(), 1, [&](Index begin, Index end) {
+    std::memset(advance(target, begin, dtype), 0,
+                static_cast<std::size_t>(end - begin) * size_of(dtype));
+  });
+  write_slices(result, slices, values);
+  return result;
+}
+
 Array unshared(const Array& x) {
   Array result = Array::uninitialized(x.shape(), x.dtype());
   copy(x.shape(), whole(result), whole(x));

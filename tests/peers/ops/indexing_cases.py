@@ -115,7 +115,7 @@ def subscript_checks():
         ("...,1::2",),
         ("None,1:-1,...,None,-9:2",),
         (":,4:2",),
-        ("t", columns),
+        ("t", rows),
         (":,t,t", rows, columns),
         (":,t,:,t", rows, columns),
         ("1,:,t", columns),
@@ -135,6 +135,7 @@ def subscript_checks():
             yield case("index_put", x, values, *tensors, at=at)
     yield case("index_put", x, randn(1, 1, 6, 1), at="0,0")
     yield case("index_put", x, randn(2, 3, 1, 3), rows * 0, columns, at="t,t", accumulate=True)
+    yield case("index", x, columns, at="t")  # which names a row twice
     yield case("steps", x)
     yield case("masked_select", x[..., :1, 0], mask)
     yield case("nonzero", x.round())
@@ -156,7 +157,7 @@ def scatter_checks():
 
 def ordering_checks():
     odd = torch.tensor([math.nan, math.inf, -math.inf, 0.0, -0.0, -math.nan, 1.0, -1.0])
-    for length in (7, 300):
+    for length in (7, 43, 300):
         tied = odd[randint(8, (3, length))]
         for x in (randn(2, length, 3), tied, randint(-9, 9, (2, length)), tied > 0):
             for descending in (False, True):
