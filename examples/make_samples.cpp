@@ -4,6 +4,7 @@
 #include <fstream>
 #include <string>
 
+#include "gpt2.hpp"
 #include "resnet18.hpp"
 
 namespace {
@@ -24,11 +25,29 @@ Tensor pattern(const std::string& kind, Index height, Index width) {
   return 0.5 + 0.4 * image + 0.05 * randn(image.shape());
 }
 
+// A tiny random GPT-2 in Hugging Face's layout, and a text that repeats eight tokens.
+void write_gpt2(const std::filesystem::path& folder) {
+  constexpr Index context = 48;
+  const gpt2::Model model{50, context, 2 * gpt2::head_width, 2};
+  init::normal(model.tokens.weight, 0, 0.1);
+  init::normal(model.positions.weight, 0, 0.01);
+  StateDict state = state_dict(model);
+  gpt2::transpose_projections(state);
+  const Tensor mask = arange(context) <= arange(context).reshape({1, 1, context, 1});
+  state["h.0.attn.bias"] = state["h.1.attn.bias"] = mask.to(DType::f32).value();
+  Safetensors file;
+  for (const auto& [name, value] : state) file.arrays["transformer." + name] = value;
+  write_safetensors(file, folder / "gpt2.safetensors");
+  std::ofstream text{folder / "tokens.txt"};
+  for (int i = 0; i < 20; ++i) text << "3 14 15 9 26 5 35 8\n";
+}
+
 }  // namespace
 
 int main() {
   const std::filesystem::path folder = "samples";
-  for (const char* made : {"images", "tuned"}) std::filesystem::remove_all(folder / made);
+  for (const char* made : {"images", "tuned", "adapters.safetensors"})
+    std::filesystem::remove_all(folder / made);
   std::filesystem::create_directories(folder);
   ResNet18 model{std::ssize(kinds)};
   std::ofstream names{folder / "names.txt"};
@@ -51,4 +70,5 @@ int main() {
   model.fc.weight.assign(features);
   model.fc.bias.assign(-sum(square(features), 1) / 2);
   save(model, folder / "weights.safetensors");
+  write_gpt2(folder);
 }

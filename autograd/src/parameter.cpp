@@ -1,4 +1,5 @@
 #include <tare/parameter.hpp>
+#include <unordered_set>
 
 #include "autograd/identity.hpp"
 #include "autograd/parameter_observer.hpp"
@@ -97,6 +98,20 @@ Parameter Parameter::clone() const {
                                            .trainable = trainable(),
                                            .is_frozen = slot().is_frozen});
   return copy;
+}
+
+Parameters& operator+=(Parameters& a, const Parameters& b) {
+  std::unordered_set<Id> listed;
+  for (const NamedParameter& named : a) listed.insert(Identity::of(named.parameter));
+  for (const NamedParameter& named : b) {
+    if (listed.insert(Identity::of(named.parameter)).second) a.push_back(named);
+  }
+  return a;
+}
+
+Parameters operator+(Parameters a, const Parameters& b) {
+  a += b;
+  return a;
 }
 
 }  // namespace tare

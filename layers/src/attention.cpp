@@ -4,7 +4,6 @@
 #include <cmath>
 #include <tare/attention.hpp>
 #include <tare/indexing.hpp>
-#include <tare/init.hpp>
 #include <tare/linear_ops.hpp>
 #include <tare/logic.hpp>
 #include <tare/mixed_precision.hpp>
@@ -14,6 +13,7 @@
 #include "autograd/casting.hpp"
 #include "autograd/dropout.hpp"
 #include "autograd/rules.hpp"
+#include "fused_attention.hpp"
 #include "lib/fail.hpp"
 
 namespace tare {
@@ -92,27 +92,37 @@ Attributes attention_attributes(const AttentionOptions& options, Index heads) {
   return attributes;
 }
 
-// `heads` is that of raw::AttentionSettings: it lets a layer pass its projections as they are.
-Tensor fused_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                       const AttentionOptions& options, Index heads) {
+raw::AttentionSettings checked_attention_settings(const raw::AttentionOperands& operands,
+                                                  const AttentionOptions& options, Index heads,
+                                                  std::optional<Index> keys) {
   if (options.alignment && !options.causal)
     fail("{}: an alignment masks nothing by itself; set causal too", attention_op);
   if (!(options.dropout >= 0 && options.dropout <= 1))
     fail("{}: dropout: p {} is not from 0 to 1", attention_op, options.dropout);
   if (options.scale && !std::isfinite(*options.scale))
     fail("{}: the scale {} is not finite", attention_op, *options.scale);
-  const Tensor mask = as_checked(options.mask);
-  const raw::AttentionOperands operands{query.value(), key.value(), value.value(), mask.value()};
-  const Index width = query.shape()[-1] / std::max<Index>(key.defined() ? heads : 3 * heads, 1);
+  const Index width =
+      operands.query.shape()[-1] / std::max<Index>(operands.key.defined() ? heads : 3 * heads, 1);
   raw::AttentionSettings settings{
       .scale = options.scale.value_or(1 / std::sqrt(std::max(static_cast<double>(width), 1.0))),
       .groups_heads = options.enable_gqa,
       .heads = heads,
-      .dropout = options.dropout};
+      .dropout = options.dropout,
+      .keys = keys};
   const Shape scores = raw::scores_shape(operands, settings);
   if (options.causal) settings.diagonal = causal_offset(scores[-2], scores[-1], options);
   if (options.dropout > 0) settings.stream = dropout_stream(default_generator(), scores.elements());
+  return settings;
+}
 
+}  // namespace
+
+Tensor fused_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                       const AttentionOptions& options, Index heads) {
+  const Tensor mask = as_checked(options.mask);
+  const raw::AttentionOperands operands{query.value(), key.value(), value.value(), mask.value()};
+  const raw::AttentionSettings settings =
+      checked_attention_settings(operands, options, heads, std::nullopt);
   const raw::Attended result = raw::attention(operands, settings);
   const auto rule = [=](const Backward& b) {
     const raw::AttentionOperands d = raw::attention_backward(
@@ -127,62 +137,32 @@ Tensor fused_attention(const Tensor& query, const Tensor& key, const Tensor& val
        .definition = [=](const Tensors& in) { return attention_definition(in, settings); }});
 }
 
-}  // namespace
+Array attention_over_first(Index count, const Array& query, const Array& keys, const Array& values,
+                           const AttentionOptions& options) {
+  const raw::AttentionOperands operands{query, keys, values, as_checked(options.mask).value()};
+  return raw::attention(operands, checked_attention_settings(operands, options, 0, count))
+      .y.to(query.dtype());
+}
 
-Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                                    const AttentionOptions& options) {
+std::array<Tensor, 3> attention_operands(const Tensor& query, const Tensor& key,
+                                         const Tensor& value) {
   if (std::min({query.rank(), key.rank(), value.rank()}) < 2 ||
       query.shape()[-1] != key.shape()[-1] || key.shape()[-2] != value.shape()[-2]) {
     fail("{}: query {}, key {} and value {} do not fit each other", attention_op, query.shape(),
          key.shape(), value.shape());
   }
-  const Tensor inputs[] = {narrowed(query), narrowed(key), narrowed(value)};
+  std::array inputs{narrowed(query), narrowed(key), narrowed(value)};
   for (const Tensor& x : inputs) {
     require_floating(attention_op, x.value(), "an input");
     require_same_dtype(attention_op, inputs[0].value(), x.value());
   }
-  return fused_attention(inputs[0], inputs[1], inputs[2], options, 0);
+  return inputs;
 }
 
-MultiheadAttention::MultiheadAttention(Index width, Index heads,
-                                       const MultiheadAttentionOptions& options)
-    : out_proj{width, width, {.bias = options.bias}}, heads_{heads}, options_{options} {
-  if (heads < 1 || width % heads != 0)
-    fail("MultiheadAttention: a width of {} does not divide into {} heads", width, heads);
-  in_proj_weight = Parameter{zeros({3 * width, width})};
-  init::xavier_uniform(in_proj_weight);
-  if (!options.bias) return;
-  in_proj_bias = Parameter{zeros({3 * width})};
-  init::constant(out_proj.bias, 0);
-}
-
-Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value,
-                                  const Tensor& mask) const {
-  const Index width = in_proj_weight.shape()[1];
-  for (const Tensor* x : {&query, &key, &value}) {
-    if (x->rank() != 3 || x->shape()[2] != width || x->shape()[0] != query.shape()[0] ||
-        key.shape() != value.shape()) {
-      fail("MultiheadAttention: needs inputs [N, length, {}], but got {}, {} and {}", width,
-           query.shape(), key.shape(), value.shape());
-    }
-  }
-  const AttentionOptions options{options_.causal, mask, is_training() ? options_.dropout : 0,
-                                 options_.alignment};
-  if (&query == &key && &query == &value)  // one product gives all three projections
-    return out_proj(
-        fused_attention(linear(query, in_proj_weight, in_proj_bias), {}, {}, options, heads_));
-
-  const Tensors weights = split(in_proj_weight, width);
-  const Tensors biases = in_proj_bias.defined() ? split(in_proj_bias, width) : Tensors(3);
-  const Tensor parts[] = {linear(query, weights[0], biases[0]), linear(key, weights[1], biases[1]),
-                          linear(value, weights[2], biases[2])};
-  return out_proj(fused_attention(parts[0], parts[1], parts[2], options, heads_));
-}
-
-void MultiheadAttention::visit(Visitor& visitor) {
-  visitor("in_proj_weight", in_proj_weight);
-  visitor("in_proj_bias", in_proj_bias);
-  visitor("out_proj", out_proj);
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
+  const auto [q, k, v] = attention_operands(query, key, value);
+  return fused_attention(q, k, v, options, 0);
 }
 
 }  // namespace tare

@@ -69,9 +69,30 @@ Tensor error_of(std::string_view op, const Tensor& x, const Tensor& target) {
   return widened(x) - wanted;
 }
 
+// [classes], to broadcast along `axis` of a tensor of that rank.
+Tensor along_classes(const Tensor& weight, int axis, int rank) {
+  Shape shape = weight.shape();
+  for (int later = axis + 1; later < rank; ++later) shape.push_back(1);
+  return weight.reshape(shape);
+}
+
+Tensor soft_cross_entropy(const Tensor& logits, const Tensor& labels, int axis,
+                          const CrossEntropyOptions& options) {
+  if (options.ignore_index >= 0) {
+    fail("cross_entropy: ignore_index {} needs integer labels, not class probabilities",
+         options.ignore_index);
+  }
+  Tensor targets = checked_target("cross_entropy", logits, labels);
+  const Tensor logs = log_softmax(widened(logits), axis);
+  if (const double smoothing = options.label_smoothing; smoothing > 0)
+    targets = targets * (1 - smoothing) + smoothing / static_cast<double>(logits.shape()[axis]);
+  if (options.weight.defined())
+    targets *= along_classes(options.weight.to(logs.dtype()), axis, logits.rank());
+  return reduce(-sum(weighted(targets, logs), {axis}), options.reduction);
+}
+
 Tensor cross_entropy_definition(const Tensor& logits, const Tensor& labels, int axis,
                                 const CrossEntropyOptions& options) {
-  const Index classes = logits.shape()[axis];
   const double smoothing = options.label_smoothing;
   const Tensor counted = labels.to(DType::i64) != scalar(options.ignore_index);
   const Tensor chosen = where(counted, labels.to(DType::i64), 0);
@@ -81,9 +102,7 @@ Tensor cross_entropy_definition(const Tensor& logits, const Tensor& labels, int 
   Tensor shares = counted.to(logs.dtype());
   if (options.weight.defined()) {
     const Tensor weight = options.weight.to(logs.dtype());
-    Shape along_classes{classes};
-    for (int later = axis + 1; later < logits.rank(); ++later) along_classes.push_back(1);
-    logs = weighted(weight.reshape(along_classes), logs);
+    logs = weighted(along_classes(weight, axis, logits.rank()), logs);
     shares *= index_select(weight, 0, chosen);
   }
   Tensor losses = -squeeze(gather(logs, axis, unsqueeze(chosen, axis)), axis);
@@ -144,8 +163,16 @@ Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, int axis,
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels,
                      const CrossEntropyOptions& options) {
+  const bool is_soft = labels.defined() && is_floating(labels.dtype());
+  if (is_soft && (logits.rank() < 2 || labels.shape() != logits.shape())) {
+    fail(
+        "cross_entropy: needs logits [N, classes, ...] with integer labels, or with class "
+        "probabilities of their shape, but got logits {} and labels {}",
+        describe(logits.value()), describe(labels.value()));
+  }
   const int axis =
-      check_labels("cross_entropy", logits, labels, options.layout, options.ignore_index);
+      is_soft ? raw::channel_axis(options.layout, logits.rank())
+              : check_labels("cross_entropy", logits, labels, options.layout, options.ignore_index);
   const Index classes = logits.shape()[axis];
   const double smoothing = options.label_smoothing;
   if (!(smoothing >= 0 && smoothing <= 1))
@@ -155,6 +182,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels,
          classes);
   }
 
+  if (is_soft) return soft_cross_entropy(logits, labels, axis, options);
   // The kernel gives no gradient to the weights.
   if (logits.size() == 0 || Identity::of(options.weight) != 0)
     return cross_entropy_definition(logits, labels, axis, options);

@@ -9,6 +9,11 @@
 
 namespace tare {
 
+LambdaLayer::LambdaLayer(std::function<Tensor(const Tensor&)> function)
+    : function_{std::move(function)} {
+  if (!function_) fail("LambdaLayer: the function is empty");
+}
+
 // A pass through a Sequential and those nested in it, in which a norm takes over the layers after
 // it.
 class Sequential::FusingPass {

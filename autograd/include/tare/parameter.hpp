@@ -80,4 +80,9 @@ struct NamedParameter {
 /// What `Module::parameters` gives, and tapes and optimizers take.
 using Parameters = std::vector<NamedParameter>;
 
+/// The parameters of both, as in `encoder.parameters() + decoder.parameters()`. One that both have
+/// is listed once. They keep their paths, which may then repeat.
+Parameters operator+(Parameters a, const Parameters& b);
+Parameters& operator+=(Parameters& a, const Parameters& b);
+
 }  // namespace tare

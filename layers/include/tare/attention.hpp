@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <tare/layers.hpp>
+#include <tare/rotary.hpp>
 
 namespace tare {
 
@@ -34,12 +35,60 @@ struct AttentionOptions {
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 
+/// The keys and values of the positions so far, for one attention layer. With no tape recording,
+/// new ones are written in place, so generating takes no copy for each token. Under a tape they are
+/// concatenated, which is differentiable. A copy goes on independently of the original.
+class KeyValueCache {
+ public:
+  KeyValueCache() = default;
+
+  /// Starts from keys [..., length, width] and values [..., length, any]. Throws if their lengths
+  /// or dtypes differ.
+  KeyValueCache(const Tensor& keys, const Tensor& values);
+
+  /// Appends `key` and `value`, and gives `scaled_dot_product_attention` over all that it holds. A
+  /// mask spans all of that, and `causal` is aligned at the lower right. Throws, and appends
+  /// nothing, if they do not fit the query or what it holds.
+  Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
+                const AttentionOptions& options = {});
+
+  /// The number of positions that it holds.
+  Index length() const { return length_; }
+
+  /// What it holds, which later calls do not change; `Tensor{}` in a new cache. A
+  /// MultiheadAttention's are [N, heads, length, width / heads].
+  Tensor keys() const;
+  Tensor values() const;
+
+  /// Keeps the first `length` positions; 0 makes it a new cache. Throws if it has fewer.
+  void truncate(Index length);
+
+ private:
+  Tensor keys_;  // with room for more positions, and perhaps wider than `dtype_`
+  Tensor values_;
+  Index length_ = 0;
+  DType dtype_ = DType::f32;
+};
+
 /// The settings of a MultiheadAttention.
 struct MultiheadAttentionOptions {
   bool causal = false;
   double dropout = 0;  ///< In training only.
   bool bias = true;
   std::optional<CausalAlignment> alignment{};  ///< As in AttentionOptions.
+  /// Rotary positions for each head's queries and keys: `.rotary = RotaryOptions{}`.
+  std::optional<RotaryOptions> rotary{};
+};
+
+/// What one call of an attention layer can take beside its sequences. The keys include a cache's.
+struct AttentionInputs {
+  Tensor mask{};  ///< As in AttentionOptions; it broadcasts to [N, heads, queries, keys].
+  /// [N, keys]. A boolean one is true at the keys to ignore; a floating one is added to the scores.
+  Tensor key_padding_mask{};
+  bool causal = false;  ///< Causal in this call, even if the layer is not.
+  KeyValueCache* cache = nullptr;
+  /// For a rotary layer, i64 [length] or [N, length]. By default they follow those in the cache.
+  Tensor positions{};
 };
 
 /// Attention over sequences [N, length, width], with the weights of PyTorch's layer of that name.
@@ -55,6 +104,14 @@ class MultiheadAttention : public Layer {
   Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
                 const Tensor& mask = {}) const;
 
+  using Layer::operator();
+  /// Self-attention with masks, positions or a cache, to which x's keys and values are appended.
+  Tensor operator()(const Tensor& x, const AttentionInputs& inputs) const;
+
+  /// Cross-attention from x to `memory` [N, any length, width]. An empty cache is filled with the
+  /// memory's keys and values, and a filled one stands for them.
+  Tensor attend_to(const Tensor& x, const Tensor& memory, const AttentionInputs& inputs = {}) const;
+
   void visit(Visitor& visitor) override;
 
   Parameter in_proj_weight;  ///< [3 * width, width]: for queries, keys and values.
@@ -62,6 +119,13 @@ class MultiheadAttention : public Layer {
   Linear out_proj;
 
  private:
+  AttentionOptions checked_options(const Tensor& query, const Tensor& key, const Tensor& value,
+                                   const AttentionInputs& inputs, Index earlier_keys) const;
+  Tensor project(const Tensor& x, Index part) const;
+  Tensor self_attention(const Tensor& x, const AttentionInputs& inputs) const;
+  Tensor cross_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                         const AttentionInputs& inputs) const;
+
   Index heads_;
   MultiheadAttentionOptions options_;
 };

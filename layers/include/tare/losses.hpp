@@ -21,7 +21,9 @@ struct CrossEntropyOptions {
 };
 
 /// -log(softmax(logits)) at each label, for logits [N, classes, ...] and integer labels [N, ...].
-/// Throws if the shapes disagree or a label is out of range.
+/// Floating labels of the logits' shape are class probabilities (soft labels), which weight the sum
+/// over the classes and have a gradient. Their mean is over the rows, whatever the class weights.
+/// Throws if the shapes disagree, a label is out of range, or soft labels have a class to ignore.
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels,
                      const CrossEntropyOptions& options = {});
 

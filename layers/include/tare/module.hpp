@@ -3,6 +3,7 @@
 #include <atomic>
 #include <concepts>
 #include <filesystem>
+#include <iosfwd>
 #include <map>
 #include <memory>
 #include <span>
@@ -11,6 +12,7 @@
 #include <tare/check.hpp>
 #include <tare/parameter.hpp>
 #include <typeinfo>
+#include <utility>
 #include <vector>
 
 namespace tare {
@@ -106,6 +108,38 @@ using StateDict = std::map<std::string, Array>;
 /// Reads the state, and sets it as `load` does.
 StateDict state_dict(const Module& module);
 void load_state_dict(Module& module, const StateDict& state);
+
+/// How a state that was saved from another model is made to fit. A pattern matches a key that is
+/// the pattern, or that starts with it and a dot; `*` stands for any text, as in "blocks.*.mask".
+struct LoadStateOptions {
+  /// Patterns of keys that are not loaded, by their old or new names. Such weights of the module
+  /// stay as they are.
+  std::vector<std::string> skip{};
+  /// Pairs of a pattern and what replaces it, with each `*` kept: `{{"module", ""}}` removes a
+  /// prefix, and `{{"", "encoder"}}` adds one. A key takes the first pair that matches.
+  std::vector<std::pair<std::string, std::string>> rename{};
+  bool allow_missing = false;  ///< Weights that the state lacks stay as they are.
+  bool allow_extra = false;    ///< Keys that the module lacks are ignored.
+};
+
+/// The keys that were not loaded under their own names. Each list is sorted.
+struct LoadReport {
+  std::vector<std::string> skipped{};
+  std::vector<std::pair<std::string, std::string>>
+      renamed{};  ///< From the state's to the module's.
+  std::vector<std::string> missing{};
+  std::vector<std::string> extra{};
+};
+
+/// Prints a line for each key.
+std::ostream& operator<<(std::ostream& out, const LoadReport& report);
+
+/// Loads with keys skipped or renamed, as in `load(model, path, {.skip = {"fc"}})`. They also
+/// throw, and change nothing, if a pattern matches no key or two keys get one name.
+LoadReport load(Module& module, const std::filesystem::path& path, const LoadStateOptions& options);
+LoadReport load_from_bytes(Module& module, std::span<const std::byte> bytes,
+                           const LoadStateOptions& options);
+LoadReport load_state_dict(Module& module, const StateDict& state, const LoadStateOptions& options);
 
 /// Checks the gradients of a floating x, and of every trainable parameter under its path, at the
 /// present values and at moved ones. Throws if `forward` reads a trainable parameter that `visit`

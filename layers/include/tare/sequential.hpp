@@ -2,14 +2,34 @@
 
 #include <concepts>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 #include <tare/module.hpp>
+#include <type_traits>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
 namespace tare {
+
+/// A lambda or function from one tensor to one. A module, or `std::ref` of one, does not count.
+template <class F>
+concept LayerFunction =
+    !std::derived_from<std::remove_cvref_t<std::unwrap_reference_t<F>>, Module> &&
+    std::is_invocable_r_v<Tensor, const F&, const Tensor&>;
+
+/// A layer that calls a function, as a Sequential makes of a lambda. It lists nothing that the
+/// function captures, so `parameters`, `eval`, `save` and `clone` do not reach a captured module.
+class LambdaLayer : public Layer {
+ public:
+  /// Throws if the function is empty.
+  explicit LambdaLayer(std::function<Tensor(const Tensor&)> function);
+  Tensor forward(const Tensor& x) const override { return function_(x); }
+
+ private:
+  std::function<Tensor(const Tensor&)> function_;
+};
 
 /// Layers applied one after another. It holds copies, which share the originals' weights and mode.
 /// A copy of a Sequential has the very same layers. Adding to one makes it another module, which
@@ -21,6 +41,13 @@ class Sequential : public Layer {
   template <std::derived_from<Layer>... Layers>
   Sequential(const Layers&... layers) {
     (add(layers), ...);
+  }
+
+  /// The same with functions among them, each of which takes a number as a layer does.
+  template <class... Parts>
+  requires(((std::derived_from<Parts, Layer> || LayerFunction<Parts>)&&...) &&
+           (LayerFunction<Parts> || ...)) Sequential(const Parts&... parts) {
+    (add(parts), ...);
   }
 
   Sequential(const Sequential&) = default;
@@ -39,6 +66,16 @@ class Sequential : public Layer {
       return std::make_shared<L>(static_cast<const L&>(held));
     };
     return append({std::move(name), std::make_shared<L>(layer), copy});
+  }
+
+  /// Appends a function as a LambdaLayer.
+  template <LayerFunction F>
+  Sequential& add(const F& function) {
+    return add(LambdaLayer{function});
+  }
+  template <LayerFunction F>
+  Sequential& add(std::string name, const F& function) {
+    return add(std::move(name), LambdaLayer{function});
   }
 
   /// The number of layers.

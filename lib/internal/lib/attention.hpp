@@ -30,6 +30,9 @@ struct AttentionSettings {
 
   double dropout = 0;
   RandomStream stream{};  ///< One number for each score.
+
+  /// Only the first so many keys and values count, as in a cache. Not for `attention_backward`.
+  std::optional<Index> keys{};
 };
 
 /// In f32 or f64. The statistics are each query's largest score and its softmax's denominator.

@@ -160,7 +160,7 @@ Shape scores_shape(const AttentionOperands& inputs, const AttentionSettings& set
           ? Shape{query[0], settings.heads}
           : broadcast_shapes(attention_op, leading_axes(query),
                              ungrouped_axes(inputs, inputs.key, settings.groups_heads));
-  const Shape scores = with_matrix_axes(batch, query[-2], key[-2]);
+  const Shape scores = with_matrix_axes(batch, query[-2], settings.keys.value_or(key[-2]));
   require_valid(attention_op, scores);
   const Array& mask = inputs.mask;
   const DType dtype = inputs.query.dtype();

@@ -1,12 +1,20 @@
-// Attention in ONNX's older operators, which more runtimes have than its own.
+// Attention and rotary positions in ONNX's older operators, which more runtimes have than its own.
 #include <cmath>
+#include <numbers>
 #include <tare/arithmetic.hpp>
 
+#include "lib/rotary.hpp"
 #include "lib/storage.hpp"
 #include "translation.hpp"
 
 namespace tare::onnx {
 namespace {
+
+// `count` integers from `first`, as a node, so that the count can be left free.
+std::string position_range(Translation& t, Index first, Index count) {
+  return t.node("Range", {t.constant(scalar(first)), t.constant(scalar(first + count)),
+                          t.constant(scalar(1))});
+}
 
 class AttentionWriter {
  public:
@@ -74,16 +82,18 @@ class AttentionWriter {
                                  : hide_unless(t_.in(3));
     }
     const auto* const alignment = t_.find<std::string>("alignment");
-    const Index offset = alignment != nullptr && *alignment == "lower_right" ? keys - queries : 0;
+    const bool are_last = alignment != nullptr && *alignment == "lower_right";
     if (t_.get<bool>("causal")) {
-      const Tensor last = (arange(queries) + scalar(offset)).reshape({queries, 1});
-      scores = hide_unless(t_.node("LessOrEqual", {t_.constant(arange(keys)), t_.constant(last)}));
+      const std::string last =
+          t_.node("Unsqueeze",
+                  {position_range(t_, are_last ? keys - queries : 0, queries), t_.integers({1})});
+      scores = hide_unless(t_.node("LessOrEqual", {position_range(t_, 0, keys), last}));
     }
     std::string fully_masked;
     const auto zeroed = [&](const std::string& x) {
       return fully_masked.empty() ? x : t_.node("Where", {fully_masked, number(0), x});
     };
-    if (t_.has(3) || offset < 0) {
+    if (t_.has(3) || are_last) {
       const std::string largest = t_.node("ReduceMax", {scores, t_.integers({-1})});
       fully_masked = t_.node("Equal", {largest, number(-INFINITY)});
     }
@@ -99,10 +109,66 @@ class AttentionWriter {
   Index heads_;
 };
 
+// Each pair's angle at each position, lined up with x. Whole turns are dropped in f64, so that the
+// rest is accurate in f32, where every runtime has Sin and Cos.
+std::string rotary_angles(Translation& t, DType wide) {
+  const Shape& shape = t.input(0).shape;
+  const int axis = resolve_axis(raw::rotary_op, t.get<Index>("axis"), shape);
+  const std::string given = t.has(1) ? t.in(1) : position_range(t, 0, shape[axis]);
+  const std::string positions = t.node("Add", {given, t.constant(scalar(t.get<Index>("offset")))});
+  const bool has_batch = t.has(1) && t.input(1).shape.rank() == 2 && axis > 0;
+  Integers added;
+  for (int other = has_batch ? 1 : 0; other < shape.rank(); ++other) {
+    if (other != axis) added.push_back(other);
+  }
+  const std::string lined_up = t.node(
+      "Unsqueeze",
+      {has_batch ? positions : t.shaped("Reshape", positions, {shape[axis]}), t.integers(added)});
+  constexpr double turn = 2 * std::numbers::pi;
+  const Tensor frequencies = raw::rotary_frequencies(t.get<double>("base"), t.get<Index>("width"));
+  const std::string turns =
+      t.node("Mul", {t.cast(lined_up, DType::i64, DType::f64), t.constant(frequencies / turn)});
+  const std::string fraction = t.node("Sub", {turns, t.node("Round", {turns})});
+  return t.cast(t.node("Mul", {fraction, t.constant(scalar(turn))}), DType::f64, wide);
+}
+
+void rotary_form(Translation& t) {
+  const DType dtype = t.result().dtype;
+  const DType wide = work_dtype(dtype);
+  const Shape& shape = t.result().shape;
+  const Index width = t.get<Index>("width");
+  const bool is_interleaved = t.get<bool>("interleaved");
+  const std::string x = t.cast(t.in(0), dtype, wide);
+  const auto features = [&](Index begin, Index end, Index step) {
+    return t.node(
+        "Slice", {x, t.integers({begin}), t.integers({end}), t.integers({-1}), t.integers({step})});
+  };
+  const std::string first = is_interleaved ? features(0, width, 2) : features(0, width / 2, 1);
+  const std::string second = is_interleaved ? features(1, width, 2) : features(width / 2, width, 1);
+  const std::string angles = rotary_angles(t, wide);
+  const std::string cosine = t.node("Cos", {angles});
+  const std::string sine = t.node("Sin", {angles});
+  const auto times = [&](const std::string& a, const std::string& b) {
+    return t.node("Mul", {a, b});
+  };
+  Names parts{t.node("Sub", {times(first, cosine), times(second, sine)}),
+              t.node("Add", {times(second, cosine), times(first, sine)})};
+  if (width < shape[-1]) parts.push_back(features(width, shape[-1], 1));
+  std::string y = t.node("Concat", parts, {{"axis", Index{-1}}});
+  if (is_interleaved) {
+    Integers sources;
+    for (Index i = 0; i < shape[-1]; ++i)
+      sources.push_back(i < width ? i / 2 + i % 2 * (width / 2) : i);
+    y = t.node("Gather", {y, t.integers(sources)}, {{"axis", Index{-1}}});
+  }
+  t.give(t.cast(y, wide, dtype));
+}
+
 }  // namespace
 
 Forms attention_forms() {
-  return {{"scaled_dot_product_attention", [](Translation& t) { AttentionWriter{t}.write(); }}};
+  return {{"rotary_embedding", rotary_form},
+          {"scaled_dot_product_attention", [](Translation& t) { AttentionWriter{t}.write(); }}};
 }
 
 }  // namespace tare::onnx

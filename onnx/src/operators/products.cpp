@@ -1,8 +1,9 @@
-// Matrix products and attention.
+// Matrix products, attention and rotary positions.
 #include <algorithm>
 #include <cmath>
 #include <tare/arithmetic.hpp>
 #include <tare/attention.hpp>
+#include <tare/indexing.hpp>
 #include <tare/linear_ops.hpp>
 #include <tare/logic.hpp>
 #include <tare/shaping.hpp>
@@ -71,11 +72,47 @@ Tensor in_heads(const Call& call, std::size_t input, std::string_view attribute)
   return transpose(call[input].reshape({shape[0], shape[1], heads, shape[2] / heads}), 1, 2);
 }
 
-Tensor attention(const Call& call) {
-  const auto wide = [](const Tensor& x) { return size_of(x.dtype()) == 2 ? x.to(DType::f32) : x; };
-  const Tensor query = wide(in_heads(call, 0, "q_num_heads"));
-  const Tensor key = wide(in_heads(call, 1, "kv_num_heads"));
-  const Tensor value = wide(in_heads(call, 2, "kv_num_heads"));
+// From [N, heads, length, width] to the first input's rank.
+Tensor out_of_heads(const Call& call, const Tensor& y) {
+  if (call[0].rank() == 4) return y;
+  const Shape& shape = y.shape();
+  return transpose(y, 1, 2).reshape({shape[0], shape[2], shape[1] * shape[3]});
+}
+
+// The keys or values of `input`, after those of the past.
+Tensor after_past(const Call& call, std::size_t input) {
+  Tensor added = in_heads(call, input, "kv_num_heads");
+  const Tensor& past = call[input + 3];
+  if (!past.defined()) return added;
+  if (past.rank() != 4)
+    fail("input {} of shape {} is not [N, heads, length, width]", input + 3, past.shape());
+  require_room(past.shape(), 2, past.shape()[2] + added.shape()[2]);
+  return concat({past, added}, 2);
+}
+
+// Query i sees the keys up to past + i, which is a diagonal of its own if it is neither corner's.
+void hide_later_keys(AttentionOptions& options, Index past, Index queries, Index keys) {
+  options.causal = past == 0 || past + queries == keys;
+  if (options.causal) {
+    options.alignment = past == 0 ? CausalAlignment::upper_left : CausalAlignment::lower_right;
+    return;
+  }
+  const Tensor seen = arange(keys) <= unsqueeze(arange(queries) + scalar(past), 1);
+  Tensor& mask = options.mask;
+  if (mask.defined()) checked_broadcast(mask.shape(), seen.shape());
+  mask = !mask.defined()             ? seen
+         : is_floating(mask.dtype()) ? where(seen, mask, -INFINITY)
+                                     : seen & mask;
+}
+
+Tensors attention(const Call& call) {
+  if (call[4].defined() != call[5].defined())
+    fail("past_key and past_value must be given together");
+  const Tensor present_key = after_past(call, 1);
+  const Tensor present_value = after_past(call, 2);
+  const Tensor query = in_work_dtype(in_heads(call, 0, "q_num_heads"));
+  const Tensor key = in_work_dtype(present_key);
+  const Tensor value = in_work_dtype(present_value);
   const Shape shape = query.shape();
   for (Shape other : {key.shape(), value.shape()}) {
     if (shape[1] % other[1] != 0)
@@ -85,19 +122,53 @@ Tensor attention(const Call& call) {
     require_product_fits(shape, other, shape[2], other[2]);
     require_product_fits(shape, other, shape[2], other[3]);
   }
-  const Tensor mask = wide(call[3]);
+  const Tensor mask = call[3].defined() ? in_work_dtype(call[3]) : Tensor{};
   if (mask.defined() && mask.rank() > 0 && mask.shape()[-1] != key.shape()[2])
     fail("the mask {} does not span the keys {}", mask.shape(), key.shape());
   AttentionOptions options{
-      .causal = call.flag("is_causal"),
       .mask = mask,
       .scale = call.number("scale", 1 / std::sqrt(std::max(static_cast<double>(shape[3]), 1.0))),
       .enable_gqa = key.shape()[1] != shape[1] || value.shape()[1] != shape[1]};
-  if (options.causal) options.alignment = CausalAlignment::upper_left;
+  if (call.flag("is_causal"))
+    hide_later_keys(options, call[4].defined() ? call[4].shape()[2] : 0, shape[2], key.shape()[2]);
   Tensor y = scaled_dot_product_attention(query, key, value, options);
   if (size_of(call[0].dtype()) == 2) y = y.to(call[0].dtype());
-  if (call[0].rank() == 4) return y;
-  return transpose(y, 1, 2).reshape({shape[0], shape[2], shape[1] * y.shape()[3]});
+  return {out_of_heads(call, y), present_key, present_value};
+}
+
+// The cosines and sines are inputs, so the angles need not be those of `rotary_embedding`.
+Tensor rotary_from_tables(const Call& call) {
+  const Tensor x = in_work_dtype(call[0].rank() == 4 ? call[0] : in_heads(call, 0, "num_heads"));
+  const Shape shape = x.shape();
+  const Index given = call.integer("rotary_embedding_dim");
+  const Index width = given == 0 ? shape[3] : given;
+  if (width < 0 || width > shape[3] || width % 2 != 0)
+    fail("the rotated width must be even and at most {}, not {}", shape[3], width);
+  const Tensor& positions = call[3];
+  const auto spans_input = [&](const Shape& table) {
+    return (table[0] == shape[0] || table[0] == 1) && table[1] == shape[2];
+  };
+  if (positions.defined() && (positions.rank() != 2 || !spans_input(positions.shape())))
+    fail("position_ids {} are not [{}, {}]", positions.shape(), shape[0], shape[2]);
+  const auto lined_up = [&](const Tensor& table) {
+    if (table.rank() != (positions.defined() ? 2 : 3) || table.shape()[-1] != width / 2 ||
+        (!positions.defined() && !spans_input(table.shape()))) {
+      fail("a table of shape {} does not hold {} angles for each position of {}", table.shape(),
+           width / 2, call[0].shape());
+    }
+    return unsqueeze(in_work_dtype(positions.defined() ? index_select(table, 0, positions) : table),
+                     1);
+  };
+  const Tensor cosine = lined_up(call[1]);
+  const Tensor sine = lined_up(call[2]);
+  const bool is_interleaved = call.flag("interleaved");
+  const Tensor first = is_interleaved ? slice(x, 3, 0, width, 2) : slice(x, 3, 0, width / 2);
+  const Tensor second = is_interleaved ? slice(x, 3, 1, width, 2) : slice(x, 3, width / 2, width);
+  Tensor y = stack({first * cosine - second * sine, second * cosine + first * sine},
+                   is_interleaved ? 4 : 3)
+                 .reshape({shape[0], shape[1], shape[2], width});
+  if (width < shape[3]) y = concat({y, slice(x, 3, width, shape[3])}, 3);
+  return out_of_heads(call, y.to(call[0].dtype()));
 }
 
 }  // namespace
@@ -107,12 +178,16 @@ Operators product_operators() {
   const AttributeSpec no_softcap{"softcap", 0.0, {0.0}};
   return {
       {"Attention",
-       {3, 4},
+       {3, 6, 3},
        attention,
        {flag("is_causal"), integer("kv_num_heads"), integer("q_num_heads"), number("scale"),
         integer("qk_matmul_output_mode", {0}), no_softcap}},
       {"Gemm", {2, 3}, gemm, {number("alpha"), number("beta"), flag("transA"), flag("transB")}},
       {"MatMul", {2}, matrix_product},
+      {"RotaryEmbedding",
+       {3, 4},
+       rotary_from_tables,
+       {flag("interleaved"), integer("num_heads"), integer("rotary_embedding_dim")}},
   };
 }
 

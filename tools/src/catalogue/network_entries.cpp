@@ -4,6 +4,7 @@
 #include <tare/losses.hpp>
 #include <tare/random.hpp>
 #include <tare/reparametrized.hpp>
+#include <tare/rotary.hpp>
 
 #include "entries.hpp"
 
@@ -82,6 +83,31 @@ void add_layer_ops(std::vector<Op>& ops) {
                  attention_kernel});
 }
 
+Op rotary_entry() {
+  const auto call = [](In in, Set s) {
+    RotaryOptions options{.base = s.number("base"),
+                          .interleaved = s.flag("interleaved"),
+                          .offset = s.integer("offset"),
+                          .positions = in("positions"),
+                          .axis = s.axis()};
+    if (s.has("width")) options.width = s.integer("width");
+    return result(rotary_embedding(in("x"), options));
+  };
+  // An odd feature is left as it is.
+  const auto even_width = [](const Shape& x) {
+    return std::vector{"width=" + std::to_string(x[-1] / 2 * 2)};
+  };
+  return Op{
+      "rotary_embedding",
+      {{"x"}, {"positions", Role::optional_constant}},
+      {{"base", "10000"}, {"interleaved", "false"}, {"width"}, {"offset", "0"}, {"axis", "-2"}},
+      call,
+      {{{{"x", {2, 3, 4}}}},
+       {{{"x", {3, 5}}}, {"base=100", "interleaved=true", "width=4", "offset=7"}},
+       {{{"x", {2, 3, 2, 3}}, {"positions", {2, 3}, Fill::indices, 1000}}, {"width=2", "axis=1"}}}}
+      .sized({.usual = {2, 3, 19, 70}, .settings = even_width});
+}
+
 Reduction reduction_of(Set s) {
   constexpr std::string_view names[] = {"mean", "sum", "none"};
   return s.choice<Reduction>("reduction", names);
@@ -126,21 +152,24 @@ void add_losses(std::vector<Op>& ops) {
         {{"x", logits}, {"labels", labels, Fill::indices}, {"weight", {3}, Fill::positive}},
         std::move(settings)};
   };
-  ops.push_back({"cross_entropy",
-                 {{"x"}, {"labels", Role::constant}, {"weight", Role::optional}},
-                 {layout_attribute, {"ignore_index", "-100"}, {"label_smoothing", "0"}, reduction},
-                 [](In in, Set s) {
-                   return result(cross_entropy(in("x"), in("labels"),
-                                               {s.layout(), in("weight"), s.integer("ignore_index"),
-                                                s.number("label_smoothing"), reduction_of(s)}));
-                 },
-                 {{{{"x", {5, 3}}, {"labels", {5}, Fill::indices}}},
-                  labelled({2, 3, 3}, {2, 3}, {"ignore_index=1", "label_smoothing=0.2"}),
-                  labelled({2, 2, 3}, {2, 2}, {"layout=nhwc", "reduction=none"})},
-                 [](Set s, const Shape& x) {
-                   return Reduced{Terms::exponentials, {has_channels_second(s, x) ? 1 : -1}};
-                 },
-                 cross_entropy_kernel});
+  ops.push_back(
+      {"cross_entropy",
+       {{"x"}, {"labels", Role::constant}, {"weight", Role::optional}},
+       {layout_attribute, {"ignore_index", "-100"}, {"label_smoothing", "0"}, reduction},
+       [](In in, Set s) {
+         return result(cross_entropy(in("x"), in("labels"),
+                                     {s.layout(), in("weight"), s.integer("ignore_index"),
+                                      s.number("label_smoothing"), reduction_of(s)}));
+       },
+       {{{{"x", {5, 3}}, {"labels", {5}, Fill::indices}}},
+        labelled({2, 3, 3}, {2, 3}, {"ignore_index=1", "label_smoothing=0.2"}),
+        labelled({2, 2, 3}, {2, 2}, {"layout=nhwc", "reduction=none"}),
+        {{{"x", {2, 3}}, {"labels", {2, 3}, Fill::positive}, {"weight", {3}, Fill::positive}},
+         {"label_smoothing=0.2"}}},
+       [](Set s, const Shape& x) {
+         return Reduced{Terms::exponentials, {has_channels_second(s, x) ? 1 : -1}};
+       },
+       cross_entropy_kernel});
 }
 
 }  // namespace
@@ -149,6 +178,7 @@ std::vector<Op> network_entries() {
   std::vector<Op> ops;
   add_products(ops);
   add_layer_ops(ops);
+  ops.push_back(rotary_entry());
   add_losses(ops);
   return ops;
 }
