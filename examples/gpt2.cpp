@@ -19,8 +19,8 @@ using namespace gpt2;
 constexpr Index adapter_rank = 8;
 
 Tensor read_tokens(const std::string& source) {
-  std::ifstream file{source};
-  std::string text = file ? std::string{std::istreambuf_iterator<char>{file}, {}} : source;
+  std::string text = source;
+  if (std::ifstream file{source}) std::getline(file, text, '\0');
   std::replace(text.begin(), text.end(), ',', ' ');
   std::istringstream words{text};
   const std::vector<Index> ids(std::istream_iterator<Index>{words}, {});

@@ -55,8 +55,8 @@ Tensor KeyValueCache::keys() const { return first_positions(keys_, length_, dtyp
 Tensor KeyValueCache::values() const { return first_positions(values_, length_, dtype_); }
 
 void KeyValueCache::truncate(Index length) {
-  if (length < 0 || length > length_)
-    fail("KeyValueCache: cannot keep {} of its {} positions", length, length_);
+  if (length < 0 || length > this->length())
+    fail("KeyValueCache: cannot keep {} of its {} positions", length, this->length());
   if (length == 0) *this = {};
   length_ = length;
 }
@@ -87,13 +87,13 @@ Tensor KeyValueCache::attend(const Tensor& query, const Tensor& key, const Tenso
   }
   KeyValueCache fresh;
   KeyValueCache& cache = keys_.defined() ? *this : fresh;
-  write_positions(cache.keys_, length_, k.value());
-  write_positions(cache.values_, length_, v.value());
-  const Index length = length_ + k.shape()[-2];
+  write_positions(cache.keys_, cache.length_, k.value());
+  write_positions(cache.values_, cache.length_, v.value());
+  const Index total = cache.length_ + k.shape()[-2];
   Array y =
-      attention_over_first(length, q.value(), cache.keys_.value(), cache.values_.value(), aligned);
+      attention_over_first(total, q.value(), cache.keys_.value(), cache.values_.value(), aligned);
   if (&cache == &fresh) *this = std::move(fresh);
-  length_ = length;
+  length_ = total;
   dtype_ = k.dtype();
   return y;
 }

@@ -23,10 +23,14 @@ namespace {
 
 Tensor widened(const Tensor& x) { return as_checked(x.to(work_dtype(x.dtype()))); }
 
-// weight * loss, where a weight of 0 cancels even an infinite loss.
+// The loss, but 0 where it is infinite and its weight is 0.
+Tensor cancelled(const Tensor& weight, const Tensor& loss) {
+  if (raw::all_finite(loss.value())) return loss;
+  return where((weight == 0) & (abs(loss) == INFINITY), 0, loss);
+}
+
 Tensor weighted(const Tensor& weight, const Tensor& loss) {
-  if (raw::all_finite(loss.value())) return weight * loss;
-  return weight * where((weight == 0) & (abs(loss) == INFINITY), 0, loss);
+  return weight * cancelled(weight, loss);
 }
 
 Tensor reduce(const Tensor& losses, Reduction reduction) {
@@ -76,6 +80,30 @@ Tensor along_classes(const Tensor& weight, int axis, int rank) {
   return weight.reshape(shape);
 }
 
+// The loss of each row.
+Tensor fused_soft_cross_entropy(const Tensor& logits, const Tensor& targets, Layout layout) {
+  const int axis = raw::channel_axis(layout, logits.rank());
+  const auto definition = [axis](const Tensors& in) {
+    return -sum(weighted(in[1], log_softmax(in[0], axis)), {axis});
+  };
+  if (logits.size() == 0) return definition({logits, targets});
+  const raw::SoftCrossEntropy each = raw::soft_cross_entropy(logits.value(), targets.value(), axis);
+  const auto rule = [axis, normalizers = each.normalizers](const Backward& b) {
+    const auto dlogits = [&]() -> Tensor {
+      return raw::soft_cross_entropy_gradient(b.input(0).value(), b.input(1).value(), axis,
+                                              normalizers, b.dy().value());
+    };
+    const auto dtargets = [&] {
+      return -unsqueeze(b.dy(), axis) * cancelled(b.input(1), log_softmax(b.input(0), axis));
+    };
+    return wanted(b, dlogits, dtargets);
+  };
+  return record("soft_cross_entropy", each.losses, {logits, targets}, rule,
+                {.attributes = {attribute("layout", name_of(layout))},
+                 .saves = Saves::inputs,
+                 .definition = definition});
+}
+
 Tensor soft_cross_entropy(const Tensor& logits, const Tensor& labels, int axis,
                           const CrossEntropyOptions& options) {
   if (options.ignore_index >= 0) {
@@ -83,12 +111,12 @@ Tensor soft_cross_entropy(const Tensor& logits, const Tensor& labels, int axis,
          options.ignore_index);
   }
   Tensor targets = checked_target("cross_entropy", logits, labels);
-  const Tensor logs = log_softmax(widened(logits), axis);
   if (const double smoothing = options.label_smoothing; smoothing > 0)
     targets = targets * (1 - smoothing) + smoothing / static_cast<double>(logits.shape()[axis]);
   if (options.weight.defined())
-    targets *= along_classes(options.weight.to(logs.dtype()), axis, logits.rank());
-  return reduce(-sum(weighted(targets, logs), {axis}), options.reduction);
+    targets *= along_classes(options.weight.to(targets.dtype()), axis, logits.rank());
+  return reduce(fused_soft_cross_entropy(widened(logits), targets, options.layout),
+                options.reduction);
 }
 
 Tensor cross_entropy_definition(const Tensor& logits, const Tensor& labels, int axis,

@@ -34,6 +34,9 @@ TEST_CASE("writing to a cache changes neither its copies nor tensors taken from 
   CHECK(means_after_adding(fork, {0}) == Values{1});
   CHECK(values(cache.values()) == Values{2, 6});
   CHECK(values(full_store) == Values{2, 4});
+
+  fork = std::move(cache);
+  CHECK(means_after_adding(cache, {7}) == Values{7});  // NOLINT(bugprone-use-after-move)
 }
 
 TEST_CASE("attention in cached steps is attention over the whole sequence", "[simd]") {

@@ -131,7 +131,29 @@ TEST_CASE("soft labels weight the surprise of each class") {
   const Tensors gradients =
       tape.gradient(cross_entropy(watched[0], watched[1], {.reduction = Reduction::sum}), watched);
   CHECK(distance(gradients[0], exp(logits) - labels) < 1e-15);
+  CHECK(values(gradients[1]).back() == 0);
   CHECK(distance(slice(gradients[1], 0, 0, 1), tensor({{bit, 2 * bit, 2 * bit}})) < 1e-15);
+}
+
+TEST_CASE("soft labels and their gradients match the definition along rows and columns", "[simd]") {
+  Dice dice{1};
+  for (const Shape& shape : {Shape{3, 1}, Shape{90, 1027}, Shape{9, 37, 3}, Shape{3, 21, 601},
+                             Shape{0, 4}, Shape{2, 0}}) {
+    for (const auto& [dtype, tolerance] : {std::pair{DType::f64, 1e-13}, {DType::f32, 1e-5}}) {
+      CAPTURE(shape, dtype);
+      const ThreadCount threads{dice.between(1, 3)};
+      Tape tape{{.reusable = true}};
+      const Tensors x{tape.watch(dice.normal(shape, dtype) * 4),
+                      tape.watch(relu(dice.normal(shape, dtype)))};
+      const Tensor found = cross_entropy(x[0], x[1], {.reduction = Reduction::none});
+      const Tensor expected = -sum(x[1] * log_softmax(x[0], 1), 1);
+      CHECK(relative_distance(found, expected) < tolerance);
+      const Tensor dy = dice.normal(found.shape(), dtype);
+      for (const Tensor& input : x)
+        CHECK(relative_distance(tape.gradient(found, input, dy),
+                                tape.gradient(expected, input, dy)) < tolerance);
+    }
+  }
 }
 
 TEST_CASE("one-hot soft labels are integer labels") {

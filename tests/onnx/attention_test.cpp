@@ -1,5 +1,4 @@
 // ONNX's Attention with a past, and RotaryEmbedding; and exports that hold no table of the length.
-#include "export_cases.hpp"
 #include "graphs.hpp"
 
 namespace {
@@ -56,6 +55,33 @@ TEST_CASE("RotaryEmbedding turns pairs by its tables") {
   CHECK_REFUSED(rotated({cosines, sines, tensor({0})}), "position_ids [1]");
   CHECK_REFUSED(rotated({cosines, sines}), "table", "[2, 2]");
   CHECK_REFUSED(rotated({cosines, sines}, 0, 0), "even", "5");
+}
+
+TEST_CASE("RotaryEmbedding's tables are not trained, and follow the model's dtype") {
+  const Stored stored{
+      {"cos", full({1, 1, 1}, 0.5)}, {"sin", full({1, 1, 1}, 0.25)}, {"w", tensor({2.F, 4.F})}};
+  onnx::Model model = loaded(graph_of(
+      {{"Mul", {"x", "w"}, {"a"}}, {"RotaryEmbedding", {"a", "cos", "sin"}, {"y"}}}, stored, 23));
+  CHECK(names_of(model.parameters()) == std::set<std::string>{"w"});
+  model.to(DType::f64);
+  CHECK(values(model(ones({1, 1, 1, 2}, DType::f64))) == Values{0, 2.5});
+}
+
+TEST_CASE("an exported rotary layer runs in each dtype") {
+  const Folder folder;
+  for (const auto& [dtype, tolerance] :
+       {std::pair{DType::f64, 1e-12}, {DType::f16, 5e-3}, {DType::bf16, 4e-2}}) {
+    MultiheadAttention layer{8, 2, {.causal = true, .rotary = RotaryOptions{.offset = 999}}};
+    const Tensor x = Dice{1}.normal({2, 3, 8}, dtype);
+    onnx::save(layer, x.to(DType::f32), folder / "m.onnx");
+    onnx::Model converted = onnx::load(folder / "m.onnx");
+    converted.to(dtype);
+    layer.to(dtype);
+    onnx::save(layer, x, folder / "m.onnx");
+    CAPTURE(dtype);
+    CHECK(distance(onnx::load(folder / "m.onnx")(x), layer(x)) < tolerance);
+    CHECK(distance(converted(x), layer(x)) < std::max(tolerance, 1e-6));
+  }
 }
 
 TEST_CASE("an exported causal mask and rotary positions take no constant of the length's size") {

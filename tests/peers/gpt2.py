@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import DynamicCache, GPT2Config, GPT2LMHeadModel
 
 WEIGHTS_URL = "https://huggingface.co/distilbert/distilgpt2/resolve/main/model.safetensors"
 WEIGHTS_SHA256 = "e1ff18884359fe8beb795a5f414feb85a6ce3d929ad019c0d958c039d2b94a1b"
@@ -51,10 +51,9 @@ def pytorch_model(weights):
 def pytorch_tokens(model, prompt, count):
     """A bare loop, which is faster than `generate`."""
     start = time.perf_counter()
-    ids, cache, tokens = torch.tensor([prompt]), None, []
+    ids, cache, tokens = torch.tensor([prompt]), DynamicCache(), []
     for _ in range(count):
-        result = model(ids, past_key_values=cache, use_cache=True, logits_to_keep=1)
-        ids, cache = result.logits.argmax(-1), result.past_key_values
+        ids = model(ids, cache, use_cache=True, logits_to_keep=1).logits.argmax(-1)
         tokens.append(ids.item())
     return tokens, count / (time.perf_counter() - start)
 

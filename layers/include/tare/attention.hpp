@@ -53,7 +53,7 @@ class KeyValueCache {
                 const AttentionOptions& options = {});
 
   /// The number of positions that it holds.
-  Index length() const { return length_; }
+  Index length() const { return keys_.defined() ? length_ : 0; }
 
   /// What it holds, which later calls do not change; `Tensor{}` in a new cache. A
   /// MultiheadAttention's are [N, heads, length, width / heads].

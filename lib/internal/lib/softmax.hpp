@@ -33,4 +33,16 @@ CrossEntropy cross_entropy(const Labelled& in);
 Array cross_entropy_gradient(const Labelled& in, const Array& normalizers, const Array& dy,
                              double divisor);
 
+struct SoftCrossEntropy {
+  Array losses;       ///< In the logits' dtype, and their shape without the axis.
+  Array normalizers;  ///< What the gradient needs of each line.
+};
+
+/// -Σ targets * log_softmax(logits) along `axis`. The two are alike, and not empty.
+SoftCrossEntropy soft_cross_entropy(const Array& logits, const Array& targets, int axis);
+
+/// That of the logits. dy has one element for each loss.
+Array soft_cross_entropy_gradient(const Array& logits, const Array& targets, int axis,
+                                  const Array& normalizers, const Array& dy);
+
 }  // namespace tare::raw

@@ -156,6 +156,46 @@ void cross_entropy_gradient_tile(const LabelledLines& in, const Tile& tile, cons
   });
 }
 
+// loss = log(total) * Σ target - Σ target * (x - largest), where a target of 0 cancels -infinity.
+template <class W, class Tile>
+void soft_cross_entropy_tile(const Tile& tile, const W* x, const W* targets, W* losses,
+                             double* normalizers) {
+  PerLine<W> largest;
+  PerLine<double> totals;
+  PerLine<double> masses;
+  PerLine<double> shifted;
+  normalize<W>(tile, x, largest, totals, nullptr);
+  tile.fold(LineSum<W>{}, masses, [&](auto at) { return at.read(targets); });
+  tile.fold(LineSum<W>{}, shifted, [&](auto at) {
+    const Vec<W> target = at.read(targets);
+    return zero_where(target == Vec<W>(W{0}), target * below_largest(at.read(x), at.of(largest)));
+  });
+  for (Index i = 0; i < tile.count; ++i) {
+    normalizers[3 * i] = largest[i];
+    normalizers[3 * i + 1] = totals[i];
+    normalizers[3 * i + 2] = masses[i];
+  }
+  take_logarithms(totals, tile.count);
+  for (Index i = 0; i < tile.count; ++i)
+    losses[i] = static_cast<W>(totals[i] * masses[i] - shifted[i]);
+}
+
+// dx = dy * (softmax(x) * Σ target - target)
+template <class W, class Tile>
+void soft_cross_entropy_gradient_tile(const Tile& tile, const W* x, const W* targets,
+                                      const double* normalizers, const W* dy, W* dx) {
+  PerLine<W> largest;
+  PerLine<W> scale;
+  PerLine<W> dloss;
+  largest.set(tile.count, [&](Index i) { return normalizers[3 * i]; });
+  scale.set(tile.count, [&](Index i) { return normalizers[3 * i + 2] / normalizers[3 * i + 1]; });
+  dloss.set(tile.count, [&](Index i) { return dy[i]; });
+  tile.each(W{}, [&](auto at) {
+    const Vec<W> power = full_range::exp(below_largest(at.read(x), at.of(largest)));
+    at.write(dx, at.of(dloss) * (power * at.of(scale) - at.read(targets)));
+  });
+}
+
 [[gnu::flatten]] void softmax(const Lines& lines, Index begin, Index end, bool logarithm,
                               DType dtype, const void* x, void* y) {
   with_work_type(dtype, [&]<class W>(W) {
@@ -200,13 +240,41 @@ void cross_entropy_gradient_tile(const LabelledLines& in, const Tile& tile, cons
   });
 }
 
+[[gnu::flatten]] void soft_cross_entropy(const Lines& lines, Index begin, Index end, DType dtype,
+                                         const void* x, const void* targets, void* losses,
+                                         double* normalizers) {
+  with_work_type(dtype, [&]<class W>(W) {
+    for_each_tile(lines, begin, end, widest, [&](const auto tile, Index first) {
+      soft_cross_entropy_tile(tile, static_cast<const W*>(x), static_cast<const W*>(targets),
+                              static_cast<W*>(losses) + first, normalizers + 3 * first);
+    });
+  });
+}
+
+[[gnu::flatten]] void soft_cross_entropy_gradient(const Lines& lines, Index begin, Index end,
+                                                  DType dtype, const void* x, const void* targets,
+                                                  const double* normalizers, const void* dy,
+                                                  void* dx) {
+  with_work_type(dtype, [&]<class W>(W) {
+    for_each_tile(lines, begin, end, widest, [&](const auto tile, Index first) {
+      soft_cross_entropy_gradient_tile(tile, static_cast<const W*>(x),
+                                       static_cast<const W*>(targets), normalizers + 3 * first,
+                                       static_cast<const W*>(dy) + first, static_cast<W*>(dx));
+    });
+  });
+}
+
 }  // namespace
 }  // namespace tare::simd
 
 template <>
 const tare::raw::SoftmaxLoops&
 tare::compiled_loops<tare::raw::SoftmaxLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr raw::SoftmaxLoops table{simd::softmax, simd::softmax_gradient,
-                                           simd::cross_entropy, simd::cross_entropy_gradient};
+  static constexpr raw::SoftmaxLoops table{simd::softmax,
+                                           simd::softmax_gradient,
+                                           simd::cross_entropy,
+                                           simd::cross_entropy_gradient,
+                                           simd::soft_cross_entropy,
+                                           simd::soft_cross_entropy_gradient};
   return table;
 }

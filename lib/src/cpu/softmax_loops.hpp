@@ -34,6 +34,13 @@ struct SoftmaxLoops {
   void (*cross_entropy_gradient)(const LabelledLines&, Index begin, Index end,
                                  const double* normalizers, const void* dy, Index dy_stride,
                                  double divisor, void* dx);
+
+  /// The same two for a target of each class. A line's normalizers end with the sum of its targets.
+  void (*soft_cross_entropy)(const Lines&, Index begin, Index end, DType, const void* x,
+                             const void* targets, void* losses, double* normalizers);
+  void (*soft_cross_entropy_gradient)(const Lines&, Index begin, Index end, DType, const void* x,
+                                      const void* targets, const double* normalizers,
+                                      const void* dy, void* dx);
 };
 
 }  // namespace tare::raw

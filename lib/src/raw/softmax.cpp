@@ -120,4 +120,39 @@ Array cross_entropy_gradient(const Labelled& in, const Array& normalizers, const
   return dx;
 }
 
+SoftCrossEntropy soft_cross_entropy(const Array& logits, const Array& targets, int axis) {
+  const Shape shape = reduced_shape("cross_entropy", logits.shape(), {axis}, false);
+  if (has_few_columns(logits, axis)) {
+    const SoftCrossEntropy rows =
+        soft_cross_entropy(to_rows(logits, axis), to_rows(targets, axis), 2);
+    return {rows.losses.reshape(shape), rows.normalizers};
+  }
+  SoftCrossEntropy result{Array::uninitialized(shape, logits.dtype()),
+                          Array::uninitialized({3 * shape.elements()}, DType::f64)};
+  void* const losses = result.losses.writable_data();
+  double* const normalizers = result.normalizers.writable<double>().data();
+  const auto loop = loops<SoftmaxLoops>().soft_cross_entropy;
+  split_lines(logits, axis, [&](const Lines& lines, Index begin, Index end) {
+    loop(lines, begin, end, logits.dtype(), logits.data(), targets.data(), losses, normalizers);
+  });
+  return result;
+}
+
+Array soft_cross_entropy_gradient(const Array& logits, const Array& targets, int axis,
+                                  const Array& normalizers, const Array& dy) {
+  if (has_few_columns(logits, axis)) {
+    return from_rows(soft_cross_entropy_gradient(to_rows(logits, axis), to_rows(targets, axis), 2,
+                                                 normalizers, dy),
+                     logits.shape());
+  }
+  Array dx = Array::uninitialized(logits.shape(), logits.dtype());
+  void* const to = dx.writable_data();
+  const auto loop = loops<SoftmaxLoops>().soft_cross_entropy_gradient;
+  split_lines(logits, axis, [&](const Lines& lines, Index begin, Index end) {
+    loop(lines, begin, end, logits.dtype(), logits.data(), targets.data(),
+         normalizers.span<double>().data(), dy.data(), to);
+  });
+  return dx;
+}
+
 }  // namespace tare::raw

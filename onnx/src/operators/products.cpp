@@ -139,7 +139,8 @@ Tensors attention(const Call& call) {
 // The cosines and sines are inputs, so the angles need not be those of `rotary_embedding`.
 Tensor rotary_from_tables(const Call& call) {
   const Tensor x = in_work_dtype(call[0].rank() == 4 ? call[0] : in_heads(call, 0, "num_heads"));
-  const Shape shape = x.shape();
+  require_floating("RotaryEmbedding", x.value(), "the input");
+  const Shape& shape = x.shape();
   const Index given = call.integer("rotary_embedding_dim");
   const Index width = given == 0 ? shape[3] : given;
   if (width < 0 || width > shape[3] || width % 2 != 0)
@@ -150,14 +151,15 @@ Tensor rotary_from_tables(const Call& call) {
   };
   if (positions.defined() && (positions.rank() != 2 || !spans_input(positions.shape())))
     fail("position_ids {} are not [{}, {}]", positions.shape(), shape[0], shape[2]);
+  checked_shape({shape[0], shape[2], width});
   const auto lined_up = [&](const Tensor& table) {
     if (table.rank() != (positions.defined() ? 2 : 3) || table.shape()[-1] != width / 2 ||
         (!positions.defined() && !spans_input(table.shape()))) {
       fail("a table of shape {} does not hold {} angles for each position of {}", table.shape(),
            width / 2, call[0].shape());
     }
-    return unsqueeze(in_work_dtype(positions.defined() ? index_select(table, 0, positions) : table),
-                     1);
+    return unsqueeze(positions.defined() ? index_select(table, 0, positions) : table, 1)
+        .to(x.dtype());
   };
   const Tensor cosine = lined_up(call[1]);
   const Tensor sine = lined_up(call[2]);
@@ -185,7 +187,7 @@ Operators product_operators() {
       {"Gemm", {2, 3}, gemm, {number("alpha"), number("beta"), flag("transA"), flag("transB")}},
       {"MatMul", {2}, matrix_product},
       {"RotaryEmbedding",
-       {3, 4},
+       {.least = 3, .most = 4, .first_setting = 1},
        rotary_from_tables,
        {flag("interleaved"), integer("num_heads"), integer("rotary_embedding_dim")}},
   };

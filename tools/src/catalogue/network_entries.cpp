@@ -152,24 +152,37 @@ void add_losses(std::vector<Op>& ops) {
         {{"x", logits}, {"labels", labels, Fill::indices}, {"weight", {3}, Fill::positive}},
         std::move(settings)};
   };
-  ops.push_back(
-      {"cross_entropy",
-       {{"x"}, {"labels", Role::constant}, {"weight", Role::optional}},
-       {layout_attribute, {"ignore_index", "-100"}, {"label_smoothing", "0"}, reduction},
-       [](In in, Set s) {
-         return result(cross_entropy(in("x"), in("labels"),
-                                     {s.layout(), in("weight"), s.integer("ignore_index"),
-                                      s.number("label_smoothing"), reduction_of(s)}));
-       },
-       {{{{"x", {5, 3}}, {"labels", {5}, Fill::indices}}},
-        labelled({2, 3, 3}, {2, 3}, {"ignore_index=1", "label_smoothing=0.2"}),
-        labelled({2, 2, 3}, {2, 2}, {"layout=nhwc", "reduction=none"}),
-        {{{"x", {2, 3}}, {"labels", {2, 3}, Fill::positive}, {"weight", {3}, Fill::positive}},
-         {"label_smoothing=0.2"}}},
-       [](Set s, const Shape& x) {
-         return Reduced{Terms::exponentials, {has_channels_second(s, x) ? 1 : -1}};
-       },
-       cross_entropy_kernel});
+  const auto over_classes = [](Set s, const Shape& x) {
+    return Reduced{Terms::exponentials, {has_channels_second(s, x) ? 1 : -1}};
+  };
+  ops.push_back({"cross_entropy",
+                 {{"x"}, {"labels", Role::constant}, {"weight", Role::optional}},
+                 {layout_attribute, {"ignore_index", "-100"}, {"label_smoothing", "0"}, reduction},
+                 [](In in, Set s) {
+                   return result(cross_entropy(in("x"), in("labels"),
+                                               {s.layout(), in("weight"), s.integer("ignore_index"),
+                                                s.number("label_smoothing"), reduction_of(s)}));
+                 },
+                 {{{{"x", {5, 3}}, {"labels", {5}, Fill::indices}}},
+                  labelled({2, 3, 3}, {2, 3}, {"ignore_index=1", "label_smoothing=0.2"}),
+                  labelled({2, 2, 3}, {2, 2}, {"layout=nhwc", "reduction=none"})},
+                 over_classes,
+                 cross_entropy_kernel});
+
+  const auto soft = [](const Shape& shape, std::vector<std::string> settings) {
+    return Sample{{{"x", shape}, {"target", shape, Fill::positive}}, std::move(settings)};
+  };
+  ops.push_back({"soft_cross_entropy",
+                 {{"x"}, {"target"}},
+                 {layout_attribute},
+                 [](In in, Set s) {
+                   return result(
+                       cross_entropy(in("x"), in("target"),
+                                     {.layout = s.layout(), .reduction = Reduction::none}));
+                 },
+                 {soft({2, 3, 2}, {}), soft({2, 2, 3}, {"layout=nhwc"})},
+                 over_classes,
+                 cross_entropy_kernel});
 }
 
 }  // namespace
