@@ -151,7 +151,7 @@ Tensor rotary_from_tables(const Call& call) {
   };
   if (positions.defined() && (positions.rank() != 2 || !spans_input(positions.shape())))
     fail("position_ids {} are not [{}, {}]", positions.shape(), shape[0], shape[2]);
-  checked_shape({shape[0], shape[2], width});
+  checked_shape(Shape{shape[0], shape[2], width});
   const auto lined_up = [&](const Tensor& table) {
     if (table.rank() != (positions.defined() ? 2 : 3) || table.shape()[-1] != width / 2 ||
         (!positions.defined() && !spans_input(table.shape()))) {
