@@ -79,7 +79,12 @@ LoadedModel load_model(const std::filesystem::path& path, Layout layout) {
     const auto is_f64 = [](const auto& entry) { return entry.second.dtype() == DType::f64; };
     return restored(
         import_model(RunFiles{path.parent_path()}.graph,
-                     {onnx_model, "none", example, preparation.outputs()}, layout),
+                     {.model = onnx_model,
+                      .norm = "none",
+                      .example = example,
+                      .classes = preparation.outputs(),
+                      .segments = preparation.is_segmentation()},
+                     layout),
         std::any_of(file.arrays.begin(), file.arrays.end(), is_f64) ? DType::f64 : DType::f32,
         preparation);
   }

@@ -76,6 +76,11 @@ class Builder {
 
 Sequential build_model(const ModelSpec& spec, Layout layout) {
   const Shape& example = spec.example;
+  if (spec.segments)
+    fail(
+        "{}: it gives one class for each example, but the labels are maps; name a segmenter in an "
+        "ONNX file as --model",
+        spec.model);
   Builder builder{spec.norm, layout};
   if (spec.model == "cnn") {
     if (example.rank() != 3 || std::min(example[1], example[2]) < 4) {

@@ -58,7 +58,13 @@ class Imported : public Layer {
     return arrangement_ == Arrangement::flat ? y.reshape({x.shape()[0], x.shape().elements(1)}) : y;
   }
 
-  Tensor forward(const Tensor& x) const override { return model(arranged(x)); }
+  Layout own_layout() const {
+    return arrangement_ == Arrangement::channels_last ? Layout::nhwc : Layout::nchw;
+  }
+
+  Tensor forward(const Tensor& x) const override {
+    return change_layout(model(arranged(x)), own_layout(), Layout::nchw);
+  }
   void visit(Visitor& visitor) override { visitor("", model); }
 
   onnx::Model model;
@@ -82,11 +88,14 @@ Sequential import_model(const fs::path& path, const ModelSpec& spec, Layout layo
   const NoRecord pause;
   const EvalMode mode{imported};
   const Tensor y = imported(change_layout(zeros(batch_of(spec.example, 2)), Layout::nchw, layout));
-  if (y.shape() != Shape{2, spec.classes} || !is_floating(y.dtype())) {
-    fail(
-        "{}: for 2 examples it gives {}, but the data need [2, {}]; export it with such a last "
-        "layer",
-        path.string(), describe(y.value()), spec.classes);
+  Shape needed = spec.segments ? batch_of(spec.example, 2) : Shape{2, 0};
+  needed[1] = spec.classes;
+  if (y.shape() != needed || !is_floating(y.dtype())) {
+    fail("{}: for 2 examples it gives {}, but the data need {}; export it with such a last layer{}",
+         path.string(), describe(y.value()), needed,
+         spec.segments && y.rank() > 1 && y.shape()[1] + 1 == spec.classes
+             ? ", or name a label that is no class as --ignore-index"
+             : "");
   }
   Sequential model;
   model.add("", imported);
@@ -117,10 +126,12 @@ ExportedRun export_run(const fs::path& folder, const fs::path& path) {
   const Preparation& preparation = loaded.preparation;
   const Layer* model = &loaded.model;
   Tensor example = zeros(batch_of(preparation.example(), 2));
+  Tensor output = zeros(batch_of(preparation.output_shape(), 2));
   onnx::SaveOptions options{.input_names = {"input"}, .output_names = {"output"}};
   if (const auto* const imported = dynamic_cast<const Imported*>(&loaded.model.at(0))) {
     model = &imported->model;
     example = imported->arranged(example);
+    output = change_layout(output, Layout::nchw, imported->own_layout());
     options.input_names[0] = imported->model.inputs()[0].name;
     options.output_names[0] = imported->model.outputs()[0].name;
   }
@@ -128,11 +139,12 @@ ExportedRun export_run(const fs::path& folder, const fs::path& path) {
   const onnx::SaveResult result = onnx::save(*model, example, path, options);
 
   Shape shape = example.shape();
-  if (result.takes_any_batch_size) shape[0] = -1;
+  Shape output_shape = output.shape();
+  if (result.takes_any_batch_size) shape[0] = output_shape[0] = -1;
   std::string lines = fmt::format(
       "opset {}, from {} {} to {} {}\n", result.opset, onnx::quote(options.input_names[0]),
       onnx::declaration_of({"", DType::f32, shape}), onnx::quote(options.output_names[0]),
-      onnx::declaration_of({"", DType::f32, Shape{shape[0], preparation.outputs()}}));
+      onnx::declaration_of({"", DType::f32, output_shape}));
   if (!is_plain(preparation)) {
     lines +=
         "it is the network alone: its metadata 'tare.preparation' say how the data became its "

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <tare/arithmetic.hpp>
 #include <tare/dataset.hpp>
+#include <tare/logic.hpp>
 #include <tare/shaping.hpp>
 
 #include "augment.hpp"
@@ -25,10 +26,55 @@ Tensor prepare(const Tensor& stored, const BatchOptions& options) {
   return is_floating(x.dtype()) ? x.to(options.dtype) : x;
 }
 
+// Anything but an image, such as a mask or lengths, keeps its axes, and stays integer if it is.
+Tensor prepare_extra(const Tensor& x, const Shape& first, const BatchOptions& options) {
+  if (x.rank() >= 4 || (x.rank() == 3 && first.rank() == 3 && x.shape()[2] == first[2]))
+    return prepare(x, options);
+  return is_floating(x.dtype()) ? x.to(options.dtype) : x;
+}
+
+Tensor prepare_labels(const Tensor& stored, Index classes, Index ignore_index) {
+  if (!stored.defined() || is_floating(stored.dtype())) return stored;
+  if (ignore_index == ignored_label)
+    return classes > 0 && stored.dtype() == DType::u8 ? stored.to(DType::i64) : stored;
+  const Tensor labels = stored.to(DType::i64);
+  return where(labels == scalar(ignore_index), scalar(ignored_label), labels);
+}
+
+// Returns the number of classes that they need.
+template <class Label>
+Index check_labels(const Array& labels, Index classes, Index ignore_index) {
+  const auto values = labels.span<Label>();
+  Index needed = classes;
+  for (Index i = 0; i < labels.size(); ++i) {
+    const Index label = values[i];
+    if (label == ignore_index || label == ignored_label) continue;
+    if (label < 0 || label >= (classes != 0 ? classes : max_elements)) {
+      fail("TensorDataset: label {} in row {} is out of range{}{}", label,
+           i / labels.shape().elements(1),
+           classes != 0 ? fmt::format(" for {} classes", classes) : "",
+           labels.rank() > 1
+               ? "; if it marks positions to leave out, make it the legend's ignore_index"
+               : "");
+    }
+    needed = std::max(needed, label + 1);
+  }
+  return needed;
+}
+
 }  // namespace
 
+Tensors Batch::all_inputs() const {
+  Tensors all{inputs};
+  all.insert(all.end(), extra_inputs.begin(), extra_inputs.end());
+  return all;
+}
+
 Batches::Batches(const Dataset& data, Index batch_size, const BatchOptions& options)
-    : data_{&data}, batch_size_{batch_size}, options_{options} {
+    : data_{&data},
+      batch_size_{batch_size},
+      options_{options},
+      ignore_index_{data.legend().ignore_index} {
   if (batch_size < 1) fail("batches: the batch size must be positive, not {}", batch_size);
   if (!is_floating(options.dtype))
     fail("batches: the dtype must be floating, not {}", options.dtype);
@@ -54,15 +100,20 @@ Batch Batches::operator[](Index position) const {
       rows == 0 ? 0 : share_ * (whole / shares_) + std::min(share_, whole % shares_);
   const Index wanted = std::max<Index>(rows, 1);  // an empty share takes its shapes from one row
   Batch batch = data_->get(std::span{order_}.subspan(position * batch_size_ + first, wanted));
-  if (batch.inputs.rank() == 0 || batch.inputs.shape()[0] != wanted)
-    fail("batches: asked for {} rows, the data set gave inputs {}", wanted,
-         describe(batch.inputs.value()));
+  for (const Tensor& x : batch.all_inputs()) {
+    if (x.rank() == 0 || x.shape()[0] != wanted)
+      fail("batches: asked for {} rows, the data set gave inputs {}", wanted, describe(x.value()));
+  }
   if (options_.flip || options_.crop > 0)
     batch = augment(batch, options_, Generator{augmenting_seed_ + position}, first);
+  for (Tensor& x : batch.extra_inputs) x = prepare_extra(x, batch.inputs.shape(), options_);
   batch.inputs = prepare(batch.inputs, options_);
+  batch.labels = prepare_labels(batch.labels, data_->classes(), ignore_index_);
+  if (rows > 0) return batch;
   for (Tensor* part : {&batch.inputs, &batch.labels}) {
-    if (rows == 0 && part->rank() > 0) *part = raw::take_rows(part->value(), {});
+    if (part->rank() > 0) *part = raw::take_rows(part->value(), {});
   }
+  for (Tensor& x : batch.extra_inputs) x = raw::take_rows(x.value(), {});
   return batch;
 }
 
@@ -70,36 +121,43 @@ Batches Dataset::batches(Index batch_size, const BatchOptions& options) const& {
   return {*this, batch_size, options};
 }
 Tensor Dataset::inputs() const { return prepare(get(in_order(size())).inputs, {}); }
-Tensor Dataset::labels() const { return get(in_order(size())).labels; }
+Tensor Dataset::labels() const {
+  return prepare_labels(get(in_order(size())).labels, classes(), legend().ignore_index);
+}
 
 TensorDataset::TensorDataset(const Tensor& inputs, const Tensor& labels, Index classes,
                              DataLegend legend)
-    : inputs_{inputs.value()},
-      labels_{labels.value()},
-      classes_{classes},
-      legend_{std::move(legend)} {
+    : TensorDataset{Tensors{inputs}, labels, classes, std::move(legend)} {}
+
+TensorDataset::TensorDataset(const Tensors& inputs, const Tensor& labels, Index classes,
+                             DataLegend legend)
+    : labels_{labels.value()}, classes_{classes}, legend_{std::move(legend)} {
   const bool has_targets = is_floating(labels.dtype());
-  if (inputs.rank() == 0 || labels.rank() == 0 || labels.shape()[0] != inputs.shape()[0] ||
-      (has_targets ? classes != 0 : labels.rank() > 1)) {
+  bool fits = !inputs.empty() && labels.rank() > 0 && (!has_targets || classes == 0);
+  std::string described;
+  for (const Tensor& x : inputs) {
+    fits = fits && x.rank() > 0 && x.shape()[0] == labels.shape()[0];
+    described += (inputs_.empty() ? "" : ", ") + describe(x.value());
+    inputs_.push_back(x.value());
+  }
+  if (!fits) {
     fail(
-        "TensorDataset: needs inputs [N, ...], and integer labels [N] or float targets [N, ...] "
-        "with no classes, but got {} and {}",
-        describe(inputs.value()), describe(labels.value()));
+        "TensorDataset: needs inputs [N, ...], and integer labels [N, ...] or float targets "
+        "[N, ...] with no classes, but got {} and {}",
+        inputs.empty() ? "no inputs" : described, describe(labels.value()));
   }
   if (has_targets) return;
-  labels_ = labels.value().to(DType::i64);
-  const auto values = labels_.span<Index>();
-  for (std::size_t row = 0; row < values.size(); ++row) {
-    if (values[row] < 0 || values[row] >= (classes != 0 ? classes : max_elements)) {
-      fail("TensorDataset: label {} in row {} is out of range{}", values[row], row,
-           classes != 0 ? fmt::format(" for {} classes", classes) : "");
-    }
-    classes_ = std::max(classes_, values[row] + 1);
-  }
+  const bool is_narrow = labels.rank() > 1 && labels.dtype() != DType::i64;
+  labels_ = labels_.to(is_narrow ? DType::u8 : DType::i64);
+  classes_ = is_narrow ? check_labels<std::uint8_t>(labels_, classes, legend_.ignore_index)
+                       : check_labels<Index>(labels_, classes, legend_.ignore_index);
 }
 
 Batch TensorDataset::get(std::span<const Index> rows) const {
-  return {raw::take_rows(inputs_, rows), raw::take_rows(labels_, rows)};
+  Batch batch{raw::take_rows(inputs_[0], rows), raw::take_rows(labels_, rows)};
+  for (const Array& x : std::span{inputs_}.subspan(1))
+    batch.extra_inputs.emplace_back(raw::take_rows(x, rows));
+  return batch;
 }
 
 Subset::Subset(const Dataset& whole, std::vector<Index> rows)

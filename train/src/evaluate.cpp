@@ -1,31 +1,34 @@
 #include <tare/batch_norm_tools.hpp>
 #include <tare/evaluate.hpp>
-#include <tare/losses.hpp>
-#include <tare/tape.hpp>
 
-#include "layers/walk.hpp"
+#include "fit/judging.hpp"
 
 namespace tare {
 
 Evaluation evaluate(Layer& model, const Batches& batches) {
-  const NoRecord pause;
-  const EvalMode mode{model};
-  Evaluation total;
-  double examples = 0;
-  for (const auto& [inputs, labels] : batches) {
-    if (labels.size() == 0) continue;  // a rank's share may be empty
-    const Tensor logits = model(inputs);
-    const auto count = static_cast<double>(labels.size());
-    total.loss += count * cross_entropy(logits, labels).item();
-    total.accuracy += count * accuracy(logits, labels);
-    examples += count;
-  }
-  return {total.loss / examples, total.accuracy / examples};
+  return evaluate(call_of(model), batches);
+}
+
+Evaluation evaluate(const ModelCall& model, const Batches& batches,
+                    const EvaluateOptions& options) {
+  CalledModel called{"evaluate", model};
+  const FitOptions reading{.layout = batches.options().layout,
+                           .output_layout = options.output_layout};
+  Ranks alone;
+  Judgement judgement = judge(called, batches, reading, alone);
+  const Scores& scores = judgement.scores;
+  return {scores.loss, scores.accuracy, scores.rmse,
+          scores.iou,  scores.dice,     std::move(judgement.classes)};
 }
 
 void recompute_batch_norm(Layer& model, const Batches& batches) {
-  recompute_batch_norm(model, [&] {
-    for (const Batch& batch : batches) model(batch.inputs);
+  recompute_batch_norm(call_of(model), batches);
+}
+
+void recompute_batch_norm(const ModelCall& model, const Batches& batches) {
+  CalledModel called{"recompute_batch_norm", model};
+  recompute_batch_norm(called, [&] {
+    for (const Batch& batch : batches) called.outputs(batch);
   });
 }
 

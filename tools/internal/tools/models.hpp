@@ -29,6 +29,7 @@ struct ModelSpec {
   Index classes = 0;           ///< Or the number of targets.
   Index width = hidden_units;  ///< Of the mlp's hidden layers, of which it has `depth`.
   Index depth = 1;
+  bool segments = false;  ///< It gives classes for each position of the example.
 };
 
 /// Its layers are numbered as in the same torch.nn.Sequential. Throws if it cannot take the

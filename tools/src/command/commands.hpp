@@ -52,6 +52,7 @@ struct Predict {
   std::string data;
   ReadOptions read;
   bool probabilities = false;
+  std::string output;
 };
 
 struct RunOnnx {

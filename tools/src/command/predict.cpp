@@ -1,10 +1,13 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <tare/formats.hpp>
 #include <tare/reductions.hpp>
+#include <tare/shaping.hpp>
 
 #include "commands.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
+#include "tensor_files.hpp"
 #include "train/run_files.hpp"
 
 namespace tare::command {
@@ -52,12 +55,35 @@ void add_saved_missing(const RunFiles& run, ReadOptions& read) {
   }
 }
 
+void write_label_maps(const LoadedModel& loaded, const Predict& flags, bool json) {
+  if (flags.probabilities || !lowered(flags.output).ends_with(".npy"))
+    fail(
+        "the model in {} answers with label maps; it needs --out FILE.npy, and takes no "
+        "--probabilities",
+        flags.folder);
+  require_other_file(flags.output, flags.data);
+  const TensorDataset examples = loaded.preparation.examples(flags.data, flags.read);
+  Tensors maps;
+  for (const Batch& batch : examples.batches(1, {.layout = default_layout, .dtype = loaded.dtype}))
+    maps.push_back(loaded.preparation.label_maps(loaded.model(batch.inputs)));
+  const Array all = concat(maps).value();
+  write_npy(all, flags.output);
+  print_outputs({{"prediction", all}}, json);
+}
+
 }  // namespace
 
 int predict(const Predict& flags, bool json) {
   const RunFiles run{flags.folder};
   const LoadedModel loaded = load_model(run.model);
   const Preparation& preparation = loaded.preparation;
+  if (preparation.is_segmentation()) {
+    write_label_maps(loaded, flags, json);
+    return 0;
+  }
+  if (!flags.output.empty())
+    fail("--out: it is for label maps, but the answers of the model in {} are printed",
+         flags.folder);
   if (flags.probabilities && preparation.is_regression())
     fail("--probabilities: the model in {} answers with amounts, not classes", flags.folder);
   ReadOptions read = flags.read;

@@ -30,7 +30,8 @@ void Progress::step(Index epoch, Index examples, double loss) {
   using namespace std::chrono_literals;
   ++steps_;
   examples_ += examples;
-  recent_loss_ += (loss - recent_loss_) / static_cast<double>(std::min<Index>(steps_, 32));
+  if (!std::isnan(loss))
+    recent_loss_ += (loss - recent_loss_) / static_cast<double>(std::min<Index>(steps_, 32));
   const Clock::time_point now = Clock::now();
   if (now - last_shown_ < (on_terminal_ ? 100ms : 5000ms) && !(on_terminal_ && steps_ == 1)) return;
   last_shown_ = now;

@@ -36,10 +36,16 @@ void take_table_recipe(Train& flags, const Dataset& data) {
 // Each class then weighs the same in all, as in scikit-learn.
 std::vector<double> balanced_weights(const Dataset& data) {
   std::vector<double> weights(data.classes());
-  for (const Index label : data.labels().to_vector<Index>()) ++weights[label];
+  double labels = 0;
+  for (const Batch& batch : data.batches(16)) {
+    for (const Index label : batch.labels.span<Index>()) {
+      if (label == ignored_label) continue;
+      ++weights[label];
+      ++labels;
+    }
+  }
   for (double& weight : weights)
-    weight = static_cast<double>(data.size()) / static_cast<double>(data.classes()) /
-             std::max(weight, 1.0);
+    weight = labels / static_cast<double>(data.classes()) / std::max(weight, 1.0);
   return weights;
 }
 
@@ -101,7 +107,8 @@ void weigh_classes(const std::vector<std::string>& words, const PreparedData& da
   };
   options.loss_weight = [weights](const Tensor& labels) {
     double total = 0;
-    for (const Index label : labels.to_vector<Index>()) total += weights[label];
+    for (const Index label : labels.to_vector<Index>())
+      total += label != ignored_label ? weights[label] : 0;
     return total;
   };
 }

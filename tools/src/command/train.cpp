@@ -36,6 +36,8 @@ std::string line_of(const EpochMetrics& metrics) {
     line += std::isnan(metrics.test.rmse)
                 ? fmt::format("  test accuracy {:.2f}%", 100 * metrics.test.accuracy)
                 : "  test rmse " + with_digits(metrics.test.rmse, 4);
+    if (!std::isnan(metrics.test.dice))
+      line += fmt::format("  IoU {:.3f}  Dice {:.3f}", metrics.test.iou, metrics.test.dice);
   }
   return line + fmt::format("  {:.3g} ms/step", metrics.ms_per_step);
 }
@@ -138,7 +140,9 @@ int train(Train flags, bool json) {
                        preparation.example(),
                        preparation.outputs(),
                        flags.width,
-                       flags.depth};
+                       flags.depth,
+                       preparation.is_segmentation()};
+  options.output_layout = Layout::nchw;  // a segmenter's, whatever its file has
   const OnnxUse use = source.is_kept          ? OnnxUse::stored_run
                       : flags.train_as_stored ? OnnxUse::new_run_as_stored
                                               : OnnxUse::new_run;

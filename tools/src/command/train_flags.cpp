@@ -43,6 +43,17 @@ CLI::Validator model_name_or_file() {
   return {check, ""};
 }
 
+// Decimal only, as `whole_number` is.
+CLI::Validator integer() {
+  const auto check = [](std::string& text) {
+    const std::optional<Index> value = parse_integer(text);
+    if (!value) return fmt::format("'{}' is not an integer", text);
+    text = std::to_string(*value);
+    return std::string{};
+  };
+  return {check, ""};
+}
+
 }  // namespace
 
 void add_train_flags(CLI::App& app, Train& flags) {
@@ -130,6 +141,9 @@ void add_train_flags(CLI::App& app, Train& flags) {
   app.add_option("--test-share", reading.test_share,
                  "Held out, unless the data have a test split; 0 trains on all")
       ->capture_default_str();
+  app.add_option("--ignore-index", reading.ignore_index,
+                 "In label maps, the value of positions that count for nothing, such as 255")
+      ->transform(integer());
   add_list(app, "--ignore", reading.ignore, "A column to leave out");
   add_list(app, "--keep", reading.keep,
            "A column to keep although it counts the rows, or is constant");
@@ -154,6 +168,8 @@ void add_predict_flags(CLI::App& app, Predict& flags) {
       ->required();
   app.add_flag("--probabilities", flags.probabilities,
                "Print each class's probability after the answer, as --json always does");
+  app.add_option("--out,-o,--output", flags.output,
+                 "For a segmenter, the npy file of label maps to write");
   add_threads(app);
   add_reading_flags(app, flags.read);
 }

@@ -50,6 +50,9 @@ struct DataOptions {
   /// The share of the training split that `fit` will hold out, by its own `validation_share` or
   /// `patience`. Those rows then have no say in the scales and categories.
   double validation_share = 0;
+
+  /// In label maps, the value that counts for nothing, such as 255; by default `ignored_label`.
+  std::optional<Index> ignore_index{};
 };
 
 /// The steps by which some training data became tensors, to be repeated on new data.
@@ -67,6 +70,11 @@ class Preparation {
   Index outputs() const;
   bool is_regression() const;
 
+  /// Whether the labels are label maps; and the shape of a model's outputs for one example, which
+  /// is then [outputs(), ...], and otherwise [outputs()].
+  bool is_segmentation() const;
+  Shape output_shape() const;
+
   /// Whether the inputs are standardised columns, of a table or of an array [N, features].
   bool is_tabular() const;
 
@@ -82,6 +90,10 @@ class Preparation {
   /// by commas. Throws on another shape, or NaN.
   std::vector<std::string> answers(const Tensor& outputs) const;
   bool answers_are_numbers() const;
+
+  /// For a segmentation's outputs [N, outputs(), ...], the user's label at each position: as u8 if
+  /// all classes fit, else i64. Throws on another shape, or NaN.
+  Tensor label_maps(const Tensor& outputs) const;
 
  private:
   friend struct Recipe;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <tare/bindings.hpp>
 #include <tare/generator.hpp>
 #include <tare/layout.hpp>
 #include <tare/tensor.hpp>
@@ -12,31 +13,47 @@
 
 namespace tare {
 
-/// Some examples: inputs [N, ...], and integer labels [N] or float targets [N, ...].
+/// In a batch, the label that counts for nothing. `cross_entropy` ignores it by default.
+inline constexpr Index ignored_label = -100;
+
+/// Some examples: inputs [N, ...], and integer labels [N], label maps [N, ...] with a class for
+/// each position, or float targets [N, ...]. A structured binding names the first two fields.
 struct Batch {
   Tensor inputs;
   Tensor labels;
+  Tensors
+      extra_inputs{};  ///< For a model that takes several: those after the first, each [N, ...].
+
+  /// `inputs`, and then `extra_inputs`.
+  Tensors all_inputs() const;
 };
 
-/// How batches are drawn. `flip` and `crop` also move targets that are images, [N, H, W] or with
-/// channels, at the input's size or a multiple of it; they throw on image targets of another size.
+/// How batches are drawn. `flip` and `crop` take images, volumes, and sequences [N, C, T] with a
+/// label for each step. They also move labels and further inputs that are maps, with channels or
+/// without, at the input's size or a multiple of it; they throw on maps of another size.
 struct BatchOptions {
   bool shuffle = false;
   bool drop_last = false;          ///< Leave out a last batch that is short.
   Layout layout = Layout::nchw;    ///< Of the inputs.
   DType dtype = DType::f32;        ///< Of floating inputs.
   Generator* generator = nullptr;  ///< For the order, flips and crops; by default, the default one.
-  bool flip = false;               ///< Mirror each image left to right, or not, at random.
-  Index crop = 0;  ///< Pad each image by so many zeros, and cut out its own size at random.
+  bool flip = false;               ///< Mirror each example along its last axis, or not, at random.
+
+  /// Pad each example by so much on every side, and cut out its own size at random. The padding is
+  /// zeros; or, where the labels move too, the mirror image.
+  Index crop = 0;
 };
 
-/// What a data set's numbers stand for, in a report. All of it is optional.
+/// What a data set's numbers stand for. All of it is optional.
 struct DataLegend {
   std::vector<std::string> class_names{};
   std::vector<double> target_offsets{};  ///< In its own units, a target is offset + scale * target.
   std::vector<double> target_scales{};
   std::function<std::string(Index row)> row_name{};  ///< Such as its file.
   std::function<std::string(Index row)> row_text{};  ///< Such as its cells.
+
+  /// The label that counts for nothing, such as 255. In batches it becomes `ignored_label`.
+  Index ignore_index = ignored_label;
 };
 
 class Dataset;
@@ -60,6 +77,11 @@ class Batches {
   /// Throws if there is no such batch.
   Batch operator[](Index position) const;
 
+  /// What they were made from.
+  const Dataset& data() const { return *data_; }
+  Index batch_size() const { return batch_size_; }
+  const BatchOptions& options() const { return options_; }
+
   Iterator begin() const { return {this, 0}; }
   Iterator end() const { return {this, size()}; }
 
@@ -71,6 +93,7 @@ class Batches {
   const Dataset* data_;
   Index batch_size_;
   BatchOptions options_;
+  Index ignore_index_;
   std::vector<Index> order_;
   std::uint64_t augmenting_seed_ = 0;
   Index share_ = 0;  // which of so many shares of each batch
@@ -87,17 +110,18 @@ class Dataset {
   virtual Index classes() const = 0;
 
   /// Those examples, with any channels second. Inputs in u8 are pixels, which `batches` and
-  /// `inputs` scale to [0, 1].
+  /// `inputs` scale to [0, 1]. Of the further inputs, only images get that and the batch's layout:
+  /// those with 4 axes or more, or with the first input's axes of space.
   virtual Batch get(std::span<const Index> rows) const = 0;
 
-  /// Names for its classes and rows.
+  /// Names for its classes and rows, and the label to ignore.
   virtual DataLegend legend() const { return {}; }
 
   /// Throws unless `batch_size` is positive.
   Batches batches(Index batch_size, const BatchOptions& options = {}) const&;
   Batches batches(Index batch_size, const BatchOptions& options = {}) const&& = delete;
 
-  /// All the examples as one batch.
+  /// All the examples as one batch: their first input, and their labels.
   Tensor inputs() const;
   Tensor labels() const;
 
@@ -107,21 +131,26 @@ class Dataset {
   Dataset& operator=(const Dataset&) = default;
 };
 
-/// A data set in memory. Images given as u8 stay u8 until they are batched.
+/// A data set in memory. Images and label maps given as u8 stay u8 until they are batched.
 class TensorDataset : public Dataset {
  public:
-  /// Inputs [N, ...], and integer labels [N] or float targets [N, ...]. With `classes` 0, the
-  /// largest label is the last class. Throws if the sizes differ or a label is out of range.
+  /// Inputs [N, ...], and integer labels or float targets [N, ...]. With `classes` 0, the largest
+  /// label is the last class. Throws if the sizes differ, or a label is out of range and not the
+  /// legend's `ignore_index`.
   TensorDataset(const Tensor& inputs, const Tensor& labels, Index classes = 0,
                 DataLegend legend = {});
 
-  Index size() const override { return inputs_.shape()[0]; }
+  /// The same with several inputs: `TensorDataset{{tokens, lengths}, labels}`.
+  TensorDataset(const Tensors& inputs, const Tensor& labels, Index classes = 0,
+                DataLegend legend = {});
+
+  Index size() const override { return labels_.shape()[0]; }
   Index classes() const override { return classes_; }
   Batch get(std::span<const Index> rows) const override;
   DataLegend legend() const override { return legend_; }
 
  private:
-  Array inputs_;
+  std::vector<Array> inputs_;
   Array labels_;
   Index classes_;
   DataLegend legend_;
@@ -161,3 +190,9 @@ struct DataSplit {
 DataSplit load_dataset(const std::string& source);
 
 }  // namespace tare
+
+template <>
+struct std::tuple_size<tare::Batch>
+    : tare::detail::BoundFields<&tare::Batch::inputs, &tare::Batch::labels> {};
+template <std::size_t i>
+struct std::tuple_element<i, tare::Batch> : tare::detail::BoundField<i, tare::Batch> {};

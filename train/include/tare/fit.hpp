@@ -17,13 +17,18 @@
 
 namespace tare {
 
-/// How a model does on some examples. What does not apply is NaN.
+/// How a model does on some examples. What does not apply is NaN. A structured binding names the
+/// first three fields.
 struct Scores {
   double loss = std::numeric_limits<double>::quiet_NaN();
   double accuracy = std::numeric_limits<double>::quiet_NaN();  ///< From 0 to 1.
 
   /// Of float targets, in their own units.
   double rmse = std::numeric_limits<double>::quiet_NaN();
+
+  /// Of label maps, as in Evaluation.
+  double iou = std::numeric_limits<double>::quiet_NaN();
+  double dice = std::numeric_limits<double>::quiet_NaN();
 };
 
 /// What is known after an update.
@@ -32,7 +37,7 @@ struct StepMetrics {
   Index step = 0;       ///< Updates since the run began, this one included.
   Index last_step = 0;  ///< Where the run will stop, if nothing stops it earlier.
   Index examples = 0;   ///< In this batch.
-  double loss = 0;
+  double loss = 0;      ///< NaN if all its labels are ignored; it then changes no weight.
 };
 
 /// What is known after an epoch, finished or cut short.
@@ -132,6 +137,10 @@ struct FitOptions {
   std::function<double(const Tensor& targets)> loss_weight{};
 
   double weight_decay = 0.01;  ///< Of the AdamW that is made when there is no `optimizer`.
+
+  /// Where the outputs have their classes or channels. By default it is `layout`, or else wherever
+  /// they fit the labels. Outputs [N, T, classes] need `nhwc` if T can be the number of classes.
+  std::optional<Layout> output_layout{};
 };
 
 /// Why a run ended. After `stopped` (by `steps` or a callback) and `interrupted` it can resume.
@@ -158,4 +167,16 @@ FitResult fit(Layer& model, const Dataset& data, const FitOptions& options = {})
 /// The same, and each epoch is judged on the test split too.
 FitResult fit(Layer& model, const DataSplit& data, const FitOptions& options = {});
 
+/// Those two for a module that takes several inputs. They also throw if it takes another number
+/// than a batch has.
+FitResult fit(const ModelCall& model, const Dataset& data, const FitOptions& options = {});
+FitResult fit(const ModelCall& model, const DataSplit& data, const FitOptions& options = {});
+
 }  // namespace tare
+
+template <>
+struct std::tuple_size<tare::Scores>
+    : tare::detail::BoundFields<&tare::Scores::loss, &tare::Scores::accuracy, &tare::Scores::rmse> {
+};
+template <std::size_t i>
+struct std::tuple_element<i, tare::Scores> : tare::detail::BoundField<i, tare::Scores> {};

@@ -7,6 +7,7 @@
 #include <tare/shaping.hpp>
 
 #include "features.hpp"
+#include "label_maps.hpp"
 #include "lib/fail.hpp"
 #include "lib/npz.hpp"
 #include "lib/raw.hpp"
@@ -65,12 +66,17 @@ void require_finite(const std::string& name, const Array& x, bool allows_nan) {
 }
 
 // Features [N, F], or images [N, C, H, W]; a last axis of 1, 3 or 4 holds channels if the second
-// does not.
-Array as_inputs(const std::string& name, const Array& x) {
+// does not. With label maps, their size tells where the channels are.
+Array as_inputs(const std::string& name, const Array& x, const std::optional<Shape>& map_size) {
   const Shape& shape = x.shape();
   if (x.rank() == 0 || x.size() == 0)
     fail("{}: holds {}, not examples [N, ...]", name, describe(x));
-  require_finite(name, x, x.rank() <= 2);
+  require_finite(name, x, x.rank() <= 2 && !map_size);
+  if (map_size) {
+    if (const std::optional<Array> planes = channels_second(x, *map_size)) return *planes;
+    fail("{}: {} is not of the label maps' size, {}, with channels second, last or none", name,
+         describe(x), *map_size);
+  }
   const auto could_be_channels = [](Index size) { return size == 1 || size == 3 || size == 4; };
   if (x.rank() == 1) return x.reshape({-1, 1});
   if (x.rank() == 3) return x.reshape({shape[0], 1, shape[1], shape[2]});
@@ -202,14 +208,18 @@ Found found_in_npz(const std::string& path, const DataOptions& options) {
 PreparedData prepare_arrays(const std::string& path, const DataOptions& options,
                             const Recipe* stored) {
   const Found found = is_npz(path) ? found_in_npz(path, options) : found_in_npy(path, options);
-  const Array inputs = as_inputs(path + ": the inputs", found.inputs);
-  if (found.labels.rank() == 0 || found.labels.rank() > 2 || found.labels.size() == 0 ||
+  const bool has_maps = found.labels.rank() > 2;
+  const Array inputs =
+      as_inputs(path + ": the inputs", found.inputs,
+                has_maps ? std::optional{map_size_of(found.labels)} : std::nullopt);
+  if (found.labels.rank() == 0 || found.labels.size() == 0 ||
       found.labels.shape()[0] != inputs.shape()[0])
     fail("{}: the inputs are {}, but the labels {}", path, describe(found.inputs),
          describe(found.labels));
   require_finite(path + ": the labels", found.labels, false);
-  const Labelled labelled = from_numbers(path, found.labels, found.own_test, options,
-                                         stored != nullptr ? &stored->targets : nullptr);
+  const Labelled labelled = has_maps ? from_label_maps(path, found.labels, found.own_test, options)
+                                     : from_numbers(path, found.labels, found.own_test, options,
+                                                    stored != nullptr ? &stored->targets : nullptr);
 
   Recipe recipe{.source = Recipe::Source::arrays,
                 .example = example_of(inputs),
@@ -255,7 +265,7 @@ Examples array_examples(const std::string& path, const Recipe& recipe, const Rea
   }
   if (x.rank() > 0 && x.rank() <= recipe.example.rank() && x.size() == recipe.example.elements())
     x = unsqueeze(x, 0).value();  // one example alone
-  x = as_inputs(path, x);
+  x = as_inputs(path, x, recipe.targets.are_maps ? std::optional{recipe.map_size()} : std::nullopt);
   const std::optional<Index> label = parse_integer(recipe.label);
   if (recipe.source == Recipe::Source::arrays && label && x.rank() == 2 && *label >= 0 &&
       *label < x.shape()[1] && example_of(x) == Shape{recipe.example.elements() + 1})

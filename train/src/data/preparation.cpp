@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tare/indexing.hpp>
+#include <tare/reductions.hpp>
 #include <unordered_set>
 
 #include "lib/fail.hpp"
@@ -78,11 +80,13 @@ PreparedData prepare_source(const std::string& source, const DataOptions& option
     fail("{}: to train on images, name a folder with a subfolder for each class", source);
   if (stored != nullptr && stored->source != kind)
     fail("{}: the run began on other data than these, of another kind", source);
-  if (kind == Source::plain) return prepare_plain(source);
-  PreparedData data = kind == Source::arrays   ? prepare_arrays(source, options, stored)
+  PreparedData data = kind == Source::plain    ? prepare_plain(source)
+                      : kind == Source::arrays ? prepare_arrays(source, options, stored)
                       : kind == Source::images ? prepare_images(source, options, stored)
                                                : prepare_table(source, options, stored);
-  note_repeats(source, data.split, options.read);
+  if (options.ignore_index && !data.preparation.is_segmentation())
+    fail("{}: its labels are not label maps, so it takes no ignore index", source);
+  if (kind != Source::plain) note_repeats(source, data.split, options.read);
   return data;
 }
 
@@ -110,6 +114,7 @@ PreparedData prepare_data(const std::string& source, const DataOptions& options,
   PreparedData data = prepare_source(source, options, &before);
   const Recipe& now = Recipe::of(data.preparation);
   if (now.example != before.example || now.targets.classes != before.targets.classes ||
+      now.targets.are_maps != before.targets.are_maps ||
       now.targets.scalings.size() != before.targets.scalings.size())
     fail("{}: the run began on other data than these, with other inputs or labels", source);
   return data;
@@ -135,6 +140,7 @@ Preparation::Preparation(const Shape& example, Index classes) {
 std::string Preparation::to_json() const { return recipe_->to_json(); }
 Shape Preparation::example() const { return recipe_->example; }
 bool Preparation::is_regression() const { return recipe_->targets.classes.empty(); }
+bool Preparation::is_segmentation() const { return recipe_->targets.are_maps; }
 bool Preparation::is_tabular() const { return !recipe_->features.empty(); }
 std::vector<std::string> Preparation::classes() const { return recipe_->targets.classes; }
 bool Preparation::answers_are_numbers() const { return recipe_->targets.are_numbers; }
@@ -142,6 +148,12 @@ bool Preparation::answers_are_numbers() const { return recipe_->targets.are_numb
 Index Preparation::outputs() const {
   return is_regression() ? std::ssize(recipe_->targets.scalings)
                          : std::ssize(recipe_->targets.classes);
+}
+
+Shape Preparation::output_shape() const {
+  Shape shape = is_segmentation() ? recipe_->example : Shape{0};
+  shape[0] = outputs();
+  return shape;
 }
 
 TensorDataset Preparation::examples(const std::string& source, const ReadOptions& options) const {
@@ -164,6 +176,7 @@ TensorDataset Preparation::examples(const std::string& source, const ReadOptions
 }
 
 std::vector<std::string> Preparation::answers(const Tensor& given) const {
+  if (is_segmentation()) fail("answers: the labels are maps, which label_maps gives");
   const Index width = outputs();
   if (given.rank() != 2 || given.shape()[1] != width || !is_floating(given.dtype()))
     fail("answers: the outputs are {}, not floating [N, {}]", describe(given.value()), width);
@@ -186,6 +199,20 @@ std::vector<std::string> Preparation::answers(const Tensor& given) const {
     }
   }
   return texts;
+}
+
+Tensor Preparation::label_maps(const Tensor& given) const {
+  if (!is_segmentation()) fail("label_maps: the labels are not maps; answers gives them");
+  if (given.rank() == 0 || example_of(given.value()) != output_shape() ||
+      !is_floating(given.dtype()))
+    fail("label_maps: the outputs are {}, not floating {} for each example",
+         describe(given.value()), output_shape());
+  if (!raw::all_finite(given.value())) fail("label_maps: the model's outputs are not finite");
+  std::vector<Index> labels;
+  for (const std::string& name : classes()) labels.push_back(parse_integer(name).value_or(0));
+  const auto [least, most] = std::ranges::minmax(labels);
+  return index_select(tensor(labels).to(least >= 0 && most <= 255 ? DType::u8 : DType::i64), 0,
+                      argmax(given, {1}));
 }
 
 }  // namespace tare

@@ -109,6 +109,7 @@ Recipe recipe_in(const json& all) {
   recipe.is_of_first_release = all.value("first_release", !all.contains("missing_words"));
   all.at("classes").get_to(recipe.targets.classes);
   all.at("answers_are_numbers").get_to(recipe.targets.are_numbers);
+  recipe.targets.are_maps = all.value("label_maps", false);
   for (const json& target : all.at("targets"))
     recipe.targets.scalings.push_back(scaling_in(target));
   Index width = 0;
@@ -124,10 +125,15 @@ Recipe recipe_in(const json& all) {
   const bool has_numbers =
       std::all_of(recipe.targets.classes.begin(), recipe.targets.classes.end(),
                   [](const std::string& name) { return json::accept(name) && parse_number(name); });
+  const bool can_be_maps = recipe.source == Recipe::Source::arrays && recipe.example.rank() > 1 &&
+                           recipe.targets.scalings.empty() &&
+                           std::ranges::all_of(recipe.targets.classes, [](const std::string& name) {
+                             return parse_integer(name).has_value();
+                           });
   if (recipe.targets.classes.empty() == recipe.targets.scalings.empty() ||
       (has_features && recipe.example != Shape{width}) ||
       (recipe.source == Recipe::Source::images && recipe.example.rank() != 3) ||
-      (recipe.targets.are_numbers && !has_numbers))
+      (recipe.targets.are_numbers && !has_numbers) || (recipe.targets.are_maps && !can_be_maps))
     fail("Preparation: its parts do not agree with each other");
   return recipe;
 }
@@ -151,7 +157,8 @@ Scaling Scaling::of(const double* values, Index stride, std::span<const Index> r
 }
 
 DataLegend Targets::legend() const {
-  DataLegend legend{.class_names = classes};
+  DataLegend legend{.class_names = classes,
+                    .ignore_index = are_maps ? ignored_in_maps : ignored_label};
   for (const Scaling& scaling : scalings) {
     legend.target_offsets.push_back(scaling.mean);
     legend.target_scales.push_back(scaling.scale);
@@ -174,6 +181,7 @@ std::string Recipe::to_json() const {
            {"columns", columns}};
   for (const Scaling& scaling : targets.scalings) all["targets"].push_back(json_of(scaling));
   for (const Feature& feature : features) all["features"].push_back(json_of(feature));
+  if (targets.are_maps) all["label_maps"] = true;
   if (source == Source::table) {
     all.update({{"row_names", has_row_names},
                 {"encoding", encoding},

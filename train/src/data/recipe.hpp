@@ -8,6 +8,7 @@
 namespace tare {
 
 inline constexpr Index most_classes = 65536;
+inline constexpr std::uint8_t ignored_in_maps = 255;  ///< They are held as u8.
 inline constexpr Index most_data_bytes = Index{1} << 33;
 
 /// (value - mean) / scale
@@ -56,6 +57,7 @@ struct Targets {
   std::vector<std::string> classes{};  ///< Empty for regression.
   bool are_numbers = true;
   std::vector<Scaling> scalings{};
+  bool are_maps = false;  ///< A class for each position of an example.
 
   DataLegend legend() const;
 };
@@ -85,6 +87,8 @@ struct Recipe {
   /// names, and took a space as the separator for runs of spaces, in rows that may end early.
   bool is_of_first_release = false;
   bool splits_at_spaces_alone() const { return is_of_first_release && separator == ' '; }
+
+  Shape map_size() const { return std::span{example.begin() + 1, example.end()}; }
 
   static const Recipe& of(const Preparation& preparation) { return *preparation.recipe_; }
   Preparation wrapped() const { return Preparation{std::make_shared<const Recipe>(*this)}; }

@@ -13,6 +13,19 @@ namespace {
 
 constexpr std::size_t most_classes_guessed = 20;
 
+// Nothing unless each row is all zeros but for a one.
+std::optional<std::vector<double>> places_of_ones(std::span<const double> values, Index width) {
+  std::vector<double> places;
+  for (auto row = values.begin(); row != values.end(); row += width) {
+    if (std::count(row, row + width, 0) != width - 1 || std::count(row, row + width, 1) != 1)
+      return std::nullopt;
+    places.push_back(static_cast<double>(std::find(row, row + width, 1) - row));
+  }
+  return places;
+}
+
+}  // namespace
+
 // Going through the classes in turn, every so many rows are taken; a class keeps one to train on.
 Rows choose_rows(const std::string& name, const std::vector<Index>& labels, Index own_test,
                  const DataOptions& options) {
@@ -44,19 +57,6 @@ Rows choose_rows(const std::string& name, const std::vector<Index>& labels, Inde
   }
   return rows;
 }
-
-// Nothing unless each row is all zeros but for a one.
-std::optional<std::vector<double>> places_of_ones(std::span<const double> values, Index width) {
-  std::vector<double> places;
-  for (auto row = values.begin(); row != values.end(); row += width) {
-    if (std::count(row, row + width, 0) != width - 1 || std::count(row, row + width, 1) != 1)
-      return std::nullopt;
-    places.push_back(static_cast<double>(std::find(row, row + width, 1) - row));
-  }
-  return places;
-}
-
-}  // namespace
 
 Labelled from_classes(const std::string& name, std::vector<std::string> classes,
                       const std::vector<Index>& labels, Index own_test,

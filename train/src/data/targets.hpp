@@ -13,12 +13,16 @@ struct Rows {
 
 struct Labelled {
   Targets targets{};
-  Array labels;  ///< i64 [N], or f32 [N, targets].
+  Array labels;  ///< i64 [N], f32 [N, targets], or u8 maps [N, ...].
   Rows rows;
 };
 
 /// With `own_test` rows, the last so many are the test split; else one is held out, from each class
-/// alike. `name` starts the messages. Both throw if there are too few rows, or one class.
+/// alike. `name` starts the messages. Throws if there are too few rows.
+Rows choose_rows(const std::string& name, const std::vector<Index>& labels, Index own_test,
+                 const DataOptions& options);
+
+/// Both choose rows so, and also throw if there is one class.
 Labelled from_classes(const std::string& name, std::vector<std::string> classes,
                       const std::vector<Index>& labels, Index own_test, const DataOptions& options);
 

@@ -32,34 +32,27 @@ double area_under_roc(const std::vector<Answer>& answers) {
 
 }  // namespace
 
-std::optional<Assessment> assess(const Judgement& judgement, const DataLegend& legend,
-                                 const std::string& split) {
-  if (judgement.answers.empty()) return std::nullopt;
-  if (judgement.classes == 0) {
-    const double rmse = judgement.scores.rmse;
-    return Assessment{split, rmse, judgement.rmse_of_mean, rmse < judgement.rmse_of_mean};
-  }
+std::optional<Assessment> assess(const Judgement& judgement, const std::string& split) {
+  const Scores& scores = judgement.scores;
+  if (!std::isnan(scores.rmse))
+    return Assessment{split, scores.rmse, judgement.rmse_of_mean,
+                      scores.rmse < judgement.rmse_of_mean};
+  if (judgement.classes.empty()) return std::nullopt;
 
-  std::vector<Index> examples(judgement.classes);
-  std::vector<Index> answered(judgement.classes);
-  std::vector<Index> right(judgement.classes);
-  for (const Answer& answer : judgement.answers) {
-    ++examples.at(static_cast<std::size_t>(answer.truth));
-    ++answered.at(static_cast<std::size_t>(answer.given));
-    if (answer.given == answer.truth) ++right[static_cast<std::size_t>(answer.truth)];
-  }
-  Assessment found{split, judgement.scores.accuracy};
-  for (std::size_t i = 0; i < examples.size(); ++i) {
-    found.classes.push_back(
-        {i < legend.class_names.size() ? legend.class_names[i] : std::to_string(i), examples[i],
-         fraction(right[i], answered[i]), fraction(right[i], examples[i])});
-  }
+  Assessment found{.split = split,
+                   .score = scores.accuracy,
+                   .classes = judgement.classes,
+                   .iou = scores.iou,
+                   .dice = scores.dice};
+  Index labels = 0;
+  for (const ClassScores& one : found.classes) labels += one.examples;
   const ClassScores& commonest =
-      found.classes[std::max_element(examples.begin(), examples.end()) - examples.begin()];
+      *std::ranges::max_element(found.classes, {}, &ClassScores::examples);
   found.commonest_class = commonest.name;
-  found.baseline = fraction(commonest.examples, std::ssize(judgement.answers));
+  found.baseline = fraction(commonest.examples, labels);
   found.beats_baseline = found.score > found.baseline;
-  if (judgement.classes == 2) found.auc = area_under_roc(judgement.answers);
+  if (found.classes.size() == 2 && !judgement.answers.empty())
+    found.auc = area_under_roc(judgement.answers);
   return found;
 }
 
@@ -70,19 +63,24 @@ std::string summary_of(const Assessment& found) {
                        with_digits(found.score, 4), verdict, with_digits(found.baseline, 4));
   }
   const auto text_of = [](double x) { return std::isnan(x) ? "-" : fmt::format("{:.2f}", x); };
+  const bool is_of_maps = !std::isnan(found.dice);
   std::vector<std::string> classes;
   for (const ClassScores& one : found.classes) {
     const bool is_full = classes.size() == most_classes_in_line;
-    classes.push_back(
-        is_full ? "..."
-                : fmt::format("'{}' {}/{}", one.name, text_of(one.precision), text_of(one.recall)));
+    classes.push_back(is_full ? "..."
+                              : fmt::format("'{}' {}/{}", one.name,
+                                            text_of(is_of_maps ? one.iou() : one.precision),
+                                            text_of(is_of_maps ? one.dice() : one.recall)));
     if (is_full) break;
   }
-  return printable(fmt::format(
-      "{} accuracy {:.2f}% {} the baseline of {:.2f}% (always '{}'); {}precision/recall: {}",
-      found.split, 100 * found.score, verdict, 100 * found.baseline, found.commonest_class,
-      std::isnan(found.auc) ? "" : fmt::format("AUC {:.3f}; ", found.auc),
-      fmt::join(classes, ", ")));
+  const std::string further =
+      is_of_maps ? fmt::format("mean IoU {:.3f}, mean Dice {:.3f}; IoU/Dice", found.iou, found.dice)
+      : std::isnan(found.auc) ? "precision/recall"
+                              : fmt::format("AUC {:.3f}; precision/recall", found.auc);
+  return printable(
+      fmt::format("{} accuracy {:.2f}% {} the baseline of {:.2f}% (always '{}'); {}: {}",
+                  found.split, 100 * found.score, verdict, 100 * found.baseline,
+                  found.commonest_class, further, fmt::join(classes, ", ")));
 }
 
 }  // namespace tare

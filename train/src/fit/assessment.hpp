@@ -8,7 +8,6 @@
 namespace tare {
 
 /// The judgement must hold all the answers, not one rank's. Nothing if it holds none.
-std::optional<Assessment> assess(const Judgement& judgement, const DataLegend& legend,
-                                 const std::string& split);
+std::optional<Assessment> assess(const Judgement& judgement, const std::string& split);
 
 }  // namespace tare

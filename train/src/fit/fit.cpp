@@ -1,26 +1,22 @@
 #include <algorithm>
 #include <chrono>
 #include <tare/formats.hpp>
-#include <tare/norm_layers.hpp>
 #include <tare/tape.hpp>
-#include <unordered_set>
 
 #include "assessment.hpp"
-#include "autograd/identity.hpp"
 #include "autograd/profile.hpp"
 #include "identity.hpp"
 #include "interruption.hpp"
 #include "judging.hpp"
 #include "layers/unlisted.hpp"
-#include "layers/walk.hpp"
 #include "lib/fail.hpp"
 #include "lib/file.hpp"
-#include "lib/rewind.hpp"
 #include "lib/storage.hpp"
-#include "optim/state.hpp"
+#include "objective.hpp"
 #include "progress.hpp"
 #include "report.hpp"
 #include "run_folder.hpp"
+#include "setup.hpp"
 
 namespace tare {
 namespace {
@@ -33,59 +29,10 @@ constexpr auto longest_unsaved = std::chrono::minutes{1};
 // more than this many is saved less often than each epoch, but still each minute.
 constexpr Index epochs_saved_singly = 256;
 
-void check(const Dataset& data, const FitOptions& options) {
-  if (data.size() < 1) fail("fit: there are no examples");
-  if (options.epochs < 1 || options.batch_size < 1 || options.steps.value_or(1) < 1) {
-    fail("fit: epochs {}, batch_size {} and steps {} must be positive", options.epochs,
-         options.batch_size, options.steps.value_or(1));
-  }
-  if (options.patience < 0 || options.checkpoint_steps < 0)
-    fail("fit: patience {} and checkpoint_steps {} must be 0 or more", options.patience,
-         options.checkpoint_steps);
-  if (!(options.validation_share >= 0 && options.validation_share < 1))
-    fail("fit: validation_share {} is not from 0 to below 1", options.validation_share);
-  if (options.resume && (options.overwrite || options.out.empty()))
-    fail("fit: resume needs the folder of the run as out, and no overwrite");
-}
-
-// Whether a batch norm would get one value for each channel from one example.
-bool needs_two_rows(Layer& model, const Dataset& data, const FitOptions& options) {
-  const NoRecord pause;
-  const Rewind rewind;
-  std::vector<const Module*> norms;
-  for_each_module(model, [&](const std::string&, const Module& module) {
-    const auto* const norm = dynamic_cast<const BatchNorm*>(&module);
-    if (norm != nullptr && !norm->is_frozen()) norms.push_back(norm);
-  });
-  if (norms.empty()) return false;
-  bool found = false;
-  const LayerObserver observer{[&](const Layer& layer, const Tensor& y) {
-    if (std::find(norms.begin(), norms.end(), &layer) == norms.end()) return;
-    const bool is_last = dynamic_cast<const BatchNorm&>(layer).options().layout == Layout::nhwc;
-    found = found || y.size() == 2 * y.shape()[is_last ? -1 : 1];
-  }};
-  const EvalMode mode{model};
-  model(data.batches(2, {.layout = options.layout, .dtype = options.dtype})[0].inputs);
-  return found;
-}
-
-// The optimizer's parameters that are not the model's, such as a temperature in the loss.
-Parameters parameters_beside(const Module& model, const Optimizer* optimizer) {
-  if (optimizer == nullptr) return {};
-  std::unordered_set<Id> of_model;
-  for (const NamedParameter& named : model.parameters())
-    of_model.insert(Identity::of(named.parameter));
-  Parameters others = OptimizerState::parameters_of(*optimizer);
-  std::erase_if(others, [&](const NamedParameter& named) {
-    return of_model.contains(Identity::of(named.parameter));
-  });
-  return others;
-}
-
 class Run {
  public:
   // `given` is `train`, with any validation rows that were held out of it.
-  Run(Layer& model, const Dataset& given, const Dataset& train, const Dataset* validation,
+  Run(CalledModel& model, const Dataset& given, const Dataset& train, const Dataset* validation,
       const Dataset* test, const FitOptions& options)
       : model_{model}, train_{train}, validation_{validation}, test_{test}, options_{options} {
     model.train();
@@ -118,6 +65,11 @@ class Run {
     while (goes_on && progress_.step < last_step_ && !is_out_of_patience() && !is_interrupted()) {
       goes_on = train_epoch();
       const bool is_finished = progress_.position == batches_;
+      if (is_finished && progress_.examples == 0)
+        fail(
+            "fit: none of the {} training examples counts in the loss; all their labels are "
+            "ignored",
+            train_.size());
       if (!is_finished && is_interrupted()) save_checkpoint();  // before anything that takes time
       const EpochMetrics metrics = measure();
       if (is_finished) {
@@ -233,7 +185,7 @@ class Run {
     }
   }
 
-  // Returns the loss of the whole batch, which has so many `examples`.
+  // Returns the loss of the whole batch, which has so many `examples`; or NaN if none counts.
   double update(Batch share, Index examples) {
     // Not every model can take an empty batch, so a rank with no rows runs one that does not count.
     const bool counts = share.inputs.shape()[0] > 0;
@@ -243,10 +195,11 @@ class Run {
     const SharedBatches norms{syncs ? ranks_.reducer(counts) : nullptr};
 
     Tape tape;
-    const Tensor loss = loss_of(options_, model_(share.inputs), share.labels);
-    const double weight = counts ? loss_weight(options_, share) : 0;
+    const auto [loss, own_weight] = loss_of("fit", model_.outputs(share), share, options_);
+    const double weight = counts ? own_weight : 0;
     const Ranks::Mean whole = ranks_.mean("the mean of the losses", loss.item(), weight);
     if (ranks_.count > 1) Profile::charge("(all-reduce)");
+    if (whole.weight == 0) return NAN;
     require_finite(whole.value);
     if (schedule_) optimizer().set_learning_rate(schedule_(progress_.step));
     rate_ = optimizer().learning_rate();
@@ -367,11 +320,11 @@ class Run {
       reading.batch_size = divide_up(options_.batch_size, ranks_.count);
       last_judgement_ = judge(model_, *data, reading, alone);
     }
-    result.history.back().assessment = assess(last_judgement_, data->legend(), split);
+    result.history.back().assessment = assess(last_judgement_, split);
     if (!folder_) return;
     folder_->write_metrics(result.history);
     replace_file(folder_->report,
-                 report_of({options_.title, result, progress_, *data, split, last_judgement_}));
+                 report_of({options_, result, progress_, *data, split, last_judgement_, model_}));
   }
 
   void save_model() const {
@@ -380,7 +333,7 @@ class Run {
         folder_->model);
   }
 
-  Layer& model_;
+  CalledModel& model_;
   const Dataset& train_;
   const Dataset* validation_;
   const Dataset* test_;
@@ -408,9 +361,9 @@ class Run {
   Clock::time_point last_saved_ = Clock::now();
 };
 
-FitResult fit_with_test(Layer& model, const Dataset& data, const Dataset* test,
+FitResult fit_with_test(CalledModel& model, const Dataset& data, const Dataset* test,
                         const FitOptions& options) {
-  check(data, options);
+  check_fit(data, options);
   if (test != nullptr && test->size() == 0) test = nullptr;
   if (options.validation != nullptr && options.validation->size() == 0)
     fail("fit: the validation set is empty");
@@ -421,11 +374,12 @@ FitResult fit_with_test(Layer& model, const Dataset& data, const Dataset* test,
   return Run{model, data, kept, &held, test, options}.run();
 }
 
-FitResult fit_on_all_ranks(Layer& model, const Dataset& data, const Dataset* test,
+FitResult fit_on_all_ranks(const ModelCall& model, const Dataset& data, const Dataset* test,
                            const FitOptions& options) {
   try {
     Ranks::current().wait("fit");
-    return fit_with_test(model, data, test, options);
+    CalledModel called{"fit", model};
+    return fit_with_test(called, data, test, options);
   } catch (const std::exception& error) {
     Ranks::current().fail_together(error.what());
     throw;
@@ -435,10 +389,18 @@ FitResult fit_on_all_ranks(Layer& model, const Dataset& data, const Dataset* tes
 }  // namespace
 
 FitResult fit(Layer& model, const Dataset& data, const FitOptions& options) {
-  return fit_on_all_ranks(model, data, nullptr, options);
+  return fit(call_of(model), data, options);
 }
 
 FitResult fit(Layer& model, const DataSplit& data, const FitOptions& options) {
+  return fit(call_of(model), data, options);
+}
+
+FitResult fit(const ModelCall& model, const Dataset& data, const FitOptions& options) {
+  return fit_on_all_ranks(model, data, nullptr, options);
+}
+
+FitResult fit(const ModelCall& model, const DataSplit& data, const FitOptions& options) {
   return fit_on_all_ranks(model, data.train, &data.test, options);
 }
 

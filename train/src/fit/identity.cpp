@@ -12,6 +12,13 @@
 namespace tare {
 namespace {
 
+std::vector<Array> arrays_of(const Dataset& data, Index row) {
+  const Batch example = data.get({&row, 1});
+  std::vector<Array> arrays{example.inputs.value(), example.labels.value()};
+  for (const Tensor& x : example.extra_inputs) arrays.push_back(x.value());
+  return arrays;
+}
+
 // FNV-1a over some rows from all through the data.
 Index fingerprint(const Dataset& data) {
   constexpr Index most_rows = 256;
@@ -20,9 +27,7 @@ Index fingerprint(const Dataset& data) {
   std::uint64_t hash = 0xcbf29ce484222325;
   const Index count = std::min(data.size(), most_rows);
   for (Index i = 0; i < count; ++i) {
-    const Index row = i * data.size() / count;
-    const Batch batch = data.get({&row, 1});
-    for (const Array& x : {batch.inputs.value(), batch.labels.value()}) {
+    for (const Array& x : arrays_of(data, i * data.size() / count)) {
       for (const std::uint8_t byte :
            std::span{static_cast<const std::uint8_t*>(x.data()), x.bytes()})
         hash = (hash ^ byte) * 0x100000001b3;
@@ -35,7 +40,8 @@ Index fingerprint(const Dataset& data) {
 
 StateDict identity_of(const Dataset& data, Index batch_size) {
   StateDict identity{{"examples", scalar(data.size()).value()},
-                     {"batch_size", scalar(batch_size).value()}};
+                     {"batch_size", scalar(batch_size).value()},
+                     {"ignore_index", scalar(data.legend().ignore_index).value()}};
   if (const Index hash = fingerprint(data); hash == fingerprint(data))
     identity["fingerprint"] = scalar(hash).value();
   return identity;
@@ -45,8 +51,7 @@ void add_checksum(StateDict& identity, const std::string& name, const Dataset* d
   if (data == nullptr || typeid(*data) != typeid(TensorDataset)) return;
   uLong checksum = 0;
   for (Index row = 0; row < data->size(); ++row) {
-    const Batch example = data->get({&row, 1});
-    for (const Array& x : {example.inputs.value(), example.labels.value()}) {
+    for (const Array& x : arrays_of(*data, row)) {
       if (x.bytes() > 0)
         checksum = crc32_z(checksum, static_cast<const Bytef*>(x.data()), x.bytes());
     }

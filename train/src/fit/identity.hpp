@@ -7,7 +7,8 @@
 
 namespace tare {
 
-/// "examples", "batch_size" and, unless the data differ from call to call, "fingerprint".
+/// "examples", "batch_size", "ignore_index" and, unless the data differ from call to call,
+/// "fingerprint".
 StateDict identity_of(const Dataset& data, Index batch_size);
 
 /// Adds a checksum of all the examples under that name, if they are tensors in memory. Reading all

@@ -3,30 +3,55 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <tare/losses.hpp>
+#include <tare/logic.hpp>
 #include <tare/reductions.hpp>
 #include <tare/tape.hpp>
 
 #include "layers/walk.hpp"
 #include "lib/fail.hpp"
+#include "lib/raw.hpp"
 #include "lib/rewind.hpp"
 #include "lib/storage.hpp"
+#include "objective.hpp"
 
 namespace tare {
 namespace {
 
-void add_classes(const Tensor& logits, const Tensor& labels, Index first_row,
-                 std::vector<Answer>& answers) {
+// In both of these, a label that is out of range is one that the loss ignores.
+void add_classes(const Tensor& logits, const Array& labels, Index first_row, Judgement& judgement) {
   const Index classes = logits.shape()[1];
   const std::vector<double> logs = log_softmax(logits.to(DType::f64)).to_vector<double>();
-  const std::vector<Index> truths = labels.to_vector<Index>();
+  const auto truths = labels.span<Index>();
   for (Index i = 0; i < std::ssize(truths); ++i) {
-    if (truths[i] < 0 || truths[i] >= classes) continue;  // one that the loss ignores
+    if (truths[i] < 0 || truths[i] >= classes) continue;
     const auto row = logs.begin() + i * classes;
     const auto best = std::max_element(row, row + classes);
-    answers.push_back({first_row + i, static_cast<double>(truths[i]),
-                       static_cast<double>(best - row), -row[truths[i]], std::exp(*best),
-                       row[1] - row[0]});
+    judgement.confusions.add(truths[i], std::isnan(*best) ? Confusions::no_class : best - row);
+    judgement.answers.push_back({first_row + i, static_cast<double>(truths[i]),
+                                 static_cast<double>(best - row), -row[truths[i]], std::exp(*best),
+                                 row[1] - row[0]});
+  }
+}
+
+void add_label_maps(const Tensor& logits, int axis, const Array& labels, Index first_row,
+                    Judgement& judgement) {
+  Tensor best = argmax(logits, {axis});
+  if (!raw::all_finite(logits.value()))
+    best = where(max(logits, {axis}) <= INFINITY, best, Confusions::no_class);
+  const auto given = best.span<Index>();
+  const auto truths = labels.span<Index>();
+  const Index classes = logits.shape()[axis];
+  const Index positions = labels.shape().elements(1);
+  for (Index row = 0; row < labels.shape()[0]; ++row) {
+    double labelled = 0;
+    double wrong = 0;
+    for (Index i = row * positions; i < (row + 1) * positions; ++i) {
+      if (truths[i] < 0 || truths[i] >= classes) continue;
+      judgement.confusions.add(truths[i], given[i]);
+      ++labelled;
+      wrong += truths[i] != given[i] ? 1 : 0;
+    }
+    if (labelled > 0) judgement.maps.push_back({first_row + row, wrong / labelled});
   }
 }
 
@@ -43,98 +68,123 @@ struct TargetSpread {
   }
 };
 
-// Returns the sum of the squared errors, per target.
+// Whether float targets are images or volumes, with channels or with the size of the inputs.
+bool are_float_maps(const Batch& batch, Layout layout) {
+  const Shape& inputs = batch.inputs.shape();
+  const Shape& targets = batch.labels.shape();
+  return inputs.rank() >= 4 && (targets.rank() == inputs.rank() ||
+                                (targets.rank() == inputs.rank() - 1 &&
+                                 std::equal(targets.begin() + 1, targets.end(),
+                                            inputs.begin() + raw::height_axis(layout))));
+}
+
+// Returns the sum over the rows of their mean squared errors.
 double add_values(const Tensor& outputs, const Tensor& targets, const DataLegend& legend,
-                  Index first_row, std::vector<Answer>& answers,
+                  Index first_row, bool are_maps, Judgement& judgement,
                   std::vector<TargetSpread>& spreads) {
   const std::vector<double> given = outputs.to_vector<double>();
   const std::vector<double> truths = targets.to_vector<double>();
-  const Index width = targets.shape().elements(1);
-  if (std::ssize(spreads) < width) spreads.resize(width);
-  double squares = 0;
-  for (Index i = 0; i < targets.size(); ++i) {
-    const auto target = static_cast<std::size_t>(i % width);
-    const double scale = target < legend.target_scales.size() ? legend.target_scales[target] : 1;
-    const double offset = target < legend.target_offsets.size() ? legend.target_offsets[target] : 0;
-    const Answer answer{first_row + i / width, offset + scale * truths[i],
-                        offset + scale * given[i], std::abs(scale * (given[i] - truths[i])), 0};
-    squares += answer.badness * answer.badness;
-    spreads[target].add(scale * truths[i]);
-    if (target == 0) answers.push_back(answer);
-    if (answer.badness > answers.back().badness) answers.back() = answer;
+  const auto width = static_cast<std::size_t>(targets.shape().elements(1));
+  spreads.resize(std::max(spreads.size(), are_maps ? 1 : width));  // a map has one mean
+  double total = 0;
+  for (Index row = 0; row < targets.shape()[0]; ++row) {
+    double squares = 0;
+    Answer worst{};
+    for (std::size_t target = 0, i = row * width; target < width; ++target, ++i) {
+      const double scale = target < legend.target_scales.size() ? legend.target_scales[target] : 1;
+      const double offset =
+          target < legend.target_offsets.size() ? legend.target_offsets[target] : 0;
+      const Answer answer{first_row + row, offset + scale * truths[i], offset + scale * given[i],
+                          std::abs(scale * (given[i] - truths[i])), 0};
+      squares += answer.badness * answer.badness / static_cast<double>(width);
+      spreads[are_maps ? 0 : target].add(scale * truths[i]);
+      if (target == 0 || answer.badness > worst.badness) worst = answer;
+    }
+    total += squares;
+    if (are_maps) {
+      judgement.maps.push_back({first_row + row, std::sqrt(squares)});
+    } else {
+      judgement.answers.push_back(worst);
+    }
   }
-  return squares / static_cast<double>(width);
+  return total;
 }
 
 }  // namespace
 
-Tensor loss_of(const FitOptions& options, const Tensor& outputs, const Tensor& targets) {
-  if (options.loss) return options.loss(outputs, targets);
-  if (!is_floating(targets.dtype())) return cross_entropy(outputs, targets);
-  const bool is_column = targets.rank() == 1 && outputs.shape() == Shape{targets.size(), 1};
-  return mse_loss(outputs, targets.reshape(is_column ? outputs.shape() : targets.shape())
-                               .to(work_dtype(outputs.dtype())));
-}
-
-double loss_weight(const FitOptions& options, const Batch& batch) {
-  if (options.loss_weight) {
-    const double weight = options.loss_weight(batch.labels);
-    require_from_zero("fit", "what loss_weight gives", weight);
-    return weight;
-  }
-  if (options.loss || is_floating(batch.labels.dtype()))
-    return static_cast<double>(batch.inputs.shape()[0]);
-  const std::vector<Index> labels = batch.labels.to_vector<Index>();
-  return static_cast<double>(std::ssize(labels) - std::count(labels.begin(), labels.end(),
-                                                             CrossEntropyOptions{}.ignore_index));
-}
-
-Judgement judge(Layer& model, const Dataset& data, const FitOptions& options, Ranks& ranks) {
+Judgement judge(CalledModel& model, const Batches& batches, const FitOptions& options,
+                Ranks& ranks) {
   const NoRecord pause;
   const EvalMode mode{model};
-  const Rewind rewind;
-  const DataLegend legend = data.legend();
+  const DataLegend legend = batches.data().legend();
   Judgement judgement;
-  std::vector<Answer>& answers = judgement.answers;
   std::vector<TargetSpread> spreads;
-  std::array<double, 6> sums{};
-  auto& [loss, weights, squares, batches_of_values, right, answered] = sums;
+  std::array<double, 7> sums{};
+  auto& [loss, weights, rows, squares, rows_of_values, rows_of_maps, rows_unread] = sums;
 
-  // A batch is no larger than a rank's share in training, for which it has the memory.
-  const Index batch_size = divide_up(options.batch_size, ranks.count);
-  const Batches batches =
-      data.batches(batch_size, {.layout = options.layout, .dtype = options.dtype});
   for (Index i = ranks.rank; i < batches.size(); i += ranks.count) {
-    const auto [inputs, targets] = batches[i];
-    const Tensor outputs = model(inputs);
-    const double weight = loss_weight(options, {inputs, targets});
-    if (weight > 0) loss += weight * loss_of(options, outputs, targets).item();
-    weights += weight;
-    if (!is_floating(targets.dtype()) && targets.rank() == 1 && outputs.rank() == 2 &&
-        outputs.shape()[1] > 1) {
-      add_classes(outputs, targets, i * batch_size, answers);
-      judgement.classes = outputs.shape()[1];
-    } else if (is_floating(targets.dtype()) && outputs.size() == targets.size()) {
-      squares += add_values(outputs, targets, legend, i * batch_size, answers, spreads);
-      ++batches_of_values;
+    const Batch batch = batches[i];
+    const auto size = static_cast<double>(batch.inputs.shape()[0]);
+    if (size == 0) continue;  // a rank's share may be empty
+    const Index first_row = i * batches.batch_size();
+    const Tensor outputs = model.outputs(batch);
+    const BatchLoss own = loss_of(model.op(), outputs, batch, options);
+    if (own.weight > 0) loss += own.weight * own.value.item();
+    weights += own.weight;
+    rows += size;
+
+    const Tensor& targets = batch.labels;
+    const std::optional<ClassReading> reading = read_classes(outputs, targets, options);
+    const int axis = reading ? raw::channel_axis(reading->layout, outputs.rank()) : 0;
+    if (reading && outputs.shape()[axis] > 1) {
+      std::vector<Index>& right = judgement.confusions.right;
+      right.resize(std::max(std::ssize(right), outputs.shape()[axis]));
+      if (outputs.rank() == 2) {
+        add_classes(outputs, reading->labels, first_row, judgement);
+      } else {
+        add_label_maps(outputs, axis, reading->labels, first_row, judgement);
+        rows_of_maps += size;
+      }
+    } else if (is_floating(targets.dtype()) && targets.rank() > 0 &&
+               outputs.size() == targets.size()) {
+      squares += add_values(shaped_as(targets, outputs, options), targets, legend, first_row,
+                            are_float_maps(batch, options.layout), judgement, spreads);
+      rows_of_values += size;
+    } else {
+      rows_unread += size;
     }
   }
-  for (const Answer& answer : answers) right += answer.given == answer.truth ? 1 : 0;
-  answered = static_cast<double>(answers.size());
   ranks.sum("the sum of scores", sums);
+  if (weights == 0 && rows > 0)
+    fail("{}: none of the {} examples to judge on counts in the loss", model.op(), rows);
 
-  if (weights == 0)
-    fail("fit: none of the {} examples to judge on counts in the loss", data.size());
-  judgement.scores.loss = loss / weights;
-  if (batches_of_values > 0) {
-    judgement.scores.rmse = std::sqrt(squares / static_cast<double>(data.size()));
+  // Scores of only some examples would pass for those of all.
+  if (rows_unread > 0) judgement = {};
+  Scores& scores = judgement.scores;
+  scores.loss = loss / weights;
+  if (rows_unread > 0) return judgement;
+  if (rows_of_values > 0) {
+    scores.rmse = std::sqrt(squares / rows_of_values);
     double variances = 0;
     for (const TargetSpread& spread : spreads) variances += spread.squares / spread.count;
     judgement.rmse_of_mean = std::sqrt(variances / static_cast<double>(spreads.size()));
-  } else if (answered > 0) {
-    judgement.scores.accuracy = right / answered;
+    return judgement;
+  }
+  std::tie(judgement.classes, scores.accuracy) = judgement.confusions.scores(legend, ranks);
+  if (rows_of_maps > 0) {
+    scores.iou = mean_over(judgement.classes, &ClassScores::iou);
+    scores.dice = mean_over(judgement.classes, &ClassScores::dice);
   }
   return judgement;
+}
+
+Judgement judge(CalledModel& model, const Dataset& data, const FitOptions& options, Ranks& ranks) {
+  const Rewind rewind;
+  // A batch is no larger than a rank's share in training, for which it has the memory.
+  return judge(model,
+               data.batches(divide_up(options.batch_size, ranks.count),
+                            {.layout = options.layout, .dtype = options.dtype}),
+               options, ranks);
 }
 
 }  // namespace tare

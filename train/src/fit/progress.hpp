@@ -22,7 +22,7 @@ struct RunProgress {
   std::vector<double> curve;
   Index curve_stride = 1;
 
-  /// After an update.
+  /// After a step. One whose loss is NaN, since it had no labels, counts in no mean.
   void add(double loss, Index batch_examples, double batch_milliseconds);
 
   /// Of the epoch under way, without its scores.

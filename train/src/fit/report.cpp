@@ -1,16 +1,11 @@
 #include "report.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <tare/arithmetic.hpp>
-#include <tare/image.hpp>
 #include <tare/plot.hpp>
-#include <tare/reductions.hpp>
 
-#include "../images/codecs.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
+#include "thumbnails.hpp"
 #include "train/digits.hpp"
 
 namespace tare {
@@ -20,7 +15,7 @@ constexpr std::size_t most_classes_shown = 25;
 constexpr std::size_t most_classes_listed = 1000;
 constexpr std::size_t most_mistakes = 24;
 constexpr std::size_t most_points = 1500;
-constexpr Index thumbnail_side = 84;
+constexpr std::size_t most_maps = 8;
 
 constexpr std::string_view style = R"(<style>
 body { max-width: 1120px; margin: 1.5em auto; padding: 0 1em; color: #0f172a; background: #fff;
@@ -37,6 +32,10 @@ td, th { padding: .3em .7em; text-align: left; vertical-align: top; border-botto
 .pictures { display: grid; grid-template-columns: repeat(auto-fill, minmax(160px, 1fr)); gap: 1em }
 figure { margin: 0; font-size: 13px; overflow-wrap: anywhere }
 img { display: block; height: 84px; max-width: 100%; image-rendering: pixelated; outline: 1px solid #cbd5e1 }
+.maps { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(420px, 100%), 1fr)); gap: 1.2em }
+.maps img { display: inline-block; width: 31%; height: auto; margin-right: 2% }
+.maps img.strip { display: block; width: 100%; height: 20px; margin: 0 0 4px }
+.swatch { display: inline-block; width: .9em; height: .9em; margin-right: .5em; vertical-align: -.1em }
 small { color: #475569; overflow-wrap: anywhere }
 </style>
 )";
@@ -46,9 +45,12 @@ class Page {
   explicit Page(const ReportContents& contents) : in_{contents} {}
 
   std::string html() const {
-    const std::string title = escape_markup(in_.title.empty() ? "A training run" : in_.title);
+    const std::string title =
+        escape_markup(in_.options.title.empty() ? "A training run" : in_.options.title);
     std::string body = summary() + baseline() + "<h2>Curves</h2>\n" + curves() + class_scores();
-    if (!answers_.empty()) body += (is_classifier() ? confusion() : scatter()) + mistakes();
+    if (is_classifier()) body += confusion();
+    if (!answers_.empty()) body += (is_classifier() ? "" : scatter()) + mistakes();
+    if (!in_.judgement.maps.empty()) body += worst_maps();
     return fmt::format(
         "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
         "<meta name=\"viewport\" content=\"width=device-width, "
@@ -58,6 +60,7 @@ class Page {
 
  private:
   bool is_classifier() const { return !std::isnan(in_.judgement.scores.accuracy); }
+  bool is_segmenter() const { return !std::isnan(in_.judgement.scores.dice); }
 
   std::string name_of(double answer) const {
     // To a hundredth of the usual error; but not so fine that the rounding of f32 targets shows.
@@ -77,7 +80,11 @@ class Page {
     const auto newest = in_.result.history.rbegin();
     const EpochMetrics& last = newest[newest->kept ? 1 : 0];
     const std::string score =
-        is_classifier() ? fmt::format("an accuracy of <b>{:.2f}%</b> and ", 100 * scores.accuracy)
+        is_segmenter() ? fmt::format(
+                             "a mean Dice score of <b>{:.3f}</b>, a mean IoU of <b>{:.3f}</b>, an "
+                             "accuracy of <b>{:.2f}%</b> over the positions and ",
+                             scores.dice, scores.iou, 100 * scores.accuracy)
+        : is_classifier() ? fmt::format("an accuracy of <b>{:.2f}%</b> and ", 100 * scores.accuracy)
         : std::isnan(scores.rmse) ? ""
                                   : fmt::format("a root mean square error of <b>{}</b> and ",
                                                 with_digits(scores.rmse, 4));
@@ -121,16 +128,29 @@ class Page {
       return std::isnan(x) ? "–" : fmt::format("{:.1f}%", 100 * x);
     };
     const std::size_t listed = std::min(classes.size(), most_classes_listed);
+    const auto overlap = [](double x) { return std::isnan(x) ? "–" : fmt::format("{:.3f}", x); };
     std::string html = fmt::format(
-        "<h2>Precision and recall</h2>\n<p>Precision is how often the answer is right when it is "
-        "that class; recall is how many of the class's examples are found. A dash means that there "
-        "are none to count.{}</p>\n<table class=\"numbers\">\n<thead><tr><th>Class</th>"
-        "<th>Examples</th><th>Precision</th><th>Recall</th></tr></thead>\n",
-        listed < classes.size() ? " metrics.jsonl has the classes after these." : "");
-    for (const ClassScores& one : std::span{classes}.first(listed))
-      html += fmt::format("<tr><th>{}</th><td>{}</td><td>{}</td><td>{}</td></tr>\n",
-                          escape_markup(one.name), one.examples, percent(one.precision),
-                          percent(one.recall));
+        "<h2>{0}</h2>\n<p>{1}Precision is how often the answer is right when it is "
+        "that class; recall is how many of the class's {2} are found. A dash means that there "
+        "are none to count.{3}</p>\n<table class=\"numbers\">\n<thead><tr><th>Class</th>"
+        "{4}<th>Precision</th><th>Recall</th></tr></thead>\n",
+        is_segmenter() ? "Scores by class" : "Precision and recall",
+        is_segmenter() ? "IoU and Dice measure how a class's true and answered positions overlap, "
+                         "from 0 to 1. "
+                       : "",
+        is_segmenter() ? "positions" : "examples",
+        listed < classes.size() ? " metrics.jsonl has the classes after these." : "",
+        is_segmenter() ? "<th>Positions</th><th>IoU</th><th>Dice</th>" : "<th>Examples</th>");
+    for (std::size_t i = 0; i < listed; ++i) {
+      const ClassScores& one = classes[i];
+      html += fmt::format("<tr><th>{}{}</th><td>{}</td>{}<td>{}</td><td>{}</td></tr>\n",
+                          is_segmenter() ? swatch_of(static_cast<Index>(i)) : "",
+                          escape_markup(one.name), one.examples,
+                          is_segmenter() ? fmt::format("<td>{}</td><td>{}</td>", overlap(one.iou()),
+                                                       overlap(one.dice()))
+                                         : "",
+                          percent(one.precision), percent(one.recall));
+    }
     return html + "</table>\n";
   }
 
@@ -142,8 +162,10 @@ class Page {
           std::min(static_cast<Index>(i + 1) * progress.curve_stride, progress.step)));
     training.y = progress.curve;
     Plot loss{.title = "Loss", .x_label = "step", .series = {training}};
-    loss.log_y = std::all_of(training.y.begin(), training.y.end(), [](double y) { return y > 0; });
-    Plot quality{.title = is_classifier() ? "Accuracy, in percent" : "Root mean square error",
+    loss.log_y = std::ranges::none_of(training.y, [](double y) { return y <= 0; });
+    Plot quality{.title = is_segmenter()    ? "Mean Dice score"
+                          : is_classifier() ? "Accuracy, in percent"
+                                            : "Root mean square error",
                  .x_label = "epoch",
                  .series = {{}}};
     for (const auto& [name, share] :
@@ -155,8 +177,9 @@ class Page {
         losses.x.push_back(static_cast<double>(metrics.step));
         losses.y.push_back((metrics.*share).loss);
         scores.x.push_back(static_cast<double>(metrics.epoch));
-        scores.y.push_back(is_classifier() ? 100 * (metrics.*share).accuracy
-                                           : (metrics.*share).rmse);
+        scores.y.push_back(is_segmenter()    ? (metrics.*share).dice
+                           : is_classifier() ? 100 * (metrics.*share).accuracy
+                                             : (metrics.*share).rmse);
       }
       if (!std::isnan(losses.y.back())) loss.series.push_back(losses);
       if (!std::isnan(scores.y.back())) quality.series.push_back(scores);
@@ -165,51 +188,52 @@ class Page {
   }
 
   // With many classes, those that are most often mistaken or mistakenly named.
-  std::vector<double> classes_shown(std::size_t& all) const {
-    std::map<double, Index> errors;
-    for (const Answer& answer : answers_) {
-      errors[answer.truth] += answer.given != answer.truth ? 1 : 0;
-      errors[answer.given] += answer.given != answer.truth ? 1 : 0;
+  std::vector<Index> classes_shown(std::size_t& all) const {
+    const Confusions& confusions = in_.judgement.confusions;
+    std::map<Index, Index> errors;
+    for (Index label = 0; label < std::ssize(confusions.right); ++label) {
+      if (confusions.right[label] > 0) errors[label] = 0;
     }
-    std::vector<double> classes;
+    for (const auto& [pair, times] : confusions.wrong) {
+      errors[pair.first] += times;
+      if (pair.second != Confusions::no_class) errors[pair.second] += times;
+    }
+    std::vector<Index> classes;
     classes.reserve(errors.size());
     for (const auto& entry : errors) classes.push_back(entry.first);
     all = classes.size();
     std::stable_sort(classes.begin(), classes.end(),
-                     [&](double a, double b) { return errors[a] > errors[b]; });
+                     [&](Index a, Index b) { return errors[a] > errors[b]; });
     classes.resize(std::min(all, most_classes_shown));
     std::sort(classes.begin(), classes.end());
     return classes;
   }
 
   std::string confusion() const {
-    std::map<std::pair<double, double>, Index> counts;
-    std::map<double, double> totals;
-    for (const Answer& answer : answers_) {
-      ++counts[{answer.truth, answer.given}];
-      ++totals[answer.truth];
-    }
+    const std::vector<ClassScores>& scores = in_.judgement.classes;
     std::size_t all = 0;
-    const std::vector<double> classes = classes_shown(all);
+    const std::vector<Index> classes = classes_shown(all);
     std::string html = fmt::format(
         "<h2>Confusion matrix</h2>\n<p>A row is the true class, and a column the model's "
-        "answer.{}</p>\n"
+        "answer.{}{}</p>\n"
         "<div class=\"scrolls\"><table class=\"matrix\">\n<thead><tr><th></th>",
+        is_segmenter() ? " It counts positions." : "",
         all > classes.size()
             ? fmt::format(" These are the {} most confused of {} classes.", classes.size(), all)
             : "");
-    for (const double given : classes) html += "<th>" + name_of(given) + "</th>";
+    for (const Index given : classes) html += "<th>" + escape_markup(scores[given].name) + "</th>";
     html += "</tr></thead>\n";
-    for (const double truth : classes) {
-      html += "<tr><th>" + name_of(truth) + "</th>";
-      for (const double given : classes) {
-        const Index count = counts[{truth, given}];
-        html +=
-            count == 0
-                ? "<td></td>"
-                : fmt::format("<td style=\"background: rgba({}, {:.2f})\">{}</td>",
-                              given == truth ? "0, 114, 178" : "213, 94, 0",
-                              0.6 * std::sqrt(static_cast<double>(count) / totals[truth]), count);
+    for (const Index truth : classes) {
+      html += "<tr><th>" + escape_markup(scores[truth].name) + "</th>";
+      for (const Index given : classes) {
+        const Index count = in_.judgement.confusions.count(truth, given);
+        html += count == 0
+                    ? "<td></td>"
+                    : fmt::format("<td style=\"background: rgba({}, {:.2f})\">{}</td>",
+                                  given == truth ? "0, 114, 178" : "213, 94, 0",
+                                  0.6 * std::sqrt(static_cast<double>(count) /
+                                                  static_cast<double>(scores[truth].examples)),
+                                  count);
       }
       html += "</tr>\n";
     }
@@ -229,21 +253,33 @@ class Page {
                                                             .series = {points, exact}});
   }
 
-  // An image of any range of values is stretched from black to white.
-  std::string picture(Index row) const {
-    Tensor x = in_.data.get({&row, 1}).inputs;
-    if (x.rank() != 4 || (x.shape()[1] != 1 && x.shape()[1] != 3) ||
-        (!is_floating(x.dtype()) && x.dtype() != DType::u8))
-      return "";
-    x = x.reshape({x.shape()[1], x.shape()[2], x.shape()[3]});
-    if (x.dtype() != DType::u8) x = (x - min(x)) / maximum(max(x) - min(x), 1e-4);
-    if (const Index side = std::max(x.shape()[1], x.shape()[2]); side > thumbnail_side) {
-      x = resize_image(x, {std::max<Index>(x.shape()[1] * thumbnail_side / side, 1),
-                           std::max<Index>(x.shape()[2] * thumbnail_side / side, 1)});
+  std::string row_name(Index row) const {
+    return legend_.row_name ? escape_markup(legend_.row_name(row)) : fmt::format("example {}", row);
+  }
+
+  std::string worst_maps() const {
+    std::vector<MapError> worst = in_.judgement.maps;
+    std::erase_if(worst, [](const MapError& map) { return !(map.error > 0); });
+    std::ranges::stable_sort(worst, std::greater{}, &MapError::error);
+    worst.resize(std::min(worst.size(), most_maps));
+    const std::string heading = "<h2>Worst examples</h2>\n";
+    if (worst.empty()) return heading + "<p>No example has a mistake.</p>\n";
+
+    std::string figures;
+    for (const auto& [row, error] : worst) {
+      const MapPictures pictures = pictures_of_maps(in_.model, in_.data, row, in_.options);
+      figures += fmt::format(
+          "<figure>{}<figcaption><b>{}</b>: {}<br><small>{}</small></figcaption></figure>\n",
+          pictures.html, row_name(row),
+          is_segmenter() ? with_digits(100 * error, 2) + "% of its positions are wrong"
+                         : "a root mean square error of " + with_digits(error, 3),
+          pictures.about);
     }
-    const std::string png = encode_png("report", as_pixels("report", x));
-    const std::span bytes{reinterpret_cast<const std::uint8_t*>(png.data()), png.size()};
-    return fmt::format(R"(<img alt="" src="data:image/png,%{:02x}">)", fmt::join(bytes, "%"));
+    return heading +
+           (is_segmenter() ? "<p>The classes have the colours of the table above, and ignored "
+                             "positions are white.</p>\n"
+                           : "") +
+           "<div class=\"maps\">\n" + figures + "</div>\n";
   }
 
   std::string mistakes() const {
@@ -259,12 +295,11 @@ class Page {
     std::string figures;
     std::string rows;
     for (const Answer& answer : wrong) {
-      const std::string name = legend_.row_name ? escape_markup(legend_.row_name(answer.row))
-                                                : fmt::format("example {}", answer.row);
+      const std::string name = row_name(answer.row);
       const std::string given =
           name_of(answer.given) +
           (is_classifier() ? fmt::format(" ({:.0f}%)", 100 * answer.confidence) : "");
-      if (const std::string image = picture(answer.row); !image.empty()) {
+      if (const std::string image = thumbnail_of(in_.data, answer.row); !image.empty()) {
         figures += fmt::format(
             "<figure>{}<figcaption><b>{}</b>, taken for "
             "{}<br><small>{}</small></figcaption></figure>\n",
