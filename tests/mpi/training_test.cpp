@@ -111,6 +111,44 @@ TEST_CASE("class weights give one rank's result, also where a share weighs nothi
   if (parallel().size() == 3) CHECK(parallel().mean(weighed_nothing ? 1 : 0) > 0);
 }
 
+TEST_CASE("label maps and several inputs give one rank's weights and scores", "[.][ranks]") {
+  struct Segmenter : Module {
+    Sequential layers{Conv2d{1, 3, 3, {.padding = 1, .bias = false}}, BatchNorm{3}};
+    Tensor forward(const Tensor& x, const Tensor& gain) const {
+      return layers(x * gain.reshape({-1, 1, 1, 1}));
+    }
+    void visit(Visitor& visitor) override { visitor("", layers); }
+  };
+  // Only one example in three has labels, so some shares and batches have none.
+  Dice dice{4};
+  const Tensor labelled = tensor({1, 0, 0, 1, 0, 0, 1, 0, 0}, {9, 1, 1}) == 1;
+  const TensorDataset data{{dice.normal({9, 1, 4, 4}), dice.normal({9})},
+                           where(labelled, randint(0, 3, {9, 4, 4}, dice.generator), 255),
+                           3,
+                           {.ignore_index = 255}};
+  const Subset first{data, {0}};  // too few for every rank to judge one
+  for (const Dataset* validation : std::initializer_list<const Dataset*>{&data, &first}) {
+    const FitOptions options{.epochs = 5,
+                             .batch_size = 4,
+                             .validation = validation,
+                             .flip = true,
+                             .crop = 1,
+                             .dtype = DType::f64};
+    const auto train = [&] {
+      manual_seed(0);
+      Segmenter model;
+      model.to(DType::f64);
+      const Scores scores = fit(model, data, options).history.back().validation;
+      return std::pair{state_dict(model), scores};
+    };
+    const auto [weights, scores] = train();
+    const auto [weights_of_one, scores_of_one] = alone(train);
+    CHECK(largest_distance(weights, weights_of_one) < 1e-10);
+    CHECK(scores.dice == scores_of_one.dice);
+    CHECK(scores.accuracy == scores_of_one.accuracy);
+  }
+}
+
 TEST_CASE("ranks with different settings are refused", "[.][ranks]") {
   Sequential model = network<Rows>(0);
   FitOptions options = usual();

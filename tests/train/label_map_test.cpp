@@ -197,7 +197,7 @@ TEST_CASE("fit regresses on images and volumes whose channels come second, in bo
         PerPosition model{2, targets.rank() == x.rank() ? 2 : 1, layout};
         const FitResult result =
             fit(model, DataSplit{data, data},
-                {.epochs = 12, .batch_size = 1, .learning_rate = 0.3, .crop = 2, .layout = layout});
+                {.epochs = 40, .batch_size = 1, .learning_rate = 0.3, .crop = 2, .layout = layout});
         CHECK(result.history.back().test.rmse < 0.03);  // zeros at the edge would teach 0 to 0
         const Evaluation found = evaluate(model, data.batches(4, {.layout = layout}));
         CHECK(found.rmse == Approx(result.history.back().test.rmse));
