@@ -181,6 +181,8 @@ TEST_CASE("label maps that cannot follow a flip or a crop are refused, not left 
   CHECK(is_flipped(coarse.labels) == is_flipped(coarse.inputs));
   CHECK(is_flipped(coarse.labels) != Values(8, 0));
   CHECK_REFUSED(augmented(TensorDataset{zeros({2, 3, 5}), tensor({0, 1})}, 0), "[2, 3, 5]");
+  const TensorDataset steps_first{zeros({2, 6, 3}), zeros({2, 6}, DType::i64)};
+  CHECK_REFUSED(augmented(steps_first, 0), "[N, C, T]", "[2, 6, 3]");
   const TensorDataset with_lengths{{zeros({2, 3, 5}), tensor({5, 4})}, zeros({2, 5}, DType::i64)};
   CHECK_REFUSED(augmented(with_lengths, 0), "further inputs");
 }

@@ -17,8 +17,10 @@ Shape space_of(const Shape& shape, Layout layout) {
                    static_cast<std::size_t>(shape.rank() - 2)};
 }
 
-// Whether one is the other times the same whole number along every axis.
+// Whether one is the other times the same whole number along every axis. Not so for sequences,
+// where [N, T] would then pass for a map of the features of [N, T, features].
 bool is_scaled(const Shape& a, const Shape& b) {
+  if (a.rank() == 1) return false;
   if (std::min(a[0], b[0]) < 2 || std::max(a[0], b[0]) % std::min(a[0], b[0]) != 0) return false;
   return std::equal(a.begin(), a.end(), b.begin(),
                     [&](Index of_a, Index of_b) { return of_a * b[0] == of_b * a[0]; });

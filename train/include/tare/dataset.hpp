@@ -21,8 +21,7 @@ inline constexpr Index ignored_label = -100;
 struct Batch {
   Tensor inputs;
   Tensor labels;
-  Tensors
-      extra_inputs{};  ///< For a model that takes several: those after the first, each [N, ...].
+  Tensors extra_inputs{};  ///< Those after the first, for a model that takes several.
 
   /// `inputs`, and then `extra_inputs`.
   Tensors all_inputs() const;

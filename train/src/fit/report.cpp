@@ -32,7 +32,7 @@ td, th { padding: .3em .7em; text-align: left; vertical-align: top; border-botto
 .pictures { display: grid; grid-template-columns: repeat(auto-fill, minmax(160px, 1fr)); gap: 1em }
 figure { margin: 0; font-size: 13px; overflow-wrap: anywhere }
 img { display: block; height: 84px; max-width: 100%; image-rendering: pixelated; outline: 1px solid #cbd5e1 }
-.maps { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(420px, 100%), 1fr)); gap: 1.2em }
+.maps figure { display: inline-block; width: 550px; max-width: 100%; margin-bottom: 1em; vertical-align: top }
 .maps img { display: inline-block; width: 31%; height: auto; margin-right: 2% }
 .maps img.strip { display: block; width: 100%; height: 20px; margin: 0 0 4px }
 .swatch { display: inline-block; width: .9em; height: .9em; margin-right: .5em; vertical-align: -.1em }
