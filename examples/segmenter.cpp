@@ -35,7 +35,7 @@ TensorDataset scans(Index count) {
 
 int main(int argc, char** argv) {
   manual_seed(1);
-  const DataSplit data{scans(32), scans(8)};
+  const DataSplit data{scans(64), scans(16)};
   unet::UNet3d model{1, data.train.classes(), 8, layout};
 
   const auto print = [](const EpochMetrics& metrics) {
@@ -43,7 +43,7 @@ int main(int argc, char** argv) {
                 metrics.train_loss, metrics.test.iou, metrics.test.dice);
   };
   const FitResult result = fit(model, data,
-                               {.epochs = argc > 1 ? std::stoi(argv[1]) : 30,
+                               {.epochs = argc > 1 ? std::stoi(argv[1]) : 16,
                                 .batch_size = 2,
                                 .learning_rate = 0.02,
                                 .flip = true,

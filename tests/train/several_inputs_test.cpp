@@ -78,7 +78,8 @@ TEST_CASE("fit and evaluate call a module's forward with each input, or any func
   const auto trained = [&](const std::function<ModelCall(PrefixModel&)>& call) {
     PrefixModel model = prefix_model();
     model.to(DType::f64);
-    CHECK(fit(call(model), data, options).history.back().step == 15 * 4);  // no batch of one row
+    CHECK(fit(call(model), data, options).history.back().step ==
+          Index{15} * 4);  // no batch of one row
     CHECK_FALSE(model.is_training());
     recompute_batch_norm(model, data.batches(65, {.dtype = DType::f64}));
     CHECK(evaluate(model, data.batches(7, {.dtype = DType::f64})).accuracy > 0.9);
