@@ -238,6 +238,14 @@ TEST_CASE("a saved model has the same parameters and buffers when it is loaded")
                               "second.running_mean", "second.running_var"});
 }
 
+TEST_CASE("an embedding's padding row gets no gradient when it is loaded either") {
+  const onnx::Model model = Saved{Embedding{3, 1, {.padding_idx = -2}}, tensor({0, 1})}.model();
+  Tape tape;
+  const Gradients gradients =
+      tape.gradient(sum(model(tensor({0, 1, 1, 2, 2}))), model.parameters());
+  CHECK(values(gradients["weight"]) == Values{1, 0, 2});
+}
+
 TEST_CASE("a transformer's symbols are inputs, not constants") {
   Transformer<RMSNorm> model{11, 6, 8, 2, 1};
   const Saved saved{model, zeros({1, 6}, DType::i64)};
@@ -291,7 +299,8 @@ TEST_CASE("where the batch size is more than a shape, the file fixes it") {
   using X = const Tensor&;
   for (const auto function : std::initializer_list<Tensor (*)(X)>{
            [](X x) { return x * std::log(static_cast<double>(x.shape()[0])); },
-           [](X x) { return slice(x, 0, 0, 100); }, [](X x) { return x.shape()[0] == 1 ? -x : x; },
+           [](X x) { return slice(x, 0, 0, std::min<Index>(x.shape()[0], 100)); },
+           [](X x) { return x.shape()[0] == 1 ? -x : x; },
            [](X x) { return x.shape()[0] > 5 ? -x : x; },
            [](X x) {
              return x.reshape({2, 6});

@@ -49,6 +49,20 @@ TEST_CASE("what a model computes from a length, its file computes from any other
          return concat({x, exp(ones(x.shape()))}, 2);
        }},
       {"a norm over it", [](X x) { return layer_norm(x, {}, {}, {.axis = 1}); }},
+      {"subscripts",
+       [](X x) {
+         return x[{range(), range({}, {}, -2)}] + x[{range(), -1, new_axis}];
+       }},
+      {"a triangle",
+       [](X x) {
+         return matmul(tril(ones({x.shape()[1], x.shape()[1]})) + eye(x.shape()[1]), x);
+       }},
+      {"even steps", [](X x) { return x * unsqueeze(linspace(0, 1, x.shape()[1]), 1); }},
+      {"ordering", [](X x) { return cumsum(roll(sort(x, 1).values, 1, 1), 1); }},
+      {"einsum",
+       [](X x) {
+         return einsum("bik,bjk->bij", {x, x});
+       }},
       {"causal attention",
        [](X x) { return scaled_dot_product_attention(x, x, x, {.causal = true}); }},
   };
@@ -153,4 +167,29 @@ TEST_CASE("an axis that one graph cannot follow is refused with the cause") {
               "reads a table"));
   CHECK(holds(refusal([](X x) { return x * std::min(length_of(x), 512.0); }),
               "other values than the model at 'length' 1056"));
+}
+
+TEST_CASE("the size of a selection by a mask is declared free") {
+  const Lambda positive{[](X x) { return x[x > 0]; }};
+  const onnx::Model model = reloaded(positive, tensor({1.F, -2.F, 3.F, 4.F}, {1, 4}), {});
+  CHECK(model.outputs()[0].shape == Shape{-1});
+  CHECK(values(model(tensor({-1.F, 2.F, 5.F, 0.F, 7.F, 0.F, 0.F, 0.F}, {2, 4}))) ==
+        Values{2, 5, 7});
+}
+
+TEST_CASE("a step with a key-value cache runs on a past and a query of any lengths") {
+  const Folder folder;
+  const auto step = [](const Tensors& x) {
+    const Tensor query = rotary_embedding(x[0], {.offset = x[1].shape()[2]});
+    const Tensor keys = concat({x[1], query}, 2);
+    return Tensors{scaled_dot_product_attention(
+        query, keys, keys, {.causal = true, .alignment = CausalAlignment::lower_right})};
+  };
+  onnx::save(ReLU{}, step, {randn({1, 2, 3, 4}), randn({1, 2, 5, 4})}, folder / "m.onnx",
+             {.input_names = {"x0", "x1"}, .free_axes = {{"new", 2}, {"past", 2, 1}}});
+  for (const auto& [length, past] : {std::pair{1, 40}, {9, 0}, {17, 2}}) {
+    const Tensors inputs{randn({3, 2, length, 4}), randn({3, 2, past, 4})};
+    CHECK(distance(onnx::load(folder / "m.onnx").run(numbered('x', inputs)).at("output"),
+                   step(inputs)[0]) < 1e-5);
+  }
 }

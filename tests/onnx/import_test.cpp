@@ -240,15 +240,15 @@ TEST_CASE("running statistics that PyTorch names so are buffers, whatever reads 
 
 TEST_CASE("one message lists all that is not supported") {
   const Graph graph = graph_of(
-      {{"LSTM", {"x"}, {"a"}},
-       {"Einsum", {"a"}, {"b"}},
+      {{"Scan", {"x"}, {"a"}},
+       {"STFT", {"a"}, {"b"}},
        {"Relu", {"b"}, {"c"}, {{"slope", 1.0}}},
        {"Resize", {"c"}, {"d"}, {{"coordinate_transformation_mode", "tf_crop_and_resize"}}},
        {"Squeeze", {"d"}, {"e"}, {{"axes", Integers{0}}}},
        {"Softmax", {"e"}, {"f"}, {{"axis", 1.0}}},
        {"MaxPool", {"f"}, {"g", "places"}},
        {"Add", {"places"}, {"y"}}});
-  CHECK_REFUSED(loaded(graph), "model.onnx", "operator LSTM", "operator Einsum",
+  CHECK_REFUSED(loaded(graph), "model.onnx", "operator Scan", "operator STFT",
                 "Relu's attribute 'slope'", "'tf_crop_and_resize'", "'axes' in opset 21",
                 "'axis' of that type", "MaxPool's output 1", "without attribute 'kernel_shape'",
                 "Add without input 1");

@@ -126,25 +126,21 @@ ExportedRun export_run(const fs::path& folder, const fs::path& path) {
   const Preparation& preparation = loaded.preparation;
   const Layer* model = &loaded.model;
   Tensor example = zeros(batch_of(preparation.example(), 2));
-  Tensor output = zeros(batch_of(preparation.output_shape(), 2));
   onnx::SaveOptions options{.input_names = {"input"}, .output_names = {"output"}};
   if (const auto* const imported = dynamic_cast<const Imported*>(&loaded.model.at(0))) {
     model = &imported->model;
     example = imported->arranged(example);
-    output = change_layout(output, Layout::nchw, imported->own_layout());
     options.input_names[0] = imported->model.inputs()[0].name;
     options.output_names[0] = imported->model.outputs()[0].name;
   }
   if (!is_plain(preparation)) options.metadata["tare.preparation"] = preparation.to_json();
   const onnx::SaveResult result = onnx::save(*model, example, path, options);
 
-  Shape shape = example.shape();
-  Shape output_shape = output.shape();
-  if (result.takes_any_batch_size) shape[0] = output_shape[0] = -1;
-  std::string lines = fmt::format(
-      "opset {}, from {} {} to {} {}\n", result.opset, onnx::quote(options.input_names[0]),
-      onnx::declaration_of({"", DType::f32, shape}), onnx::quote(options.output_names[0]),
-      onnx::declaration_of({"", DType::f32, output_shape}));
+  const auto text_of = [](const onnx::TensorInfo& info) {
+    return onnx::quote(info.name) + ' ' + onnx::declaration_of(info);
+  };
+  std::string lines = fmt::format("opset {}, from {} to {}\n", result.opset,
+                                  text_of(result.inputs[0]), text_of(result.outputs[0]));
   if (!is_plain(preparation)) {
     lines +=
         "it is the network alone: its metadata 'tare.preparation' say how the data became its "

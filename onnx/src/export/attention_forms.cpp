@@ -164,23 +164,11 @@ void rotary_form(Translation& t) {
   t.give(t.cast(y, wide, dtype));
 }
 
-// A target of 0 cancels a logit of -infinity.
-void soft_cross_entropy_form(Translation& t) {
-  const Index axis = t.channels_second().rank() == 0 ? 1 : -1;
-  const std::string zero = t.number(0);
-  const std::string logs = t.node("LogSoftmax", {t.in(0)}, {{"axis", axis}});
-  const std::string counted = t.node("Where", {t.node("Equal", {t.in(1), zero}), zero, logs});
-  const std::string terms = t.node("Mul", {t.in(1), counted});
-  t.give(
-      t.node("Neg", {t.node("ReduceSum", {terms, t.integers({axis})}, {{"keepdims", Index{0}}})}));
-}
-
 }  // namespace
 
 Forms attention_forms() {
   return {{"rotary_embedding", rotary_form},
-          {"scaled_dot_product_attention", [](Translation& t) { AttentionWriter{t}.write(); }},
-          {"soft_cross_entropy", soft_cross_entropy_form}};
+          {"scaled_dot_product_attention", [](Translation& t) { AttentionWriter{t}.write(); }}};
 }
 
 }  // namespace tare::onnx

@@ -136,6 +136,17 @@ void cross_entropy_form(Translation& t) {
   t.give(t.node("Div", {losses, counted(weights)}));
 }
 
+// A target of 0 cancels a logit of -infinity.
+void soft_cross_entropy_form(Translation& t) {
+  const Index axis = t.channels_second().rank() == 0 ? 1 : -1;
+  const std::string zero = t.number(0);
+  const std::string logs = t.node("LogSoftmax", {t.in(0)}, {{"axis", axis}});
+  const std::string counted = t.node("Where", {t.node("Equal", {t.in(1), zero}), zero, logs});
+  const std::string terms = t.node("Mul", {t.in(1), counted});
+  t.give(
+      t.node("Neg", {t.node("ReduceSum", {terms, t.integers({axis})}, {{"keepdims", Index{0}}})}));
+}
+
 }  // namespace
 
 Forms reduction_forms() {
@@ -146,6 +157,7 @@ Forms reduction_forms() {
       {"logsumexp_backward", logsumexp_backward_form},
       {"max_backward", extreme_backward_form},
       {"min_backward", extreme_backward_form},
+      {"soft_cross_entropy", soft_cross_entropy_form},
       {"softmax_backward", softmax_backward_form},
       {"variance", variance_form},
       {"variance_backward", variance_backward_form},

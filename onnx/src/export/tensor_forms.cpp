@@ -49,11 +49,17 @@ Form along_axis(const char* op) {
   };
 }
 
-Form by_indices(const char* op, bool has_axis = true) {
-  return [=](Translation& t) {
-    t.give(t.node(op, {t.in(0), t.cast(t.in(1), t.input(1).dtype, DType::i64)},
-                  {{"axis", has_axis ? t.get<Index>("axis") : 0}}));
-  };
+std::string picked(Translation& t, const char* op, Index axis) {
+  return t.node(op, {t.in(0), t.cast(t.in(1), t.input(1).dtype, DType::i64)}, {{"axis", axis}});
+}
+
+Form by_indices(const char* op) {
+  return [=](Translation& t) { t.give(picked(t, op, t.get<Index>("axis"))); };
+}
+
+void embedding_form(Translation& t) {
+  t.give(picked(t, "Gather", 0));
+  if (const auto* const row = t.find<Index>("padding_idx")) t.hints().padding_index = *row;
 }
 
 void matmul_form(Translation& t) {
@@ -120,7 +126,7 @@ Forms tensor_forms() {
       {"concat", along_axis("Concat")},
       {"cumsum", running_sum_form(false)},
       {"cumsum_backward", running_sum_form(true)},
-      {"embedding", by_indices("Gather", false)},
+      {"embedding", embedding_form},
       {"gather", by_indices("GatherElements")},
       {"index_select", by_indices("Gather")},
       {"linear",

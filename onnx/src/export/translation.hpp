@@ -73,6 +73,9 @@ class Translation {
   /// Reshape or Expand, right after the Constant with its shape, where `generalize` looks.
   std::string shaped(std::string_view op, const std::string& name, const Shape& shape);
 
+  /// Of the node that was added last.
+  TrainingHints& hints() { return graph_.nodes.back().training; }
+
   void need_opset(Index opset) { graph_.opset = std::max(graph_.opset, opset); }
 
  private:

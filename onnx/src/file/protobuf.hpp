@@ -20,6 +20,7 @@ inline constexpr const char* signature_key = "pkg.torch.export.ExportedProgram.g
 inline constexpr const char* fx_node_key = "pkg.torch.onnx.fx_node";
 inline constexpr const char* folded_from_key = "pkg.onnxscript.optimizer.folded_from";
 inline constexpr const char* running_var_key = "tare.running_var";
+inline constexpr const char* padding_index_key = "tare.padding_idx";
 
 template <class Message>
 constexpr int metadata_field = std::is_same_v<Message, proto::GraphProto>  ? 16

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "lib/file.hpp"
+#include "lib/text.hpp"
 #include "onnx/graph.hpp"
 #include "protobuf.hpp"
 
@@ -276,6 +277,7 @@ class Reader {
     node.name = from.name();
     node.fx_node = metadata_of(from, fx_node_key);
     node.training.is_unbiased = metadata_of(from, running_var_key) == "unbiased";
+    node.training.padding_index = parse_integer(metadata_of(from, padding_index_key));
     node.inputs.assign(from.input().begin(), from.input().end());
     node.outputs.assign(from.output().begin(), from.output().end());
     for (proto::AttributeProto& attribute : *from.mutable_attribute()) {

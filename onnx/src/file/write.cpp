@@ -60,6 +60,8 @@ void put(const Node& node, proto::NodeProto& to) {
   if (!node.name.empty()) to.set_name(node.name);
   add_metadata(to, fx_node_key, node.fx_node);
   add_metadata(to, running_var_key, node.training.is_unbiased ? "unbiased" : "");
+  if (const auto row = node.training.padding_index)
+    add_metadata(to, padding_index_key, std::to_string(*row));
   for (const std::string& input : node.inputs) to.add_input(input);
   for (const std::string& output : node.outputs) to.add_output(output);
   for (const auto& [name, setting] : node.attributes) {

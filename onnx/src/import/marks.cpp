@@ -70,7 +70,7 @@ void apply_marks(Graph& graph, const Signature& signature) {
       hints.is_unbiased = hints.is_unbiased || graph.producer == "pytorch";
     } else if (node.op == "Dropout") {
       hints.was_training = node.inputs.size() < 3 && !graph.signature.empty();
-    } else if (node.op == "Gather") {
+    } else if (node.op == "Gather" && !hints.padding_index) {
       hints.padding_index = padding_index_of(node.fx_node);
     } else if (node.op == "Identity") {
       hints.is_detached = node.fx_node.find("aten.detach.") != std::string::npos;
