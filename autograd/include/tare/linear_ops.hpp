@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tare/layout.hpp>
+#include <tare/size3d.hpp>
 #include <tare/tensor.hpp>
 
 namespace tare {
@@ -46,6 +47,19 @@ struct Conv1dOptions {
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const Conv1dOptions& options = {});
 
+/// The same along three axes.
+struct Conv3dOptions {
+  Layout layout = Layout::nchw;
+  Size3d stride = 1;
+  Size3d padding = 0;
+  Size3d dilation = 1;
+  Index groups = 1;
+};
+
+/// Convolves volumes x of 5 axes with weight [out, in / groups, depth, height, width].
+Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const Conv3dOptions& options = {});
+
 /// The window of the convolution that a transposed one reverses.
 struct ConvTranspose2dOptions {
   Layout layout = Layout::nchw;
@@ -74,5 +88,19 @@ struct ConvTranspose1dOptions {
 /// With weight [in, out / groups, length].
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                         const ConvTranspose1dOptions& options = {});
+
+/// The same along three axes.
+struct ConvTranspose3dOptions {
+  Layout layout = Layout::nchw;
+  Size3d stride = 1;
+  Size3d padding = 0;
+  Size3d output_padding = 0;
+  Size3d dilation = 1;
+  Index groups = 1;
+};
+
+/// The transposed convolution of volumes, with weight [in, out / groups, depth, height, width].
+Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTranspose3dOptions& options = {});
 
 }  // namespace tare

@@ -16,10 +16,11 @@ namespace {
 using raw::Convolution;
 
 RecordOptions options_of(const Convolution& conv) {
+  const raw::WindowSizes window = conv.window_sizes();
   return {.attributes = {attribute("layout", name_of(conv.layout)),
-                         attribute("stride", conv.window.stride),
-                         attribute("padding", conv.window.padding),
-                         attribute("dilation", conv.window.dilation),
+                         {"stride", window.stride},
+                         {"padding", window.padding},
+                         {"dilation", window.dilation},
                          {"groups", conv.groups}},
           .saves = Saves::inputs};
 }
@@ -34,7 +35,9 @@ Tensors inputs_with_bias(const Tensor& images, const Tensor& weight, const Tenso
 
 Tensor bias_gradient(const Convolution& conv, const Backward& b) {
   if (!b.needs(2)) return {};
-  return sum(b.dy(), conv.layout == Layout::nchw ? Axes{0, 2, 3} : Axes{0, 1, 2});
+  Axes axes{0};
+  for (int i = 0; i < b.dy().rank() - 2; ++i) axes.push_back(raw::height_axis(conv.layout) + i);
+  return sum(b.dy(), axes);
 }
 
 Tensor convolve(const Convolution& conv, const Tensor& x, const Tensor& weight,
@@ -46,7 +49,8 @@ Tensor convolve(const Convolution& conv, const Tensor& x, const Tensor& weight,
     if (has_bias) gradients.push_back(bias_gradient(conv, b));
     return gradients;
   };
-  return record("conv2d", raw::conv2d(conv, x.value(), weight.value(), bias.value()),
+  return record(conv.depth ? "conv3d" : "conv2d",
+                raw::convolve(conv, x.value(), weight.value(), bias.value()),
                 inputs_with_bias(x, weight, bias), rule, options_of(conv));
 }
 
@@ -60,8 +64,8 @@ Tensor input_gradient(const Convolution& conv, const Tensor& dy, const Tensor& w
     if (has_bias) gradients.push_back(bias_gradient(conv, b));
     return gradients;
   };
-  return record("conv2d_backward_input",
-                raw::conv2d_input_gradient(conv, dy.value(), weight.value(), bias.value()),
+  return record(conv.depth ? "conv3d_backward_input" : "conv2d_backward_input",
+                raw::conv_input_gradient(conv, dy.value(), weight.value(), bias.value()),
                 inputs_with_bias(dy, weight, bias), rule, options_of(conv));
 }
 
@@ -71,8 +75,9 @@ Tensor weight_gradient(const Convolution& conv, const Tensor& x, const Tensor& d
         b, [&] { return input_gradient(conv, b.input(1), b.dy()); },
         [&] { return convolve(conv, b.input(0), b.dy()); });
   };
-  return record("conv2d_backward_weight", raw::conv2d_weight_gradient(conv, x.value(), dy.value()),
-                {x, dy}, rule, options_of(conv));
+  return record(conv.depth ? "conv3d_backward_weight" : "conv2d_backward_weight",
+                raw::conv_weight_gradient(conv, x.value(), dy.value()), {x, dy}, rule,
+                options_of(conv));
 }
 
 void check_inputs(std::string_view op, const Tensor& x, const Tensor& weight, int rank) {
@@ -90,46 +95,53 @@ void check_conv_bias(std::string_view op, const Tensor& x, const Tensor& bias, I
   }
 }
 
+template <class Options>
+raw::WindowSizes checked_window(std::string_view op, const Tensor& x, const Tensor& weight,
+                                const Options& options) {
+  const Shape stride = raw::listed(options.stride);
+  check_inputs(op, x, weight, stride.rank() + 2);
+  return {raw::space_in(op, weight.shape(), Layout::nchw, stride.rank()), stride,
+          raw::listed(options.padding), raw::listed(options.dilation)};
+}
+
+template <class Options>
 Tensor convolution(std::string_view op, const Tensor& x, const Tensor& weight, const Tensor& bias,
-                   const Conv2dOptions& options) {
-  check_inputs(op, x, weight, 4);
-  const Convolution conv = raw::plan_convolution(
-      op, x.shape(), weight.shape(), options.layout,
-      {.stride = options.stride, .padding = options.padding, .dilation = options.dilation},
-      options.groups);
+                   const Options& options) {
+  const raw::WindowSizes window = checked_window(op, x, weight, options);
+  const Convolution conv =
+      raw::plan_convolution(op, x.shape(), weight.shape(), options.layout, window, options.groups);
   check_conv_bias(op, x, bias, conv.filters);
   return convolve(conv, x, weight, bias);
 }
 
 // It is the input gradient of the convolution that would take its result back to x.
+template <class Options>
 Tensor transposed(std::string_view op, const Tensor& x, const Tensor& weight, const Tensor& bias,
-                  const ConvTranspose2dOptions& options) {
-  check_inputs(op, x, weight, 4);
-  const Shape& w = weight.shape();
-  const raw::Window window{{w[2], w[3]}, options.stride, options.padding, options.dilation};
+                  const Options& options) {
+  const raw::WindowSizes window = checked_window(op, x, weight, options);
   raw::check_window(op, window);
-  const raw::Sliding given = raw::slide(op, x.shape(), options.layout, {});
-  if (given.channels != w[0] || options.groups < 1 || w[0] % options.groups != 0 ||
+  const auto& [kernel, stride, padding, dilation] = window;
+  const Shape& w = weight.shape();
+  const Index channels = x.shape()[raw::channel_axis(options.layout, x.rank())];
+  if (channels != w[0] || options.groups < 1 || w[0] % options.groups != 0 ||
       w[1] > max_elements / options.groups) {
     fail("{}: weight {} in {} groups does not take {} channels (input {}, layout {})", op, w,
-         options.groups, given.channels, x.shape(), options.layout);
+         options.groups, channels, x.shape(), options.layout);
   }
-  const auto grown = [&](Index Size2d::*axis) {
-    const Index extra = options.output_padding.*axis;
-    if (extra < 0 || extra >= window.stride.*axis)
-      fail("{}: output_padding {} must be from 0 to below the stride {}", op,
-           options.output_padding, window.stride);
-    if (given.input.*axis > max_elements / window.stride.*axis)
-      fail("{}: stride {} makes over 2^40 places of input {}", op, window.stride, x.shape());
-    const Index size = (given.input.*axis - 1) * window.stride.*axis +
-                       window.dilation.*axis * (window.kernel.*axis - 1) + 1 -
-                       2 * window.padding.*axis + extra;
-    if (size < 1)
-      fail("{}: padding {} leaves nothing (input {}, weight {})", op, window.padding, x.shape(), w);
-    return size;
-  };
-  const Shape shape =
-      given.shape_of(w[1] * options.groups, {grown(&Size2d::height), grown(&Size2d::width)});
+  const Shape extra = raw::listed(options.output_padding);
+  Shape space = raw::space_in(op, x.shape(), options.layout, kernel.rank());
+  for (int i = 0; i < space.rank(); ++i) {
+    if (extra[i] < 0 || extra[i] >= stride[i])
+      fail("{}: output_padding {} must be from 0 to below the stride {}", op, extra, stride);
+    if (space[i] < 1) fail("{}: the input {} has an empty axis of space", op, x.shape());
+    if (space[i] > max_elements / stride[i])
+      fail("{}: stride {} makes over 2^40 places of input {}", op, stride, x.shape());
+    space[i] =
+        (space[i] - 1) * stride[i] + dilation[i] * (kernel[i] - 1) + 1 - 2 * padding[i] + extra[i];
+    if (space[i] < 1)
+      fail("{}: padding {} leaves nothing (input {}, weight {})", op, padding, x.shape(), w);
+  }
+  const Shape shape = raw::shape_around(space, options.layout, x.shape()[0], w[1] * options.groups);
   require_valid(op, shape);
   const Convolution conv =
       raw::plan_convolution(op, shape, w, options.layout, window, options.groups);
@@ -158,9 +170,20 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
   return transposed("conv_transpose2d", narrowed(x), narrowed(weight), narrowed(bias), options);
 }
 
+Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const Conv3dOptions& options) {
+  return convolution("conv3d", narrowed(x), narrowed(weight), narrowed(bias), options);
+}
+
+Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTranspose3dOptions& options) {
+  return transposed("conv_transpose3d", narrowed(x), narrowed(weight), narrowed(bias), options);
+}
+
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const Conv1dOptions& options) {
-  return on_sequences("conv1d", convolution, narrowed(x), narrowed(weight), narrowed(bias),
+  return on_sequences("conv1d", convolution<Conv2dOptions>, narrowed(x), narrowed(weight),
+                      narrowed(bias),
                       Conv2dOptions{options.layout,
                                     {1, options.stride},
                                     {0, options.padding},
@@ -170,7 +193,8 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
 
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const ConvTranspose1dOptions& options) {
-  return on_sequences("conv_transpose1d", transposed, narrowed(x), narrowed(weight), narrowed(bias),
+  return on_sequences("conv_transpose1d", transposed<ConvTranspose2dOptions>, narrowed(x),
+                      narrowed(weight), narrowed(bias),
                       ConvTranspose2dOptions{options.layout,
                                              {1, options.stride},
                                              {0, options.padding},

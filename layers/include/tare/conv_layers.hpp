@@ -53,6 +53,29 @@ class Conv1d : public WeightedLayer {
   Conv1dOptions options_;
 };
 
+/// As Conv3dOptions, and whether there is a bias.
+struct Conv3dLayerOptions {
+  Layout layout = Layout::nchw;
+  Size3d stride = 1;
+  Size3d padding = 0;
+  Size3d dilation = 1;
+  Index groups = 1;
+  bool bias = true;
+};
+
+/// `conv3d`.
+class Conv3d : public WeightedLayer {
+ public:
+  Conv3d(Index in, Index out, Size3d kernel, const Conv3dLayerOptions& options = {});
+  Tensor apply(const Tensor& x, const Tensor& with_weight) const override;
+
+  /// What it passes to its op.
+  const Conv3dOptions& options() const { return options_; }
+
+ private:
+  Conv3dOptions options_;
+};
+
 /// As ConvTranspose2dOptions, and whether there is a bias.
 struct ConvTranspose2dLayerOptions {
   Layout layout = Layout::nchw;
@@ -97,6 +120,29 @@ class ConvTranspose1d : public WeightedLayer {
 
  private:
   ConvTranspose1dOptions options_;
+};
+
+/// As ConvTranspose3dOptions, and whether there is a bias.
+struct ConvTranspose3dLayerOptions {
+  Layout layout = Layout::nchw;
+  Size3d stride = 1;
+  Size3d padding = 0;
+  Size3d output_padding = 0;
+  Size3d dilation = 1;
+  Index groups = 1;
+  bool bias = true;
+};
+
+/// `conv_transpose3d`.
+class ConvTranspose3d : public WeightedLayer {
+ public:
+  ConvTranspose3d(Index in, Index out, Size3d kernel,
+                  const ConvTranspose3dLayerOptions& options = {});
+  Tensor apply(const Tensor& x, const Tensor& with_weight) const override;
+  int output_axis() const override { return 1; }
+
+ private:
+  ConvTranspose3dOptions options_;
 };
 
 }  // namespace tare

@@ -1,9 +1,11 @@
-// Ops that slide a window over images: convolution and pooling.
+// Ops that slide a window over images or volumes: convolution and pooling.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <tare/array.hpp>
 #include <tare/layout.hpp>
+#include <tare/size3d.hpp>
 
 namespace tare::raw {
 
@@ -16,7 +18,36 @@ struct Window {
   bool operator==(const Window&) const = default;
 };
 
-/// A batch of images, and what a window makes of it.
+/// The depth of volumes, and a window along it.
+struct DepthWindow {
+  Index input;
+  Index output;
+  Index kernel;
+  Index stride;
+  Index padding;
+  Index dilation;
+
+  bool operator==(const DepthWindow&) const = default;
+};
+
+/// A window as an op is given it, with a size for each axis of space.
+struct WindowSizes {
+  Shape kernel;
+  Shape stride;
+  Shape padding;
+  Shape dilation;
+};
+
+constexpr Shape listed(Size2d size) { return {size.height, size.width}; }
+constexpr Shape listed(Size3d size) { return {size.depth, size.height, size.width}; }
+
+/// The sizes of x's axes of space. Throws unless there are `count`.
+Shape space_in(std::string_view op, const Shape& x, Layout layout, int count);
+
+/// The shape that has such axes of space.
+Shape shape_around(const Shape& space, Layout layout, Index batch, Index channels);
+
+/// A batch of images or volumes, and what a window makes of it.
 struct Sliding {
   Layout layout = Layout::nchw;
   Index batch = 0;
@@ -24,48 +55,61 @@ struct Sliding {
   Size2d input = 0;
   Size2d output = 0;
   Window window;
+  std::optional<DepthWindow> depth{};  ///< For volumes.
 
-  Shape input_shape() const { return shape_of(channels, input); }
-  Shape shape_of(Index depth, Size2d size) const {
-    return layout == Layout::nchw ? Shape{batch, depth, size.height, size.width}
-                                  : Shape{batch, size.height, size.width, depth};
+  /// For pooling: output i of m takes the inputs from floor(i n / m) to before ceil((i + 1) n / m),
+  /// and the kernel is as large as any of those windows.
+  bool is_adaptive = false;
+
+  /// A height and a width, after that part of the depth if there is one.
+  Shape sizes(Index DepthWindow::*part, Size2d size) const {
+    return depth ? Shape{(*depth).*part, size.height, size.width} : listed(size);
+  }
+  WindowSizes window_sizes() const;
+  Shape input_shape() const {
+    return shape_around(sizes(&DepthWindow::input, input), layout, batch, channels);
+  }
+  Shape output_shape_with(Index count) const {
+    return shape_around(sizes(&DepthWindow::output, output), layout, batch, count);
   }
   bool operator==(const Sliding&) const = default;
 };
 
 /// Throws if a size is out of range.
-void check_window(std::string_view op, const Window& window);
+void check_window(std::string_view op, const WindowSizes& window);
 
-/// Throws unless `x` has rank 4 and the window is sound and fits it.
-Sliding slide(std::string_view op, const Shape& x, Layout layout, const Window& window);
+/// For a window of two or three axes. Throws unless it is sound and fits `x`.
+Sliding slide(std::string_view op, const Shape& x, Layout layout, const WindowSizes& window);
 
 struct Convolution : Sliding {
   Index filters = 0;
   Index groups = 1;
 
   Shape weight_shape() const {
-    return {filters, channels / groups, window.kernel.height, window.kernel.width};
+    return shape_around(sizes(&DepthWindow::kernel, window.kernel), Layout::nchw, filters,
+                        channels / groups);
   }
-  Shape output_shape() const { return shape_of(filters, output); }
+  Shape output_shape() const { return output_shape_with(filters); }
   bool operator==(const Convolution&) const = default;
 };
 
-/// Takes the kernel size from `weight`. Throws unless the shapes agree.
+/// The window's kernel is the weight's. Throws unless the shapes agree.
 Convolution plan_convolution(std::string_view op, const Shape& x, const Shape& weight,
-                             Layout layout, Window window, Index groups);
+                             Layout layout, const WindowSizes& window, Index groups);
 
 /// `bias` is undefined, or has a value for each channel of the result, added before that is
 /// rounded.
-Array conv2d(const Convolution& conv, const Array& x, const Array& weight, const Array& bias);
-Array conv2d_input_gradient(const Convolution& conv, const Array& dy, const Array& weight,
-                            const Array& bias);
-Array conv2d_weight_gradient(const Convolution& conv, const Array& x, const Array& dy);
+Array convolve(const Convolution& conv, const Array& x, const Array& weight, const Array& bias);
+Array conv_input_gradient(const Convolution& conv, const Array& dy, const Array& weight,
+                          const Array& bias);
+Array conv_weight_gradient(const Convolution& conv, const Array& x, const Array& dy);
 
 struct Pooled {
   Array values;
   Array winners;  ///< Each maximum's place in its window, in the work dtype and an order of ours.
 };
 
+/// This and the next two are for images. They read any shape of the right size as the pool's.
 Pooled max_pool2d(const Sliding& pool, const Array& x);
 
 /// The element of `x` at each winner's place, and the transpose of that.

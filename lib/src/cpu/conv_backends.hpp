@@ -1,4 +1,5 @@
-// The ways to compute a convolution. `raw/conv.cpp` chooses among them.
+// The ways to compute a convolution. `raw/conv.cpp` chooses among them. Only Winograd's form takes
+// volumes.
 #pragma once
 
 #include "lib/window.hpp"
@@ -33,7 +34,8 @@ bool suits_depthwise_planes(const Convolution& conv);
 void convolve_depthwise_planes(const Convolution& conv, ConvPass pass,
                                const ConvOperands& operands);
 
-/// This one depends on the values too, and so may read the operands.
+/// The second depends on the values too, and so may read the operands.
+bool has_winograd_shape(const Convolution& conv, ConvPass pass);
 bool suits_winograd(const Convolution& conv, ConvPass pass, const ConvOperands& operands);
 void convolve_by_winograd(const Convolution& conv, ConvPass pass, const ConvOperands& operands);
 

@@ -16,7 +16,14 @@ struct Taps {
   Index last;
 };
 
-Taps taps_inside(Index origin, Index kernel, Index size) {
+Taps taps_inside(const Sliding& pool, Index Size2d::*axis, Index output) {
+  const Index size = pool.input.*axis;
+  if (pool.is_adaptive) {
+    const Index origin = output * size / pool.output.*axis;
+    return {origin, 0, divide_up((output + 1) * size, pool.output.*axis) - origin};
+  }
+  const Index kernel = pool.window.kernel.*axis;
+  const Index origin = output * pool.window.stride.*axis - pool.window.padding.*axis;
   return {origin, origin < 0 ? -origin : 0, origin + kernel > size ? size - origin : kernel};
 }
 
@@ -167,11 +174,9 @@ void for_each_site(const Sliding& sliding, Index depth, const Body& body) {
     return;
   }
   for (Index y = 0; y < pool.output.height; ++y) {
-    const Taps rows = taps_inside(y * window.stride.height - window.padding.height,
-                                  window.kernel.height, pool.input.height);
+    const Taps rows = taps_inside(pool, &Size2d::height, y);
     for (Index x = 0; x < pool.output.width; ++x, out += depth) {
-      const Taps columns = taps_inside(x * window.stride.width - window.padding.width,
-                                       window.kernel.width, pool.input.width);
+      const Taps columns = taps_inside(pool, &Size2d::width, x);
       const auto visit = [&](Index c, auto extent) {
         body(Site{rows, columns, window.kernel.width, pool.input.width * depth, depth, c}, out + c,
              extent);

@@ -1,6 +1,7 @@
 #include "../cpu/bf16_products.hpp"
 #include "../cpu/conv_backends.hpp"
 #include "../cpu/onednn_guard.hpp"
+#include "conv_call.hpp"
 #include "lib/elementwise.hpp"
 #include "lib/isa.hpp"
 #include "lib/raw.hpp"
@@ -10,26 +11,10 @@
 namespace tare::raw {
 namespace {
 
-// One pass of a convolution, and its operands. The bias may be undefined.
-struct ConvCall {
-  const Convolution& conv;
-  ConvPass pass;
-  Array first;
-  Array second;
-  Array bias;
-
-  Shape result_shape() const {
-    if (pass == ConvPass::output) return conv.output_shape();
-    return pass == ConvPass::input_gradient ? conv.input_shape() : conv.weight_shape();
-  }
-
-  // For the ways that cannot add it themselves.
-  Array plus_bias(const Array& result) const {
-    if (!bias.defined()) return result;
-    return binary("conv2d", Binary::add, result,
-                  conv.layout == Layout::nchw ? bias.reshape({bias.size(), 1, 1}) : bias);
-  }
-};
+// For the ways that cannot add it themselves.
+Array plus_bias(const ConvCall& call, const Array& result) {
+  return call.bias.defined() ? binary("conv2d", Binary::add, result, call.spread_bias()) : result;
+}
 
 // Each of these gives an undefined array where it does not suit.
 
@@ -45,6 +30,7 @@ Array by_own_loops(const ConvCall& call) {
     return result;
   };
   if (suits_winograd(conv, call.pass, operands)) return run(convolve_by_winograd);
+  if (conv.depth) return {};
 #ifdef TARE_HAS_ONEDNN
   if (suits_onednn(conv, call.pass, DType::f32) && onednn_is_faster(conv, call.pass)) return {};
 #endif
@@ -64,14 +50,14 @@ Array by_bf16_products([[maybe_unused]] const ConvCall& call) {
   Bf16Products p{conv.batch, conv.filters, pixels, conv.channels, is_back, for_weight, !for_weight};
   if (is_back) std::swap(p.m, p.k);
   if (for_weight) std::swap(p.n, p.k);
-  if (for_weight || call.bias.defined()) p.result_dtype = DType::f32;
+  if (for_weight || call.has_more_terms()) p.result_dtype = DType::f32;
   // Each image's share of the weight's gradient is stored, and must not outweigh the image.
   if (!suits_bf16_instructions(p) || (for_weight && pixels < 2 * std::min(p.m, p.n))) return {};
   Array result = Array::uninitialized({p.count, p.m, p.n}, p.result_dtype);
   if (!multiply_in_bf16(p, call.second.data(), call.first.data(), nullptr, result.writable_data()))
     return {};
   if (for_weight) result = reduce("conv2d", Reduction::sum, result, {0});
-  return call.plus_bias(result.reshape(call.result_shape()));
+  return plus_bias(call, result.reshape(call.result_shape()));
 #else
   return {};
 #endif
@@ -85,12 +71,12 @@ Array by_onednn([[maybe_unused]] const ConvCall& call) {
     return {};
   const bool adds_bias = call.pass == ConvPass::output;
   Array result =
-      Array::uninitialized(call.result_shape(), call.bias.defined() ? DType::f32 : dtype);
+      Array::uninitialized(call.result_shape(), call.has_more_terms() ? DType::f32 : dtype);
   if (convolve_by_onednn(call.conv, call.pass,
                          {dtype, call.first.data(), call.second.data(),
                           adds_bias ? static_cast<const float*>(call.bias.data()) : nullptr,
                           result.dtype(), result.writable_data()}))
-    return adds_bias ? result : call.plus_bias(result);
+    return adds_bias ? result : plus_bias(call, result);
 #endif
   return {};
 }
@@ -110,15 +96,46 @@ Array by_im2col(const ConvCall& call) {
   convolve_by_im2col(conv, call.pass, plain.first.span<W>().data(), plain.second.span<W>().data(),
                      result.writable<W>().data());
   if (for_weight) return result;
-  return call.plus_bias(permute(result, layout_order(4, Layout::nchw, call.conv.layout)));
+  return plus_bias(call, permute(result, layout_order(4, Layout::nchw, call.conv.layout)));
 }
 
-// The result may be wider than the operands.
+// A 1 x 1 x 1 convolution does not care where its pixels lie, so slices are stacked into images.
+Array as_stacked_images(const ConvCall& call) {
+  const Shape shape = call.result_shape();
+  Convolution flat = call.conv;
+  flat.input.height = flat.output.height *= flat.depth->input;
+  flat.depth.reset();
+  const bool is_back = call.pass == ConvPass::input_gradient;
+  const bool for_weight = call.pass == ConvPass::weight_gradient;
+  return convolve_unrounded(
+             {flat, call.pass,
+              call.first.reshape(is_back ? flat.output_shape() : flat.input_shape()),
+              call.second.reshape(for_weight ? flat.output_shape() : flat.weight_shape()),
+              call.bias})
+      .reshape(shape);
+}
+
+Array convolve_volumes(const ConvCall& call) {
+  const Convolution& conv = call.conv;
+  const Index slices = conv.depth->input;
+  if (conv.window == Window{} && conv.depth == DepthWindow{slices, slices, 1, 1, 0, 1})
+    return as_stacked_images(call);
+  if (call.first.dtype() != DType::f64 && has_winograd_shape(conv, call.pass)) {
+    Array result = by_own_loops(
+        {conv, call.pass, call.first.to(DType::f32), call.second.to(DType::f32), call.bias});
+    if (result.defined()) return result;
+  }
+  return convolve_by_slices(call);
+}
+
+}  // namespace
+
 Array convolve_unrounded(ConvCall call) {
   const DType dtype = call.first.dtype();
   if (call.bias.defined()) call.bias = call.bias.to(work_dtype(dtype));
   if (call.first.size() == 0 || call.second.size() == 0)
-    return call.plus_bias(Array::full(call.result_shape(), 0, work_dtype(dtype)));
+    return plus_bias(call, Array::full(call.result_shape(), 0, work_dtype(dtype)));
+  if (call.conv.depth) return convolve_volumes(call);
   if (dtype == DType::f64) return by_im2col<double>(call);
   if (dtype == DType::bf16) {
     if (Array result = by_bf16_products(call); result.defined()) return result;
@@ -131,18 +148,16 @@ Array convolve_unrounded(ConvCall call) {
   return by_im2col<float>(call);
 }
 
-}  // namespace
-
-Array conv2d(const Convolution& conv, const Array& x, const Array& weight, const Array& bias) {
+Array convolve(const Convolution& conv, const Array& x, const Array& weight, const Array& bias) {
   return convolve_unrounded({conv, ConvPass::output, x, weight, bias}).to(x.dtype());
 }
 
-Array conv2d_input_gradient(const Convolution& conv, const Array& dy, const Array& weight,
-                            const Array& bias) {
+Array conv_input_gradient(const Convolution& conv, const Array& dy, const Array& weight,
+                          const Array& bias) {
   return convolve_unrounded({conv, ConvPass::input_gradient, dy, weight, bias}).to(dy.dtype());
 }
 
-Array conv2d_weight_gradient(const Convolution& conv, const Array& x, const Array& dy) {
+Array conv_weight_gradient(const Convolution& conv, const Array& x, const Array& dy) {
   return convolve_unrounded({conv, ConvPass::weight_gradient, x, dy, {}}).to(x.dtype());
 }
 

@@ -55,7 +55,7 @@ Array for_each_image(const Sliding& pool, const Array& from, const Shape& shape,
 }  // namespace
 
 Pooled max_pool2d(const Sliding& pool, const Array& x) {
-  const Shape shape = pool.shape_of(pool.channels, pool.output);
+  const Shape shape = pool.output_shape_with(pool.channels);
   Array winners = Array::uninitialized(shape, work_dtype(x.dtype()));
   void* const places = winners.writable_data();
   const auto loop = loops<PoolingLoops>().max;
@@ -76,8 +76,8 @@ Array gather_winners(const Sliding& pool, const Array& winners, const Array& x) 
 Array scatter_winners(const Sliding& pool, const Array& winners, const Array& dy) {
   const auto loop = loops<PoolingLoops>().scatter;
   const Window& window = pool.window;
-  const bool overlaps =
-      window.stride.height < window.kernel.height || window.stride.width < window.kernel.width;
+  const bool overlaps = pool.is_adaptive || window.stride.height < window.kernel.height ||
+                        window.stride.width < window.kernel.width;
   if (overlaps && dy.dtype() != winners.dtype())  // a sum in 16 bits would stall
     return scatter_winners(pool, winners, dy.to(winners.dtype())).to(dy.dtype());
   return for_each_image(

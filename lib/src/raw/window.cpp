@@ -1,4 +1,4 @@
-// Where a window lies on an image, for convolutions and pooling.
+// Where a window lies on an image or a volume, for convolutions and pooling.
 #include "lib/window.hpp"
 
 #include <algorithm>
@@ -9,12 +9,33 @@
 
 namespace tare::raw {
 
-void check_window(std::string_view op, const Window& window) {
-  const auto require = [&](std::string_view name, Size2d size, Index least) {
+Shape space_in(std::string_view op, const Shape& x, Layout layout, int count) {
+  if (x.rank() != count + 2)
+    fail("{}: the input must have {} axes (input {}, layout {})", op, count + 2, x, layout);
+  Shape space;
+  for (int i = 0; i < count; ++i) space.push_back(x[height_axis(layout) + i]);
+  return space;
+}
+
+Shape shape_around(const Shape& space, Layout layout, Index batch, Index channels) {
+  Shape shape{batch};
+  if (layout == Layout::nchw) shape.push_back(channels);
+  for (const Index size : space) shape.push_back(size);
+  if (layout == Layout::nhwc) shape.push_back(channels);
+  return shape;
+}
+
+WindowSizes Sliding::window_sizes() const {
+  return {sizes(&DepthWindow::kernel, window.kernel), sizes(&DepthWindow::stride, window.stride),
+          sizes(&DepthWindow::padding, window.padding),
+          sizes(&DepthWindow::dilation, window.dilation)};
+}
+
+void check_window(std::string_view op, const WindowSizes& window) {
+  const auto require = [&](std::string_view name, const Shape& sizes, Index least) {
     constexpr Index most = 1 << 24;
-    if (std::min(size.height, size.width) < least || std::max(size.height, size.width) > most) {
-      fail("{}: {} {} is not from {} to {}", op, name, size, least, most);
-    }
+    if (std::ranges::min(sizes) < least || std::ranges::max(sizes) > most)
+      fail("{}: {} {} is not from {} to {}", op, name, sizes, least, most);
   };
   require("kernel size", window.kernel, 1);
   require("stride", window.stride, 1);
@@ -22,31 +43,30 @@ void check_window(std::string_view op, const Window& window) {
   require("dilation", window.dilation, 1);
 }
 
-Sliding slide(std::string_view op, const Shape& x, Layout layout, const Window& window) {
-  if (x.rank() != 4) fail("{}: the input must have 4 axes (input {}, layout {})", op, x, layout);
+Sliding slide(std::string_view op, const Shape& x, Layout layout, const WindowSizes& window) {
+  const auto& [kernel, stride, padding, dilation] = window;
+  const Shape input = space_in(op, x, layout, kernel.rank());
   check_window(op, window);
-  const Size2d input = layout == Layout::nchw ? Size2d{x[2], x[3]} : Size2d{x[1], x[2]};
-  const auto output = [&](Index Size2d::*axis) {
-    const Index room =
-        input.*axis + 2 * window.padding.*axis - window.dilation.*axis * (window.kernel.*axis - 1);
-    if (room < 1 || input.*axis < 1) {
+  Shape output;
+  for (int i = 0; i < input.rank(); ++i) {
+    const Index room = input[i] + 2 * padding[i] - dilation[i] * (kernel[i] - 1);
+    if (room < 1 || input[i] < 1) {
       fail("{}: a window of {} with padding {} and dilation {} does not fit (input {}, layout {})",
-           op, window.kernel, window.padding, window.dilation, x, layout);
+           op, kernel, padding, dilation, x, layout);
     }
-    return divide_up(room, window.stride.*axis);
-  };
-  return {layout,
-          x[0],
-          x[channel_axis(layout, 4)],
-          input,
-          {output(&Size2d::height), output(&Size2d::width)},
-          window};
+    output.push_back(divide_up(room, stride[i]));
+  }
+  const auto flat = [](const Shape& sizes) { return Size2d{sizes[-2], sizes[-1]}; };
+  Sliding sliding{
+      layout,      x[0],         x[channel_axis(layout, x.rank())],
+      flat(input), flat(output), {flat(kernel), flat(stride), flat(padding), flat(dilation)}};
+  if (input.rank() == 3)
+    sliding.depth = DepthWindow{input[0], output[0], kernel[0], stride[0], padding[0], dilation[0]};
+  return sliding;
 }
 
 Convolution plan_convolution(std::string_view op, const Shape& x, const Shape& weight,
-                             Layout layout, Window window, Index groups) {
-  if (weight.rank() != 4) fail("{}: the weight must have 4 axes, but has shape {}", op, weight);
-  window.kernel = {weight[2], weight[3]};
+                             Layout layout, const WindowSizes& window, Index groups) {
   const Convolution conv{slide(op, x, layout, window), weight[0], groups};
   if (groups < 1 || conv.filters % groups != 0) {
     fail("{}: {} filters do not divide into {} groups (weight {})", op, conv.filters, groups,

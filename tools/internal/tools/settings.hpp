@@ -9,6 +9,7 @@
 #include <tare/dtype.hpp>
 #include <tare/layout.hpp>
 #include <tare/shape.hpp>
+#include <tare/size3d.hpp>
 #include <vector>
 
 namespace tare {
@@ -36,6 +37,7 @@ class Settings {
   bool flag(std::string_view name) const;
   Shape sizes(std::string_view name) const;  ///< "2,3", with or without brackets
   Size2d size2d(std::string_view name) const;
+  Size3d size3d(std::string_view name) const;
   Layout layout() const;
   DType dtype() const;
 

@@ -88,6 +88,12 @@ Size2d Settings::size2d(std::string_view name) const {
   return {given[0], given[-1]};
 }
 
+Size3d Settings::size3d(std::string_view name) const {
+  const Shape given = sizes(name);
+  if (given.rank() != 1 && given.rank() != 3) refuse(name, "one or three integers");
+  return {given[0], given[given.rank() / 2], given[-1]};
+}
+
 Layout Settings::layout() const {
   constexpr std::string_view names[] = {name_of(Layout::nchw), name_of(Layout::nhwc)};
   return choice<Layout>("layout", names);
