@@ -107,20 +107,23 @@ TEST_CASE("conv3d, its gradients and its transpose agree with a sum over taps, u
   }
 }
 
-TEST_CASE("Winograd's form of conv3d agrees too, at any number of channels and any width",
-          "[simd]") {
+TEST_CASE("Winograd's form of conv3d agrees too, at any number of channels and tiles", "[simd]") {
   Dice dice{2};
-  for (int trial = 0; trial < 40; ++trial) {
-    const Index in = dice.pick({1, 3, 8, 16, 19, 70});
-    const Index width = dice.pick({3, 3, 3, 1, 2, 5});
-    check_conv3d(dice,
-                 {dice.between(1, 3), in, dice.between(3, 7), dice.between(3, 7),
-                  dice.between(5, in < 8 ? 60 : 12)},
-                 {dice.pick({8, 16, 21, 32, 70}), in, 3, 3, width},
-                 dice.pick({DType::f32, DType::f32, DType::f32, DType::bf16}),
-                 {.layout = dice.pick({Layout::nchw, Layout::nhwc}),
-                  .padding = {dice.between(0, 2), dice.between(0, 2), dice.between(0, width - 1)}});
+  const auto channels = [&] { return dice.pick<Index>({8, 11, 16, 19, 32, 50, 70}); };
+  for (int trial = 0; trial < 30; ++trial) {
+    const bool is_wide = trial % 3 == 0;
+    const Index in = is_wide ? dice.pick({8, 17}) : channels();
+    check_conv3d(
+        dice,
+        {dice.between(2, 3), in, dice.between(5, 8), dice.between(6, 9),
+         is_wide ? dice.between(30, 45) : dice.between(7, 9)},
+        {is_wide ? 16 : channels(), in, 3, 3, 3},
+        dice.pick({DType::f32, DType::f32, DType::f32, DType::bf16}),
+        {.layout = dice.pick({Layout::nchw, Layout::nhwc}), .padding = any_box(dice, 0, 2)});
   }
+  for (const Index padding : {0, 1, 2})  // many samples of a few slices
+    check_conv3d(dice, {41, 8, 3 - padding, 5, 5}, {8, 8, 3, 3, 3}, DType::f32,
+                 {.padding = padding});
 }
 
 TEST_CASE("a volume that is convolved in several chunks agrees too") {
@@ -128,17 +131,15 @@ TEST_CASE("a volume that is convolved in several chunks agrees too") {
   for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
     check_conv3d(dice, {3, 8, 7, 64, 66}, {8, 8, 3, 1, 1}, DType::f32,
                  {.layout = layout, .padding = {1, 0, 0}});
-    check_conv3d(dice, {2, 2, 21, 12, 16}, {8, 2, 3, 3, 3}, DType::f32,
-                 {.layout = layout, .padding = 1});
   }
 }
 
 TEST_CASE("in conv3d an infinity reaches only the windows that hold it", "[simd]") {
   const Tensor x =
-      where(arange(8).reshape({8, 1, 1}) == 0, double{INFINITY}, ones({1, 16, 8, 8, 8}));
+      where(arange(8).reshape({8, 1, 1}) == 0, double{INFINITY}, ones({2, 16, 8, 8, 8}));
   const Tensor y = conv3d(x, ones({16, 16, 3, 3, 3}));
   CHECK(min(slice(y, 2, 0, 1)).item() == INFINITY);
-  CHECK(distance(slice(y, 2, 1, 6), full({1, 16, 5, 6, 6}, 27 * 16)) == 0);
+  CHECK(distance(slice(y, 2, 1, 6), full({2, 16, 5, 6, 6}, 27 * 16)) == 0);
 }
 
 TEST_CASE("a 16-bit conv3d adds its slices and its bias before it rounds", "[onednn]") {

@@ -34,10 +34,14 @@ bool suits_depthwise_planes(const Convolution& conv);
 void convolve_depthwise_planes(const Convolution& conv, ConvPass pass,
                                const ConvOperands& operands);
 
-/// The second depends on the values too, and so may read the operands.
-bool has_winograd_shape(const Convolution& conv, ConvPass pass);
+/// This one depends on the values too, and so may read the operands.
 bool suits_winograd(const Convolution& conv, ConvPass pass, const ConvOperands& operands);
 void convolve_by_winograd(const Convolution& conv, ConvPass pass, const ConvOperands& operands);
+
+/// Their part for volumes. The first looks at the shapes alone.
+bool has_winograd_cubes(const Convolution& conv);
+void convolve_by_winograd_cubes(const Convolution& conv, ConvPass pass,
+                                const ConvOperands& operands);
 
 bool suits_patches(const Convolution& conv, ConvPass pass);
 void convolve_by_patches(const Convolution& conv, ConvPass pass, const ConvOperands& operands);

@@ -1,8 +1,6 @@
 // How a 3 x 3 or 1 x 3 convolution is cut into blocks of tiles for the loops of winograd_loops.hpp.
-//
-// A volume is transformed as an image of depth x height, whose pixels are its whole rows. The taps
-// along the width are left to the products: with channels last, what they read lies in one run.
 #include <atomic>
+
 #include <utility>
 #include <vector>
 
@@ -19,8 +17,8 @@ constexpr Index channels_at_once = 16;  // whose weights are transposed together
 
 // A matrix for each place of a patch, and the memory for them.
 struct PlaneBuffer {
-  PlaneBuffer(Index places, Index rows, Index pitch, Index margin = 0)
-      : memory{places * skewed_pitch(rows * pitch + margin)},
+  PlaneBuffer(Index places, Index rows, Index pitch)
+      : memory{places * skewed_pitch(rows * pitch)},
         planes{memory.data(), pitch, memory.size() / places} {}
 
   float* at(Index place, Index offset) const { return planes.data + place * planes.size + offset; }
@@ -30,64 +28,20 @@ struct PlaneBuffer {
   Planes planes;
 };
 
-// The voxels in one pixel of such an image, and the window along them. True images have one.
-struct VoxelRow {
-  Index input = 1;
-  Index output = 1;
-  Index kernel = 1;
-  Index padding = 0;
-};
-
-VoxelRow row_of(const Convolution& conv) {
-  if (!conv.depth) return {};
-  return {conv.input.width, conv.output.width, conv.window.kernel.width, conv.window.padding.width};
-}
-
-Convolution across_rows(Convolution conv) {
-  const std::optional<DepthWindow> depth = std::exchange(conv.depth, {});
-  if (!depth) return conv;
-  conv.input = {depth->input, conv.input.height};
-  conv.output = {depth->output, conv.output.height};
-  conv.window = {.kernel = 3, .padding = {depth->padding, conv.window.padding.height}};
-  return conv;
-}
-
 // The tiles of a convolution's output. A strip is the fewest tiles whose outputs lie in one run of
 // pixels: a row of them, or along one axis a dilation's worth.
 struct Tiling {
-  explicit Tiling(const Convolution& given)
-      : is_volume{given.depth.has_value()}, row{row_of(given)}, conv{across_rows(given)} {}
+  explicit Tiling(const Convolution& given) : conv{given} {}
 
-  // As they lie in NHWC.
+  // Some channels of images that have `channels`, as they lie in NHWC.
   TiledImages images(const float* data, Size2d size, Size2d padding, Index channels) const {
     return {const_cast<float*>(data), 0, channels, channels, size, padding, tiles, dilation};
-  }
-  TiledImages inputs(const float* data) const {
-    return images(data, conv.input, conv.window.padding, row.input * conv.channels);
-  }
-  TiledImages outputs(const float* data) const {
-    return images(data, conv.output, 0, row.output * conv.filters);
   }
 
   // Of a matrix with a column for each channel.
   Index pitch_for(Index channels) const {
-    if (is_volume) return channels;
     return channels % 64 == 0 ? skewed_pitch(channels) : round_up(channels, run.lanes);
   }
-
-  // How many tiles fill about so many rows of a product.
-  Index tiles_in(Index rows) const { return std::max<Index>(rows / slots, 1); }
-
-  // For a block of transformed tiles. Zeros stand between the rows of a volume, and after the last.
-  PlaneBuffer transformed(Index block, Index channels) const {
-    const PlaneBuffer buffer{places, block, slots * pitch_for(channels),
-                             is_volume ? row.padding * channels + run.lanes : 0};
-    if (is_volume) buffer.memory.clear();
-    return buffer;
-  }
-
-  // The rows of a block's products, which end with its last output.
-  Index rows_of(TileRange block) const { return (block.count - 1) * slots + row.output; }
 
   // Of a matrix that is kept one panel after another.
   PlaneBuffer panels(Index rows, Index columns) const {
@@ -98,7 +52,7 @@ struct Tiling {
   // Calls `body(tiles)` on the chunks of some strips. In NCHW a chunk is transposed in cache.
   template <class Body>
   void in_chunks(Index begin, Index end, const Body& body) const {
-    const Index most = is_planar ? std::max<Index>(192 / axes / strip / slots, 2) : end - begin;
+    const Index most = is_planar ? std::max<Index>(192 / axes / strip, 2) : end - begin;
     const Index size = even_piece(end - begin, most);
     for (Index first = begin; first < end; first += size)
       body(TileRange{first * strip, std::min(size, end - first) * strip});
@@ -106,47 +60,40 @@ struct Tiling {
 
   template <class Body>
   void in_blocks(TileRange chunk, Index block, const Body& body) const {
-    const Index size = even_piece(chunk.count, block, is_volume ? 1 : 12);
+    const Index size = even_piece(chunk.count, block, 12);
     for (Index first = 0; first < chunk.count; first += size)
       body(TileRange{chunk.first + first, std::min(size, chunk.count - first)});
   }
 
-  const bool is_volume;
-  const VoxelRow row;
-  const Convolution conv;
-  // The rows of a product that a tile takes. Two rows of voxels share the padding between them.
-  const Index slots = std::max(row.input + row.padding, row.output);
-  const Index terms = row.kernel * conv.channels;  // of a product's sums
+  const Convolution& conv;
   const PatchLoops& run = loops<PatchLoops>();
   const bool is_planar = conv.layout == Layout::nchw;
   const Index axes = conv.window.kernel.height == 3 ? 2 : 1;
   const WinogradTransforms& transform =
       axes == 2 ? loops<WinogradLoops>().along_both : loops<WinogradLoops>().along_width;
   const Index places = axes == 2 ? 16 : 4;
-  const Index taps = area(conv.window.kernel) * row.kernel;
+  const Index taps = area(conv.window.kernel);
   const Index dilation = conv.window.dilation.width;
   const Size2d tiles{divide_up(conv.output.height, axes),
                      divide_up(conv.output.width, 2 * dilation) * dilation};
   const Index strip = axes == 2 ? tiles.width : dilation;
   const Index strips = conv.batch * area(tiles) / strip;
-  const Index strip_cost = strip * slots * terms * conv.filters * places / 16;
   const Index panel = 4 * run.lanes;
   // A block stays in cache beside small weights. Large ones are read once for each, so it is
   // larger.
-  const bool has_small_weights = terms * conv.filters <= 4096;
+  const bool has_small_weights = conv.channels * conv.filters <= 4096;
 };
 
-// The channels-last pixels under a chunk of tiles: in NHWC the images themselves, and in NCHW a
-// copy.
+// The channels-last pixels under a chunk of tiles, for some of the channels: in NHWC the images
+// themselves, and in NCHW a copy.
 class ChunkPixels {
  public:
-  static ChunkPixels of_inputs(const Tiling& t, const float* x) {
-    return {t, t.inputs(x), 4, t.row.input, 0, t.conv.channels};
-  }
-
-  // For `count` of the filters, which in a volume must be all.
-  static ChunkPixels of_outputs(const Tiling& t, const float* y, Index filter, Index count) {
-    return {t, t.outputs(y), 2, t.row.output, filter, count};
+  // `side` is that of a tile's patch: 4 for inputs, 2 for outputs.
+  ChunkPixels(const Tiling& tiling, const TiledImages& images, Index side, Index first_channel,
+              Index channels)
+      : tiling_{tiling}, images_{images}, view_{images}, side_{side}, channel_{first_channel} {
+    view_.data += first_channel;
+    view_.channels = channels;
   }
 
   const TiledImages& view() const { return view_; }
@@ -155,7 +102,7 @@ class ChunkPixels {
     if (!tiling_.is_planar) return;
     view_.first_pixel = pixel_of(chunk.first, 0);
     end_ = pixel_of(chunk.first + chunk.count - tiling_.strip, side_);
-    view_.pitch = voxels_ * pitch_;
+    view_.pitch = tiling_.pitch_for(view_.channels);
     const Index size = (end_ - view_.first_pixel + 1) * view_.pitch;
     if (copy_.size() < size) copy_ = ConvBuffer{size};
     view_.data = copy_.data();
@@ -164,32 +111,17 @@ class ChunkPixels {
   void read(TileRange chunk) {
     select(chunk);
     for_each_run([&](float* planes, Index plane, float* pixels, Index count) {
-      tiling_.run.transpose(planes, plane, pixels, pitch_, channels_, count);
+      tiling_.run.transpose(planes, plane, pixels, view_.pitch, view_.channels, count);
     });
   }
 
   void write() const {
     for_each_run([&](float* planes, Index plane, float* pixels, Index count) {
-      tiling_.run.transpose(pixels, pitch_, planes, plane, count, channels_);
+      tiling_.run.transpose(pixels, view_.pitch, planes, plane, count, view_.channels);
     });
   }
 
  private:
-  // `side` is that of a tile's patch: 4 for inputs, 2 for outputs.
-  ChunkPixels(const Tiling& tiling, const TiledImages& images, Index side, Index voxels,
-              Index first_channel, Index channels)
-      : tiling_{tiling},
-        images_{images},
-        view_{images},
-        side_{side},
-        voxels_{voxels},
-        channel_{first_channel},
-        channels_{channels},
-        pitch_{tiling.pitch_for(channels)} {
-    view_.data += first_channel;
-    view_.channels = voxels * channels;
-  }
-
   // Where the pixels of a strip's patches start, `steps` rows or dilated columns into them.
   Index pixel_of(Index tile, Index steps) const {
     const Size2d size = images_.size;
@@ -209,10 +141,8 @@ class ChunkPixels {
     const Index plane = area(images_.size);
     for (Index pixel = view_.first_pixel; pixel < end_;) {
       const Index count = std::min(end_ - pixel, plane - pixel % plane);
-      const Index first =
-          pixel / plane * plane * images_.channels + (channel_ * plane + pixel % plane) * voxels_;
-      copy(images_.data + first, plane * voxels_,
-           view_.data + (pixel - view_.first_pixel) * view_.pitch, count * voxels_);
+      copy(images_.data + (pixel / plane * images_.channels + channel_) * plane + pixel % plane,
+           plane, view_.data + (pixel - view_.first_pixel) * view_.pitch, count);
       pixel += count;
     }
   }
@@ -221,10 +151,7 @@ class ChunkPixels {
   TiledImages images_;
   TiledImages view_;
   Index side_;
-  Index voxels_;  // in a pixel
   Index channel_;
-  Index channels_;
-  Index pitch_;  // from voxel to voxel in the copy
   Index end_ = 0;
   ConvBuffer<> copy_{1};
 };
@@ -246,12 +173,9 @@ void transform_filters(const Tiling& t, const float* weights, bool is_turned, In
       t.run.transpose(weights + (filter * in + c) * t.taps, in * t.taps, first, t.panel, count,
                       std::min(channels_at_once, in - c) * t.taps);
     }
-    const Index step = (is_turned ? -1 : 1) * t.panel;
-    float* const start = is_turned ? first + (t.taps - 1) * t.panel : first;
-    for (Index tap = 0; tap < t.row.kernel; ++tap) {
-      t.transform.from_filters({start + tap * step, t.row.kernel * step, count},
-                               to.from(filter * t.terms + (tap * in + c) * to.planes.pitch));
-    }
+    t.transform.from_filters(is_turned ? FilterTaps{first + (t.taps - 1) * t.panel, -t.panel, count}
+                                       : FilterTaps{first, t.panel, count},
+                             to.from(filter * in + c * to.planes.pitch));
   }
 }
 
@@ -262,11 +186,8 @@ void restore_filters(const Tiling& t, Planes from, Index count, float* dw) {
   for (Index first = 0; first < in; first += channels_at_once) {
     const Index channels = std::min(channels_at_once, in - first);
     for (Index c = 0; c < channels; ++c) {
-      for (Index tap = 0; tap < t.row.kernel; ++tap) {
-        t.transform.to_filters(
-            {taps.data() + (c * t.taps + tap) * t.panel, t.row.kernel * t.panel, count},
-            {from.data + (tap * in + first + c) * from.pitch, from.pitch, from.size});
-      }
+      t.transform.to_filters({taps.data() + c * t.taps * t.panel, t.panel, count},
+                             {from.data + (first + c) * from.pitch, from.pitch, from.size});
     }
     t.run.transpose(taps.data(), t.panel, dw + first * t.taps, in * t.taps, channels * t.taps,
                     count);
@@ -277,45 +198,43 @@ void correlate_tiles(const Convolution& conv, const ConvOperands& operands, bool
   const Tiling t{conv};
   const Index in = conv.channels;
   const Index out = conv.filters;
-  const Index columns = t.is_volume ? out : round_up(out, t.run.lanes);
+  const Index padded_out = round_up(out, t.run.lanes);
 
-  const PlaneBuffer weights = t.panels(t.terms, out);
-  parallel_for(divide_up(out, t.panel), t.terms * t.panel * t.places, [&](Index begin, Index end) {
+  const PlaneBuffer weights = t.panels(in, out);
+  parallel_for(divide_up(out, t.panel), in * t.panel * t.places, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i)
       transform_filters(t, operands.second, is_turned, i * t.panel, weights);
   });
-  const std::vector<float> zeros(t.row.input * in);
-  std::vector<float> bias(t.row.output * out);
-  for (Index i = 0; operands.bias != nullptr && i < t.row.output; ++i)
-    std::copy_n(operands.bias, out, bias.data() + i * out);
 
-  const Index block = t.tiles_in(t.has_small_weights ? 24 : 96);
-  parallel_for(t.strips, t.strip_cost, [&](Index begin, Index end) {
-    ChunkPixels x = ChunkPixels::of_inputs(t, operands.first);
-    ChunkPixels y = ChunkPixels::of_outputs(t, operands.result, 0, out);
-    const PlaneBuffer patches = t.transformed(block, in);
-    const PlaneBuffer products = t.transformed(block, out);
-    std::vector<float> spare(bias.size());
+  const Index block = t.has_small_weights ? 24 : 96;
+  parallel_for(t.strips, t.strip * in * out * t.places / 16, [&](Index begin, Index end) {
+    ChunkPixels x{t, t.images(operands.first, conv.input, conv.window.padding, in), 4, 0, in};
+    ChunkPixels y{t, t.images(operands.result, conv.output, 0, out), 2, 0, out};
+    const PlaneBuffer patches{t.places, block, t.pitch_for(in)};
+    const PlaneBuffer products{t.places, block, t.pitch_for(out)};
+    const std::vector<float> zeros(std::max(in, out));
+    std::vector<float> spare(out);
+    const float* const bias = operands.bias != nullptr ? operands.bias : zeros.data();
     t.in_chunks(begin, end, [&](TileRange chunk) {
       x.read(chunk);
       y.select(chunk);
       t.in_blocks(chunk, block, [&](TileRange tiles) {
-        t.transform.from_input(x.view(), tiles, patches.from(t.row.padding * in), zeros.data());
+        t.transform.from_input(x.view(), tiles, patches.planes, zeros.data());
         for (Index place = 0; place < t.places; ++place) {
           for (Index column = 0; column < out; column += t.panel) {
-            t.run.multiply({.rows = t.rows_of(tiles),
-                            .columns = std::min(t.panel, columns - column),
-                            .depth = t.terms,
+            t.run.multiply({.rows = tiles.count,
+                            .columns = std::min(t.panel, padded_out - column),
+                            .depth = in,
                             .a = patches.at(place, 0),
-                            .a_row = t.pitch_for(in),
+                            .a_row = patches.planes.pitch,
                             .a_column = 1,
-                            .b = weights.at(place, column * t.terms),
+                            .b = weights.at(place, column * in),
                             .b_row = weights.planes.pitch,
                             .c = products.at(place, column),
-                            .c_row = t.pitch_for(out)});
+                            .c_row = products.planes.pitch});
           }
         }
-        t.transform.to_output(y.view(), tiles, products.planes, bias.data(), spare.data());
+        t.transform.to_output(y.view(), tiles, products.planes, bias, spare.data());
       });
       y.write();
     });
@@ -325,33 +244,34 @@ void correlate_tiles(const Convolution& conv, const ConvOperands& operands, bool
 // The weight's gradient from some of the strips, for `out` filters from `filter` on.
 void correlate_with_gradient(const Tiling& t, const ConvOperands& operands, Index begin, Index end,
                              Index filter, Index out, float* dw) {
-  const Index in = t.conv.channels;
+  const Convolution& conv = t.conv;
+  const Index in = conv.channels;
   const Index padded_out = round_up(out, t.run.lanes);
-  const Index block = t.tiles_in(t.has_small_weights ? 48 : 96);
-  ChunkPixels x = ChunkPixels::of_inputs(t, operands.first);
-  ChunkPixels dy = ChunkPixels::of_outputs(t, operands.second, filter, out);
-  const PlaneBuffer patches = t.transformed(block, in);
-  const PlaneBuffer gradients = t.transformed(block, out);
+  const Index block = t.has_small_weights ? 48 : 96;
+  ChunkPixels x{t, t.images(operands.first, conv.input, conv.window.padding, in), 4, 0, in};
+  ChunkPixels dy{t, t.images(operands.second, conv.output, 0, conv.filters), 2, filter, out};
+  const PlaneBuffer patches{t.places, block, t.pitch_for(in)};
+  const PlaneBuffer gradients{t.places, block, t.pitch_for(out)};
   if (padded_out != out) gradients.memory.clear();
-  const PlaneBuffer sums = t.panels(t.terms, out);
-  const std::vector<float> zeros(std::max(t.row.input * in, t.row.output * out));
+  const PlaneBuffer sums = t.panels(in, out);
+  const std::vector<float> zeros(std::max(in, out));
   t.in_chunks(begin, end, [&](TileRange chunk) {
     x.read(chunk);
     dy.read(chunk);
     t.in_blocks(chunk, block, [&](TileRange tiles) {
-      t.transform.from_input(x.view(), tiles, patches.from(t.row.padding * in), zeros.data());
+      t.transform.from_input(x.view(), tiles, patches.planes, zeros.data());
       t.transform.from_gradient(dy.view(), tiles, gradients.planes, zeros.data());
       for (Index place = 0; place < t.places; ++place) {
         for (Index column = 0; column < out; column += t.panel) {
-          t.run.multiply({.rows = t.terms,
+          t.run.multiply({.rows = in,
                           .columns = std::min(t.panel, padded_out - column),
-                          .depth = t.rows_of(tiles),
+                          .depth = tiles.count,
                           .a = patches.at(place, 0),
                           .a_row = 1,
-                          .a_column = t.pitch_for(in),
+                          .a_column = patches.planes.pitch,
                           .b = gradients.at(place, column),
-                          .b_row = t.pitch_for(out),
-                          .c = sums.at(place, column * t.terms),
+                          .b_row = gradients.planes.pitch,
+                          .c = sums.at(place, column * in),
                           .c_row = sums.planes.pitch,
                           .accumulate = tiles.first > begin * t.strip});
         }
@@ -359,7 +279,7 @@ void correlate_with_gradient(const Tiling& t, const ConvOperands& operands, Inde
     });
   });
   for (Index column = 0; column < out; column += t.panel) {
-    restore_filters(t, sums.from(column * t.terms), std::min(t.panel, out - column),
+    restore_filters(t, sums.from(column * in), std::min(t.panel, out - column),
                     dw + (filter + column) * in * t.taps);
   }
 }
@@ -369,9 +289,9 @@ void tiled_weight_gradient(const Convolution& conv, const ConvOperands& operands
   const Index pairs = conv.channels * conv.filters;
   const Index panels = conv.filters / t.panel;  // the last takes any filters that are left
   // Threads take a range of the tiles each, unless the weights outweigh the images.
-  if (pairs < 16 * t.strips * t.strip || panels < 2 || t.is_volume) {
-    return sum_over_ranges(t.strips, t.strip_cost, operands.result, pairs * t.taps,
-                           [&](Index begin, Index end, float* dw) {
+  if (pairs < 16 * t.strips * t.strip || panels < 2) {
+    return sum_over_ranges(t.strips, t.strip * pairs * t.places / 16, operands.result,
+                           pairs * t.taps, [&](Index begin, Index end, float* dw) {
                              correlate_with_gradient(t, operands, begin, end, 0, conv.filters, dw);
                            });
   }
@@ -404,25 +324,8 @@ bool is_tame(const float* values, const Shape& shape, bool is_weight) {
   return tame;
 }
 
-constexpr Index fewest_outputs = 128;  // that repay transforming the weights
-
-bool has_tiled_rows(const Convolution& conv, const DepthWindow& depth, ConvPass pass) {
-  const Window& window = conv.window;
-  const Index width = window.kernel.width;
-  const Index columns = pass == ConvPass::input_gradient ? conv.channels : conv.filters;
-  return conv.groups == 1 && columns >= 8 &&
-         depth == DepthWindow{depth.input, depth.output, 3, 1, depth.padding, 1} &&
-         window == Window{.kernel = {3, width}, .padding = window.padding} &&
-         std::max(depth.padding, window.padding.height) <= 2 && window.padding.width < width &&
-         std::min(conv.input.width * conv.channels, conv.output.width * conv.filters) >=
-             floats_in_a_line &&
-         conv.batch * depth.output * area(conv.output) >= fewest_outputs;
-}
-
-}  // namespace
-
-bool has_winograd_shape(const Convolution& conv, ConvPass pass) {
-  if (conv.depth) return has_tiled_rows(conv, *conv.depth, pass);
+bool has_winograd_shape(const Convolution& conv) {
+  constexpr Index fewest_outputs = 128;  // that repay transforming the weights
   constexpr Index fewest_channels = 16;  // that repay transforming the images, and fill any vector
   const Window& window = conv.window;
   if (conv.groups != 1 || std::min(conv.channels, conv.filters) < fewest_channels ||
@@ -437,9 +340,11 @@ bool has_winograd_shape(const Convolution& conv, ConvPass pass) {
          window.padding.width <= 2 * dilation && conv.output.width >= 16 * dilation;
 }
 
+}  // namespace
+
 bool suits_winograd(const Convolution& conv, ConvPass pass, const ConvOperands& operands) {
   const bool has_weight = pass != ConvPass::weight_gradient;
-  return has_winograd_shape(conv, pass) &&
+  return (conv.depth ? has_winograd_cubes(conv) : has_winograd_shape(conv)) &&
          is_tame(operands.second, has_weight ? conv.weight_shape() : conv.output_shape(),
                  has_weight) &&
          is_tame(operands.first,
@@ -448,6 +353,7 @@ bool suits_winograd(const Convolution& conv, ConvPass pass, const ConvOperands& 
 }
 
 void convolve_by_winograd(const Convolution& conv, ConvPass pass, const ConvOperands& operands) {
+  if (conv.depth) return convolve_by_winograd_cubes(conv, pass, operands);
   if (pass == ConvPass::weight_gradient) return tiled_weight_gradient(conv, operands);
   if (pass == ConvPass::output) return correlate_tiles(conv, operands, false);
   const Window& window = conv.window;
@@ -456,11 +362,7 @@ void convolve_by_winograd(const Convolution& conv, ConvPass pass, const ConvOper
   std::swap(back.input, back.output);
   std::swap(back.channels, back.filters);
   back.window.padding = {window.kernel.height - 1 - window.padding.height,
-                         (window.kernel.width - 1) * window.dilation.width - window.padding.width};
-  if (back.depth) {
-    std::swap(back.depth->input, back.depth->output);
-    back.depth->padding = 2 - back.depth->padding;
-  }
+                         2 * window.dilation.width - window.padding.width};
   correlate_tiles(back, operands, true);
 }
 

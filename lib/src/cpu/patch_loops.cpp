@@ -146,6 +146,27 @@ void transpose_square(const float* from, Index from_pitch, float* to, Index to_p
 }
 #endif
 
+#if defined(TARE_FOR_AVX512)
+// A square of whole cache lines, each touched once: rows that lie a power of two apart would evict
+// each other before a second visit. Four perfect shuffles transpose it.
+void transpose_lines(const float* from, Index from_pitch, float* to, Index to_pitch) {
+  const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+  const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+  __m512 v[5][16];
+#pragma GCC unroll 16
+  for (Index i = 0; i < 16; ++i) v[0][i] = _mm512_loadu_ps(from + i * from_pitch);
+#pragma GCC unroll 32
+  for (Index n = 0; n < 32; ++n) {
+    const Index round = n / 8;
+    const Index i = n % 8;
+    v[round + 1][2 * i] = _mm512_permutex2var_ps(v[round][i], low, v[round][i + 8]);
+    v[round + 1][2 * i + 1] = _mm512_permutex2var_ps(v[round][i], high, v[round][i + 8]);
+  }
+#pragma GCC unroll 16
+  for (Index i = 0; i < 16; ++i) _mm512_storeu_ps(to + i * to_pitch, v[4][i]);
+}
+#endif
+
 [[gnu::flatten]] void transpose(const float* from, Index from_pitch, float* to, Index to_pitch,
                                 Index rows, Index columns) {
   if (rows < side || columns < side) {
@@ -164,6 +185,14 @@ void transpose_square(const float* from, Index from_pitch, float* to, Index to_p
     const Index lines = lesser(first + band, across);
     for (Index start = 0; start < along; start += band) {
       const Index steps = lesser(start + band, along);
+#if defined(TARE_FOR_AVX512)
+      if (lines - first == band && steps - start == band) {
+        const Index i = along_from ? first : start;
+        const Index j = along_from ? start : first;
+        transpose_lines(from + i * from_pitch + j, from_pitch, to + j * to_pitch + i, to_pitch);
+        continue;
+      }
+#endif
       for (Index line = first; line < lines; line += side) {
         for (Index step = start; step < steps; step += side) {
           const Index i = lesser(along_from ? line : step, rows - side);

@@ -120,7 +120,7 @@ Array convolve_volumes(const ConvCall& call) {
   const Index slices = conv.depth->input;
   if (conv.window == Window{} && conv.depth == DepthWindow{slices, slices, 1, 1, 0, 1})
     return as_stacked_images(call);
-  if (call.first.dtype() != DType::f64 && has_winograd_shape(conv, call.pass)) {
+  if (call.first.dtype() != DType::f64 && has_winograd_cubes(conv)) {
     Array result = by_own_loops(
         {conv, call.pass, call.first.to(DType::f32), call.second.to(DType::f32), call.bias});
     if (result.defined()) return result;
