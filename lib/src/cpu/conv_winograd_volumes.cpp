@@ -28,9 +28,7 @@ struct VolumeTiling {
   const Index row_cost = tiles.width * conv.channels * conv.filters * cube_places / 16;
   // A block stays in cache beside small weights. Large ones are read once for each, so it is
   // larger.
-  const Index block = conv.channels * conv.filters <= 512    ? 16
-                      : conv.channels * conv.filters <= 2048 ? 32
-                                                             : 64;
+  const Index block = conv.channels * conv.filters <= 512 ? 16 : 64;
   // The slabs whose slices are transposed together, in NCHW.
   const Index chunk = slab >= 4 * block ? 1 : divide_up(4 * block, slab);
 };
@@ -44,8 +42,8 @@ class StripBuffer {
         memory_{places * place_} {}
 
   void clear() const { memory_.clear(); }
-  StripMatrices layer(Index i = 0) const {
-    return {memory_.data() + i * layer_places * place_, strip_, place_};
+  StripMatrices from(Index place) const {
+    return {memory_.data() + place * place_, strip_, place_};
   }
 
  private:
@@ -109,6 +107,25 @@ class TiledSlices {
       }
     }
     return rows_;
+  }
+
+  // A layer's part of the voxels that are needed after `count` tiles from `first` on: in NHWC those
+  // of the next block, and in NCHW those that will be transposed next.
+  Upcoming upcoming(Index first, Index count, Index layer) const {
+    const Index tile = is_planar_ ? first : first + count;
+    const Corner corner = corner_of(tile);
+    const Index ahead = is_planar_ && side_ == 4 ? 2 + 2 * t_.chunk : 0;
+    const Index z = corner.z + ahead + layer % (is_planar_ ? 2 : side_);
+    const Index row = std::max<Index>(corner.y + side_ - 2, 0);
+    const Index voxel = z * area_ + row * size_.width + 4 * (tile % t_.tiles.width);
+    const Index volume = size_.depth * area_;
+    if (corner.sample >= t_.conv.batch || z < 0 || voxel + 4 * count > volume) return {};
+    const float* const sample = data_ + corner.sample * volume * channels_;
+    if (is_planar_)
+      return {sample + layer / 2 * (channels_ / 2) * volume + voxel, channels_ / 2, 4 * count,
+              volume};
+    const Index length = side_ * count * channels_;
+    return {sample + voxel * channels_ + layer / side_ * length, 1, length};
   }
 
  private:
@@ -245,22 +262,30 @@ void correlate_cubes(const VolumeTiling& t, const ConvOperands& operands, bool i
   const Index in = t.conv.channels;
   const Index out = t.conv.filters;
   const StripBuffer weights{t, cube_places, in, out};
-  transform_cubes(t, operands.second, is_turned, weights.layer());
+  transform_cubes(t, operands.second, is_turned, weights.from(0));
   parallel_for(t.rows, t.row_cost, [&](Index first_row, Index end_row) {
     TiledSlices x = TiledSlices::of_inputs(t, operands.first);
     TiledSlices y = TiledSlices::of_outputs(t, operands.result);
-    const StripBuffer patches{t, layer_places, t.block, in};
-    const StripBuffer products{t, layer_places, t.block, out};
-    patches.clear();  // since rows past a block's last are multiplied too
+    // Each product overwrites the patches of the place before, which halves what must stay in
+    // cache.
+    const StripBuffer buffer{t, layer_places + 1, t.block, std::max(in, out)};
+    buffer.clear();  // since rows past a block's last are multiplied too
+    const StripMatrices patches = buffer.from(1);
+    const StripMatrices products = buffer.from(0);
     const auto convolve_block = [&](Index first, Index end) {
       const std::vector<TileRow>& inputs = x.rows_under(first, end);
       const std::vector<TileRow>& outputs = y.rows_under(first, end);
-      for (int i = 0; i < patch_layers; ++i) {
+      for (Index i = 0; i < patch_layers; ++i) {
         const LayerTransforms& transform = t.run.layers[i];
-        for (const TileRow& row : inputs) transform.from_input(row, patches.layer());
-        t.run.multiply({end - first, out, in, patches.layer(), weights.layer(i), products.layer()});
-        for (const TileRow& row : outputs)
-          transform.to_output(row, products.layer(), operands.bias);
+        for (const TileRow& row : inputs) transform.from_input(row, patches);
+        t.run.multiply({end - first,
+                        out,
+                        in,
+                        patches,
+                        weights.from(i * layer_places),
+                        products,
+                        {x.upcoming(first, end - first, i), y.upcoming(first, end - first, i)}});
+        for (const TileRow& row : outputs) transform.to_output(row, products, operands.bias);
       }
     };
     in_chunks(t, first_row, end_row, [&](Index first, Index end) {
@@ -278,19 +303,27 @@ void correlate_cubes_with_gradient(const VolumeTiling& t, const ConvOperands& op
   const Index out = t.conv.filters;
   TiledSlices x = TiledSlices::of_inputs(t, operands.first);
   TiledSlices dy = TiledSlices::of_outputs(t, operands.second);
-  const StripBuffer patches{t, layer_places, t.block, in};
-  const StripBuffer gradients{t, layer_places, t.block, out};
+  const StripBuffer patch_buffer{t, layer_places, t.block, in};
+  const StripBuffer gradient_buffer{t, layer_places, t.block, out};
+  const StripMatrices patches = patch_buffer.from(0);
+  const StripMatrices gradients = gradient_buffer.from(0);
   const StripBuffer sums{t, cube_places, in, out};
   sums.clear();
   const auto add_block = [&](Index first, Index end) {
     const std::vector<TileRow>& inputs = x.rows_under(first, end);
     const std::vector<TileRow>& outputs = dy.rows_under(first, end);
-    for (int i = 0; i < patch_layers; ++i) {
+    for (Index i = 0; i < patch_layers; ++i) {
       const LayerTransforms& transform = t.run.layers[i];
-      for (const TileRow& row : inputs) transform.from_input(row, patches.layer());
-      for (const TileRow& row : outputs) transform.from_gradient(row, gradients.layer());
+      for (const TileRow& row : inputs) transform.from_input(row, patches);
+      for (const TileRow& row : outputs) transform.from_gradient(row, gradients);
       t.run.add_transposed_products(
-          {in, out, end - first, patches.layer(), gradients.layer(), sums.layer(i)});
+          {in,
+           out,
+           end - first,
+           patches,
+           gradients,
+           sums.from(i * layer_places),
+           {x.upcoming(first, end - first, i), dy.upcoming(first, end - first, i)}});
     }
   };
   in_chunks(t, first_row, end_row, [&](Index first, Index end) {
@@ -298,7 +331,7 @@ void correlate_cubes_with_gradient(const VolumeTiling& t, const ConvOperands& op
     dy.read(first, end);
     in_pieces(first, end, first, t.block, add_block);
   });
-  restore_cubes(t, sums.layer(), dw);
+  restore_cubes(t, sums.from(0), dw);
 }
 
 }  // namespace

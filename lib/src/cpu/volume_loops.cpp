@@ -112,6 +112,21 @@ template <bool is_transposed, int rows, int strips>
   for_each_sum([](V& sum, float* to) { store_lanes(to, is_transposed ? sum + load(to) : sum); });
 }
 
+// One place's part: of the rows, or of the length if there is only one.
+void prefetch_part(const raw::Upcoming& upcoming, Index place) {
+  constexpr Index line = raw::floats_in_a_line;
+  const bool is_run = upcoming.rows == 1;
+  const Index parts = raw::layer_places;
+  const Index rows = is_run ? 1 : upcoming.rows * (place + 1) / parts;
+  const Index lines = divide_up(upcoming.length, line);
+  for (Index row = is_run ? 0 : upcoming.rows * place / parts; row < rows; ++row) {
+    const Index end = is_run ? lines * (place + 1) / parts : lines;
+    for (Index i = is_run ? lines * place / parts : 0; i < end; ++i)
+      __builtin_prefetch(upcoming.data + row * upcoming.pitch + i * line, 0,
+                         2);  // not the nearest cache
+  }
+}
+
 // Three strips of sums and their factors fill the registers.
 template <bool is_transposed>
 [[gnu::flatten]] void multiply_layer(const LayerProducts& given) {
@@ -120,6 +135,7 @@ template <bool is_transposed>
   const LayerProducts p = given;
   const Index strips = divide_up(p.columns, width);
   for (Index place = 0; place < raw::layer_places; ++place) {
+    for (const raw::Upcoming& upcoming : p.upcoming) prefetch_part(upcoming, place);
     const float* const a = p.a.data + place * p.a.place;
     for (Index strip = 0; strip < strips;) {
       const float* const b = p.b.data + place * p.b.place + strip * p.b.strip;

@@ -3,7 +3,7 @@
 // depth. A layer is transformed and multiplied at a time, so that it stays in the nearest cache.
 #pragma once
 
-#include <tare/shape.hpp>
+#include "patch_loops.hpp"
 
 namespace tare::raw {
 
@@ -29,6 +29,7 @@ struct StripMatrices {
 };
 
 /// For each place of a layer, c = a b, or c += aᵀ b. c has room for rows up to a whole vector's.
+/// It may be the matrices that lie one place before those of a.
 struct LayerProducts {
   Index rows;
   Index columns;
@@ -36,6 +37,7 @@ struct LayerProducts {
   StripMatrices a;
   StripMatrices b;
   StripMatrices c;
+  Upcoming upcoming[2];
 };
 
 /// A row of the matrices holds a tile's channels.

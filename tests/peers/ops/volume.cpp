@@ -89,8 +89,12 @@ Subjects volume_subjects() {
       {"pad3d", of_op([](In x, Given g) {
          return pad(x[0], {1, 2, 0, 1, 2, 1}, {static_cast<PadMode>(g.integer("mode"))});
        })},
-      {"UNet3d", of_layer([](Given g) {
-         return unet::UNet3d{1, 3, g.integer("width"), layout_given(g)};
-       })},
+      {"UNet3d", of_module(
+                     [](Given g) {
+                       return unet::UNet3d{1, 3, g.integer("width"), layout_given(g)};
+                     },
+                     [](const unet::UNet3d& net, In x) {
+                       return cross_entropy(net(x[0]), x[1], {.layout = net.layout});
+                     })},
   };
 }

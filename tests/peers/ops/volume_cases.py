@@ -81,7 +81,14 @@ def upsample(shape, scale, nhwc=False, **options):
 
 
 def unet(shape, width, nhwc):
-    return case("UNet3d", UNet3d(1, 3, width), shape, nhwc, (0,), width=width)
+    """The loss of a training step, for labels that follow the voxels."""
+    step = case("UNet3d", UNet3d(1, 3, width), shape, nhwc, (0,), width=width)
+    voxels = step.inputs[0].squeeze(-1 if nhwc else 1)
+    step.inputs.append((voxels > 0).long() + (voxels > 1).long())
+    step.function = lambda x, labels: F.cross_entropy(
+        step.module(x.movedim(-1, 1) if nhwc else x), labels
+    )
+    return step
 
 
 def checks():
