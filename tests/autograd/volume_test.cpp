@@ -126,10 +126,30 @@ TEST_CASE("Winograd's form of conv3d agrees too, at any number of channels and t
                  {.padding = padding});
 }
 
+TEST_CASE("Winograd's form agrees where the weights outweigh the volumes", "[simd]") {
+  Dice dice{6};
+  for (const Layout layout : {Layout::nchw, Layout::nhwc})
+    check_conv3d(dice, {2, 70, 4, 5, 7}, {83, 70, 3, 3, 3}, DType::f32,
+                 {.layout = layout, .padding = 1});
+}
+
+TEST_CASE("a window along the depth alone agrees too", "[onednn]") {
+  Dice dice{7};
+  for (int trial = 0; trial < 12; ++trial) {
+    check_conv3d(dice, {2, 16, 7, 5, 6}, {16, trial % 3 == 0 ? 1 : 16, 3, 1, 1},
+                 dice.pick({DType::f32, DType::f64, DType::bf16}),
+                 {dice.pick({Layout::nchw, Layout::nhwc}),
+                  {dice.between(1, 2), 1, 1},
+                  {dice.between(0, 2), 0, 0},
+                  {dice.between(1, 2), 1, 1},
+                  trial % 3 == 0 ? 16 : 1});
+  }
+}
+
 TEST_CASE("a volume that is convolved in several chunks agrees too") {
   Dice dice{3};
   for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
-    check_conv3d(dice, {3, 8, 7, 64, 66}, {8, 8, 3, 1, 1}, DType::f32,
+    check_conv3d(dice, {3, 8, 7, 32, 66}, {4, 8, 3, 1, 2}, DType::f32,
                  {.layout = layout, .padding = {1, 0, 0}});
   }
 }
@@ -147,9 +167,9 @@ TEST_CASE("a 16-bit conv3d adds its slices and its bias before it rounds", "[one
   // A slice gives 64 * 128 + 1 or its negative less 2, which 16 bits cannot hold.
   const Tensor taps = concat({full({64, 2}, 128) * tensor({1.F, -1.F}), tensor({{1.F, 2.F}})});
   const Tensor weight = broadcast_to(taps.reshape({65, 1, 2, 1, 1}), {65, 16, 2, 1, 1}).to(dtype);
-  const Tensor y = conv_transpose3d(ones({1, 65, 3, 9, 9}, dtype), weight, ones({16}, dtype),
-                                    {.padding = {1, 0, 0}});
-  CHECK(distance(y, full({1, 16, 2, 9, 9}, 4)) == 0);
+  const Tensor y =
+      conv_transpose3d(ones({1, 65, 3, 9, 9}, dtype), weight, ones({16}, dtype), {.padding = 1});
+  CHECK(distance(y, full({1, 16, 2, 7, 7}, 4)) == 0);
 }
 
 TEST_CASE("under mixed precision the convolutions of volumes give bf16") {

@@ -135,6 +135,17 @@ TEST_CASE("in three dimensions Conv sums its window, and ConvTranspose is its tr
         Approx(sum(y * dy).item()));
 }
 
+TEST_CASE("DepthToSpace and SpaceToDepth order the channels as their mode says") {
+  const Tensor x = counting({1, 8, 1, 1});
+  const Tensor y = result_of("DepthToSpace", x, {}, {{"blocksize", 2}});
+  CHECK(y.shape() == Shape{1, 2, 2, 2});
+  CHECK(values(y) == Values{0, 2, 4, 6, 1, 3, 5, 7});
+  CHECK(values(result_of("DepthToSpace", x, {}, {{"blocksize", 2}, {"mode", "CRD"}})) == values(x));
+  CHECK(distance(result_of("SpaceToDepth", y, {}, {{"blocksize", 2}}), x) == 0);
+  CHECK_REFUSED(result_of("DepthToSpace", x, {}, {{"blocksize", 3}}), "8 channels", "blocksize 3");
+  CHECK_REFUSED(result_of("SpaceToDepth", x, {}, {{"blocksize", 2}}), "SpaceToDepth", "[1, 1]");
+}
+
 TEST_CASE("opset 10's nearest Resize rounds up where it shrinks") {
   CHECK(values(result_of("Resize", ramp(5), {tensor({1.F, 1.F, 0.6F})}, {}, 10)) ==
         Values{0, 2, 4});

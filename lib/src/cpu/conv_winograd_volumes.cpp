@@ -13,22 +13,22 @@ namespace {
 constexpr Index cube_taps = 27;
 constexpr Index cube_places = Index{patch_layers} * layer_places;
 
-// The tiles of a convolution's output, counted through the batch. A slab is all the tiles of one
-// pair of output slices.
+// The tiles of a convolution's output, counted through the batch, for `filters` of its filters from
+// `first_filter` on. A slab is all the tiles of one pair of output slices.
 struct VolumeTiling {
-  VolumeTiling(const Convolution& given, const DepthWindow& along) : conv{given}, depth{along} {}
-
   const Convolution& conv;
   const DepthWindow& depth;
+  const Index first_filter;
+  const Index filters;
   const VolumeLoops& run = loops<VolumeLoops>();
   const Size3d tiles{divide_up(depth.output, 2), divide_up(conv.output.height, 2),
                      divide_up(conv.output.width, 2)};
   const Index slab = tiles.height * tiles.width;
   const Index rows = conv.batch * tiles.depth * tiles.height;  // of tiles, which threads share out
-  const Index row_cost = tiles.width * conv.channels * conv.filters * cube_places / 16;
+  const Index row_cost = tiles.width * conv.channels * filters * cube_places / 16;
   // A block stays in cache beside small weights. Large ones are read once for each, so it is
   // larger.
-  const Index block = conv.channels * conv.filters <= 512 ? 16 : 64;
+  const Index block = conv.channels * filters <= 512 ? 16 : 64;
   // The slabs whose slices are transposed together, in NCHW.
   const Index chunk = slab >= 4 * block ? 1 : divide_up(4 * block, slab);
 };
@@ -60,14 +60,18 @@ class TiledSlices {
     const Size2d padding = t.conv.window.padding;
     return {t,
             x,
-            t.conv.channels,
+            {0, t.conv.channels, t.conv.channels},
             {t.depth.input, t.conv.input.height, t.conv.input.width},
             {t.depth.padding, padding.height, padding.width},
             4};
   }
   static TiledSlices of_outputs(const VolumeTiling& t, const float* y) {
-    return {t, y, t.conv.filters, {t.depth.output, t.conv.output.height, t.conv.output.width},
-            0, 2};
+    return {t,
+            y,
+            {t.first_filter, t.filters, t.conv.filters},
+            {t.depth.output, t.conv.output.height, t.conv.output.width},
+            0,
+            2};
   }
 
   // These two are for the tiles of a chunk, and must be given each chunk in turn.
@@ -91,6 +95,7 @@ class TiledSlices {
                                                 2 * column - padding_.width,
                                                 size_.width,
                                                 channels_,
+                                                pitch_,
                                                 tile - first,
                                                 std::min(end - tile, t_.tiles.width - column)});
       const Corner corner = corner_of(tile);
@@ -101,7 +106,7 @@ class TiledSlices {
         for (Index j = 0; j < side_; ++j) {
           const Index y = corner.y + j;
           row.rows[i * side_ + j] = slice != nullptr && y >= 0 && y < size_.height
-                                        ? slice + y * size_.width * channels_
+                                        ? slice + y * size_.width * pitch_
                                         : outside_.data();
         }
       }
@@ -120,15 +125,22 @@ class TiledSlices {
     const Index voxel = z * area_ + row * size_.width + 4 * (tile % t_.tiles.width);
     const Index volume = size_.depth * area_;
     if (corner.sample >= t_.conv.batch || z < 0 || voxel + 4 * count > volume) return {};
-    const float* const sample = data_ + corner.sample * volume * channels_;
+    const float* const sample = data_ + corner.sample * volume * all_channels_;
     if (is_planar_)
       return {sample + layer / 2 * (channels_ / 2) * volume + voxel, channels_ / 2, 4 * count,
               volume};
+    if (channels_ < all_channels_) return {};
     const Index length = side_ * count * channels_;
     return {sample + voxel * channels_ + layer / side_ * length, 1, length};
   }
 
  private:
+  struct ChannelRange {
+    Index first;
+    Index count;
+    Index all;
+  };
+
   struct Corner {
     Index sample;
     Index z;
@@ -136,11 +148,13 @@ class TiledSlices {
   };
 
   // `side` is that of a tile's patch.
-  TiledSlices(const VolumeTiling& t, const float* data, Index channels, Size3d size, Size3d padding,
-              Index side)
+  TiledSlices(const VolumeTiling& t, const float* data, ChannelRange channels, Size3d size,
+              Size3d padding, Index side)
       : t_{t},
-        data_{const_cast<float*>(data)},
-        channels_{channels},
+        data_{const_cast<float*>(data) +
+              channels.first * (t.conv.layout == Layout::nchw ? listed(size).elements() : 1)},
+        channels_{channels.count},
+        all_channels_{channels.all},
         size_{size},
         padding_{padding},
         side_{side} {}
@@ -153,7 +167,7 @@ class TiledSlices {
 
   float* slice_at(Index slice) const {
     return is_planar_ ? ring_.data() + slice % ring_slices_ * skewed_pitch(area_ * channels_)
-                      : data_ + slice * area_ * channels_;
+                      : data_ + slice * area_ * all_channels_;
   }
 
   // Calls `copy(planes, voxels, count)` for the slices of a chunk that the one before did not have.
@@ -170,7 +184,8 @@ class TiledSlices {
       const Index top = side_ == 2 && slice < counted(from, 2) ? from.y : 0;
       const Index bottom =
           side_ == 2 && slice >= counted(to, 0) ? std::min(to.y + 2, size_.height) : size_.height;
-      copy(data_ + (slice / size_.depth * channels_ * size_.depth + slice % size_.depth) * area_ +
+      copy(data_ +
+               (slice / size_.depth * all_channels_ * size_.depth + slice % size_.depth) * area_ +
                top * size_.width,
            slice_at(slice) + top * size_.width * channels_, (bottom - top) * size_.width);
     }
@@ -180,16 +195,18 @@ class TiledSlices {
   const VolumeTiling& t_;
   float* data_;
   Index channels_;
+  Index all_channels_;
   Size3d size_;
   Size3d padding_;
   Index side_;
   Index area_ = size_.height * size_.width;
   bool is_planar_ = t_.conv.layout == Layout::nchw;
+  Index pitch_ = is_planar_ ? channels_ : all_channels_;  // from voxel to voxel
   decltype(PatchLoops::transpose) transpose_ = loops<PatchLoops>().transpose;
   Index ring_slices_ = side_ * t_.chunk;
   ConvBuffer<> ring_{is_planar_ ? ring_slices_ * skewed_pitch(area_ * channels_) : 1};
   Index done_ = 0;
-  std::vector<float> outside_ = std::vector<float>(size_.width * channels_);
+  std::vector<float> outside_ = std::vector<float>(size_.width * pitch_);
   std::vector<TileRow> rows_;
 };
 
@@ -224,10 +241,10 @@ void transform_cubes(const VolumeTiling& t, const float* weights, bool is_turned
   const Index in = t.conv.channels;
   const Index out = t.conv.filters;
   const auto transpose = loops<PatchLoops>().transpose;
-  parallel_for(divide_up(out, lanes), in * lanes * cube_places, [&](Index begin, Index end) {
+  parallel_for(divide_up(t.filters, lanes), in * lanes * cube_places, [&](Index begin, Index end) {
     const ConvBuffer taps{in * cube_taps * lanes};
     for (Index strip = begin; strip < end; ++strip) {
-      const Index filter = strip * lanes;
+      const Index filter = t.first_filter + strip * lanes;
       const Index count = std::min(lanes, out - filter);
       if (count < lanes) taps.clear();
       if (!is_turned)
@@ -249,18 +266,19 @@ void restore_cubes(const VolumeTiling& t, const StripMatrices& from, float* dw) 
   const Index lanes = t.run.lanes;
   const Index size = t.conv.channels * cube_taps;
   const ConvBuffer taps{size * lanes};
-  for (Index filter = 0; filter < t.conv.filters; filter += lanes) {
+  for (Index filter = 0; filter < t.filters; filter += lanes) {
     for_each_channel(t, from, filter / lanes, taps.data(), [&](float* cube, const float* places) {
       t.run.to_filters(places, from.place, cube, lanes);
     });
     loops<PatchLoops>().transpose(taps.data(), lanes, dw + filter * size, size, size,
-                                  std::min(lanes, t.conv.filters - filter));
+                                  std::min(lanes, t.filters - filter));
   }
 }
 
 void correlate_cubes(const VolumeTiling& t, const ConvOperands& operands, bool is_turned) {
   const Index in = t.conv.channels;
-  const Index out = t.conv.filters;
+  const Index out = t.filters;
+  const float* const bias = operands.bias != nullptr ? operands.bias + t.first_filter : nullptr;
   const StripBuffer weights{t, cube_places, in, out};
   transform_cubes(t, operands.second, is_turned, weights.from(0));
   parallel_for(t.rows, t.row_cost, [&](Index first_row, Index end_row) {
@@ -285,7 +303,7 @@ void correlate_cubes(const VolumeTiling& t, const ConvOperands& operands, bool i
                         weights.from(i * layer_places),
                         products,
                         {x.upcoming(first, end - first, i), y.upcoming(first, end - first, i)}});
-        for (const TileRow& row : outputs) transform.to_output(row, products, operands.bias);
+        for (const TileRow& row : outputs) transform.to_output(row, products, bias);
       }
     };
     in_chunks(t, first_row, end_row, [&](Index first, Index end) {
@@ -300,7 +318,7 @@ void correlate_cubes(const VolumeTiling& t, const ConvOperands& operands, bool i
 void correlate_cubes_with_gradient(const VolumeTiling& t, const ConvOperands& operands,
                                    Index first_row, Index end_row, float* dw) {
   const Index in = t.conv.channels;
-  const Index out = t.conv.filters;
+  const Index out = t.filters;
   TiledSlices x = TiledSlices::of_inputs(t, operands.first);
   TiledSlices dy = TiledSlices::of_outputs(t, operands.second);
   const StripBuffer patch_buffer{t, layer_places, t.block, in};
@@ -362,12 +380,26 @@ void convolve_by_winograd_cubes(const Convolution& given, ConvPass pass,
     conv.window.padding = {2 - conv.window.padding.height, 2 - conv.window.padding.width};
     depth.padding = 2 - depth.padding;
   }
-  const VolumeTiling t{conv, depth};
-  if (pass != ConvPass::weight_gradient) return correlate_cubes(t, operands, is_back);
-  sum_over_ranges(t.rows, t.row_cost, operands.result, conv.channels * conv.filters * cube_taps,
-                  [&](Index begin, Index end, float* dw) {
-                    correlate_cubes_with_gradient(t, operands, begin, end, dw);
-                  });
+  const auto convolve = [&](const VolumeTiling& t) {
+    if (pass != ConvPass::weight_gradient) return correlate_cubes(t, operands, is_back);
+    const Index size = conv.channels * cube_taps;
+    sum_over_ranges(t.rows, t.row_cost, operands.result + t.first_filter * size, t.filters * size,
+                    [&](Index begin, Index end, float* dw) {
+                      correlate_cubes_with_gradient(t, operands, begin, end, dw);
+                    });
+  };
+  // Threads take a range of the tiles each, unless the weights outweigh the volumes. Then they take
+  // a few filters at a time, whose transforms stay in cache.
+  constexpr Index few = 32;
+  const VolumeTiling whole{conv, depth, 0, conv.filters};
+  const Index parts = divide_up(conv.filters, few);
+  if (conv.channels * conv.filters <= std::max<Index>(4096, 64 * whole.rows * whole.tiles.width) ||
+      parts < num_threads())
+    return convolve(whole);
+  parallel_for(parts, elements_per_thread, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i)
+      convolve({conv, depth, i * few, std::min(few, conv.filters - i * few)});
+  });
 }
 
 }  // namespace tare::raw

@@ -29,7 +29,7 @@ template <int layer, int side, Line<4> (*transform)(const Line<side>&)>
         unrolled<side>([&](int i) {
           Line<side> deep;  // the compiler drops the loads that this layer does not use
           unrolled<side>([&](int z) {
-            deep.at[z] = load(tiles.rows[z * side + i] + x * tiles.channels + c, extent);
+            deep.at[z] = load(tiles.rows[z * side + i] + x * tiles.pitch + c, extent);
           });
           down.at[i] = transform(deep).at[layer];
         });
@@ -72,8 +72,8 @@ template <int layer>
           [&](int i, V m) {
             const Index x = tiles.left + 2 * tile + i % 2;
             if (x >= tiles.width) return;
-            float* const y0 = tiles.rows[i / 2] + x * tiles.channels + c;
-            float* const y1 = tiles.rows[2 + i / 2] + x * tiles.channels + c;
+            float* const y0 = tiles.rows[i / 2] + x * tiles.pitch + c;
+            float* const y1 = tiles.rows[2 + i / 2] + x * tiles.pitch + c;
             if (layer < 3) store(y0, (layer == 0 ? offset : load(y0, extent)) + m, extent);
             if (layer > 0) store(y1, layer == 1 ? offset + m : load(y1, extent) - m, extent);
           });

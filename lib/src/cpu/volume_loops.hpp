@@ -17,6 +17,7 @@ struct TileRow {
   Index left;   ///< The first tile's first voxel in those, which may lie outside.
   Index width;  ///< Of those.
   Index channels;
+  Index pitch;  ///< From voxel to voxel.
   Index first;  ///< The first tile's row in the matrices.
   Index count;
 };

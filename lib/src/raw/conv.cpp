@@ -99,12 +99,14 @@ Array by_im2col(const ConvCall& call) {
   return plus_bias(call, permute(result, layout_order(4, Layout::nchw, call.conv.layout)));
 }
 
-// A 1 x 1 x 1 convolution does not care where its pixels lie, so slices are stacked into images.
-Array as_stacked_images(const ConvCall& call) {
-  const Shape shape = call.result_shape();
+// A window that only moves along the depth sees each slice as one row of an image.
+Array with_slices_as_rows(const ConvCall& call, const DepthWindow& depth) {
   Convolution flat = call.conv;
-  flat.input.height = flat.output.height *= flat.depth->input;
+  const Index width = flat.input.height * flat.input.width;
   flat.depth.reset();
+  flat.input = {depth.input, width};
+  flat.output = {depth.output, width};
+  flat.window = {{depth.kernel, 1}, {depth.stride, 1}, {depth.padding, 0}, {depth.dilation, 1}};
   const bool is_back = call.pass == ConvPass::input_gradient;
   const bool for_weight = call.pass == ConvPass::weight_gradient;
   return convolve_unrounded(
@@ -112,20 +114,18 @@ Array as_stacked_images(const ConvCall& call) {
               call.first.reshape(is_back ? flat.output_shape() : flat.input_shape()),
               call.second.reshape(for_weight ? flat.output_shape() : flat.weight_shape()),
               call.bias})
-      .reshape(shape);
+      .reshape(call.result_shape());
 }
 
-Array convolve_volumes(const ConvCall& call) {
+Array convolve_volumes(const ConvCall& call, const DepthWindow& depth) {
   const Convolution& conv = call.conv;
-  const Index slices = conv.depth->input;
-  if (conv.window == Window{} && conv.depth == DepthWindow{slices, slices, 1, 1, 0, 1})
-    return as_stacked_images(call);
+  if (conv.window == Window{}) return with_slices_as_rows(call, depth);
   if (call.first.dtype() != DType::f64 && has_winograd_cubes(conv)) {
     Array result = by_own_loops(
         {conv, call.pass, call.first.to(DType::f32), call.second.to(DType::f32), call.bias});
     if (result.defined()) return result;
   }
-  return convolve_by_slices(call);
+  return convolve_by_slices(call, depth);
 }
 
 }  // namespace
@@ -135,7 +135,7 @@ Array convolve_unrounded(ConvCall call) {
   if (call.bias.defined()) call.bias = call.bias.to(work_dtype(dtype));
   if (call.first.size() == 0 || call.second.size() == 0)
     return plus_bias(call, Array::full(call.result_shape(), 0, work_dtype(dtype)));
-  if (call.conv.depth) return convolve_volumes(call);
+  if (call.conv.depth) return convolve_volumes(call, *call.conv.depth);
   if (dtype == DType::f64) return by_im2col<double>(call);
   if (dtype == DType::bf16) {
     if (Array result = by_bf16_products(call); result.defined()) return result;

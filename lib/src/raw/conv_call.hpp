@@ -32,6 +32,6 @@ struct ConvCall {
 Array convolve_unrounded(ConvCall call);
 
 /// For any convolution of volumes that are not empty. The bias and the result have the work dtype.
-Array convolve_by_slices(const ConvCall& call);
+Array convolve_by_slices(const ConvCall& call, const DepthWindow& depth);
 
 }  // namespace tare::raw

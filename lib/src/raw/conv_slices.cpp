@@ -2,6 +2,7 @@
 // input has the slices under its window side by side as channels. A few are made at a time.
 #include <algorithm>
 
+#include "../cpu/conv_blocks.hpp"
 #include "../cpu/copy_loops.hpp"
 #include "conv_call.hpp"
 #include "lib/isa.hpp"
@@ -125,67 +126,104 @@ class SlicedSide {
   Index taps_;
 };
 
-}  // namespace
+// The weight is held as [sets of taps, filters, taps in a set, channels, height x width], and so is
+// its gradient.
+class SlicedCall {
+ public:
+  SlicedCall(const ConvCall& call, const DepthWindow& depth) : call_{call}, depth_{depth} {}
 
-Array convolve_by_slices(const ConvCall& call) {
-  const Convolution& conv = call.conv;
-  const DepthWindow depth = conv.depth.value_or(DepthWindow{1, 1, 1, 1, 0, 1});
-  // A depthwise convolution stays one by taking a tap at a time.
-  const Index taps = conv.groups > 1 && conv.groups == conv.channels ? 1 : depth.kernel;
-  const SlicedSide x{conv, conv.channels, conv.input, depth, taps};
-  const SlicedSide y{conv, conv.filters, conv.output, {depth.output, depth.output, 1, 1, 0, 1}, 1};
-  Convolution flat = conv;
-  flat.depth.reset();
-  flat.channels *= taps;
+  Array run() const {
+    const Index slices = conv_.batch * depth_.output;
+    const Index cost = images(1).output_shape().elements() * weight_.elements(1) / 16;
+    // Threads take slices of their own if those divide evenly enough, and else share each chunk.
+    const bool overlaps = call_.pass == ConvPass::input_gradient && adds_;
+    const Index run = overlaps ? depth_.output : 1;
+    const Index threads = num_threads();
+    const bool divides = slices / run % threads == 0 || slices / run >= 8 * threads;
+    const Index unit = divides ? run : slices;
+    if (call_.pass == ConvPass::weight_gradient)
+      return dtype_ == DType::f64 ? weight_gradient<double>(slices / unit, unit, cost)
+                                  : weight_gradient<float>(slices / unit, unit, cost);
 
-  // Weights are held as [sets of taps, filters, taps, channels, height x width].
-  const Shape weight = conv.weight_shape();
-  const Index sets = depth.kernel / taps;
-  const Shape stored{weight[0], weight[1], sets, taps, weight.elements(3)};
-  const bool for_weight = call.pass == ConvPass::weight_gradient;
-  const DType dtype = work_dtype(call.first.dtype());
-  const Array weights =
-      for_weight ? Array{} : permute(call.second.reshape(stored), {2, 0, 3, 1, 4});
-  const Shape held{sets, weight[0], taps, weight[1], stored[4]};
-  // Where each element of the result has one term, the images get the bias and are only copied.
-  const SlicedSide& made = call.pass == ConvPass::output ? y : x;
-  const bool adds = for_weight || sets > 1 || !made.is_tiled();
-  const Array bias = !adds && call.bias.defined() ? made.bias_of_images(call.bias) : Array{};
-  Array result = !adds ? Array::uninitialized(call.result_shape(), dtype)
-                 : call.bias.defined()
-                     ? broadcast_to(call.spread_bias(), call.result_shape())
-                     : Array::full(for_weight ? held : call.result_shape(), 0, dtype);
-  result.writable_data();  // which a broadcast may have shared with the bias
+    const Array weights = permute(
+        call_.second.reshape({held_[1], held_[3], sets_, taps_, held_[4]}), {2, 0, 3, 1, 4});
+    const Array bias = !adds_ && call_.bias.defined() ? made_.bias_of_images(call_.bias) : Array{};
+    Array result = !adds_                 ? Array::uninitialized(call_.result_shape(), dtype_)
+                   : call_.bias.defined() ? broadcast_to(call_.spread_bias(), call_.result_shape())
+                                          : Array::full(call_.result_shape(), 0, dtype_);
+    result.writable_data();  // which a broadcast may have shared with the bias
+    parallel_for(slices / unit, unit * cost, [&](Index begin, Index end) {
+      in_chunks(begin * unit, end * unit, [&](const Convolution& flat, Index first, Index set) {
+        const bool is_back = call_.pass == ConvPass::input_gradient;
+        const Array given = is_back ? y_.unfolded(call_.first, flat.output_shape(), first, 0)
+                                    : x_.unfolded(call_.first, flat.input_shape(), first, set);
+        const Array weight = read_slice(weights, {0, set, 1, 1}).reshape(flat.weight_shape());
+        made_.fold(result, convolve_unrounded({flat, call_.pass, given, weight, bias, true}), first,
+                   is_back ? set : 0, adds_);
+      });
+    });
+    return result;
+  }
 
-  flat.batch = 1;
-  const Index slices = conv.batch * depth.output;
-  const Index each = flat.input_shape().elements() + flat.output_shape().elements();
-  const Index most = std::max(elements_at_once * num_threads(), 4 * weight.elements()) / each;
-  const Index chunk = round_up(divide_up(slices, divide_up(slices, most + 1)), num_threads());
-  for (Index first = 0; first < slices; first += chunk) {
-    flat.batch = std::min(chunk, slices - first);
-    const auto convolved = [&](const Array& a, const Array& b) {
-      return convolve_unrounded({flat, call.pass, a, b, bias, true});
-    };
-    const Array dy =
-        call.pass == ConvPass::output
-            ? Array{}
-            : y.unfolded(for_weight ? call.second : call.first, flat.output_shape(), first, 0);
-    for (Index set = 0; set < sets; ++set) {
-      const Slice part{0, set, 1, 1};
-      const auto inputs = [&] { return x.unfolded(call.first, flat.input_shape(), first, set); };
-      const auto filters = [&] { return read_slice(weights, part).reshape(flat.weight_shape()); };
-      if (call.pass == ConvPass::output) {
-        y.fold(result, convolved(inputs(), filters()), first, 0, adds);
-      } else if (call.pass == ConvPass::input_gradient) {
-        x.fold(result, convolved(dy, filters()), first, set, adds);
-      } else {
-        add_to_slice(result, part,
-                     convolved(inputs(), dy).reshape({1, weight[0], taps, weight[1], stored[4]}));
-      }
+ private:
+  Convolution images(Index count) const {
+    Convolution flat = conv_;
+    flat.depth.reset();
+    flat.batch = count;
+    flat.channels *= taps_;
+    return flat;
+  }
+
+  // Calls `body(the convolution of a chunk's images, its first slice, a set of taps)`.
+  template <class Body>
+  void in_chunks(Index begin, Index end, const Body& body) const {
+    const Index each = images(1).input_shape().elements() + images(1).output_shape().elements();
+    const Index room = std::max(elements_at_once * num_threads(), 4 * weight_.elements());
+    const Index size = even_piece(end - begin, divide_up(room, each), num_threads());
+    for (Index first = begin; first < end; first += size) {
+      for (Index set = 0; set < sets_; ++set) body(images(std::min(size, end - first)), first, set);
     }
   }
-  return for_weight ? permute(result, {1, 3, 0, 2, 4}).reshape(weight) : result;
+
+  template <class W>
+  Array weight_gradient(Index count, Index unit, Index cost) const {
+    Array total = Array::uninitialized(held_, dtype_);
+    sum_over_ranges(
+        count, unit * cost, total.writable<W>().data(), total.size(),
+        [&](Index begin, Index end, W* to) {
+          Array sums = Array::full({sets_, held_.elements(1)}, 0, dtype_);
+          in_chunks(begin * unit, end * unit, [&](const Convolution& flat, Index first, Index set) {
+            const Array x = x_.unfolded(call_.first, flat.input_shape(), first, set);
+            const Array dy = y_.unfolded(call_.second, flat.output_shape(), first, 0);
+            add_to_slice(sums, {0, set, 1, 1},
+                         convolve_unrounded({flat, call_.pass, x, dy, {}, true}).reshape({1, -1}));
+          });
+          std::ranges::copy(sums.span<W>(), to);
+        });
+    return permute(total, {1, 3, 0, 2, 4}).reshape(weight_);
+  }
+
+  const ConvCall& call_;
+  const DepthWindow& depth_;
+  const Convolution& conv_ = call_.conv;
+  const DType dtype_ = work_dtype(call_.first.dtype());
+  // A depthwise convolution stays one by taking a tap at a time.
+  const Index taps_ = conv_.groups > 1 && conv_.groups == conv_.channels ? 1 : depth_.kernel;
+  const Index sets_ = depth_.kernel / taps_;
+  const Shape weight_ = conv_.weight_shape();
+  const Shape held_{sets_, weight_[0], taps_, weight_[1], weight_.elements(3)};
+  const SlicedSide x_{conv_, conv_.channels, conv_.input, depth_, taps_};
+  const SlicedSide y_{
+      conv_, conv_.filters, conv_.output, {depth_.output, depth_.output, 1, 1, 0, 1}, 1};
+  const SlicedSide& made_ = call_.pass == ConvPass::output ? y_ : x_;
+  // Where each element of the result has one term, the images get the bias and are only copied.
+  const bool adds_ = sets_ > 1 || !made_.is_tiled();
+};
+
+}  // namespace
+
+Array convolve_by_slices(const ConvCall& call, const DepthWindow& depth) {
+  return SlicedCall{call, depth}.run();
 }
 
 }  // namespace tare::raw

@@ -1,50 +1,127 @@
 // The ONNX forms of convolution, pooling, padding and resizing, which have channels second.
 #include <algorithm>
+#include <cmath>
 
 #include "translation.hpp"
 
 namespace tare::onnx {
 namespace {
 
-Integers pair_of(const Translation& t, std::string_view name) {
+Integers sides_in(const Translation& t, std::string_view name) {
   const Shape& sizes = t.get<Shape>(name);
-  return {sizes[0], sizes[1]};
+  return {sizes.begin(), sizes.end()};
 }
 
-// The height or the width.
-Index side_of(const Translation& t, const TracedValue& images, int side) {
-  return images.shape[t.channels_second().rank() == 0 ? side + 2 : side + 1];
+// The size of an axis of space.
+Index side_of(const Translation& t, const TracedValue& images, std::size_t side) {
+  return images.shape[static_cast<int>(side) + (t.channels_second().rank() == 0 ? 2 : 1)];
 }
 
 void give_windowed(Translation& t, const char* op, Settings attributes) {
-  const Integers pads = pair_of(t, "padding");
-  attributes["strides"] = pair_of(t, "stride");
-  attributes["pads"] = Integers{pads[0], pads[1], pads[0], pads[1]};
+  const Integers padding = sides_in(t, "padding");
+  Integers pads = padding;
+  pads.insert(pads.end(), padding.begin(), padding.end());
+  attributes["strides"] = sides_in(t, "stride");
+  attributes["pads"] = pads;
   Names names{t.in(0, t.channels_second())};
   for (std::size_t i = 1; i < t.inputs(); ++i) names.push_back(t.in(i));
   t.give(t.node(op, names, attributes), t.channels_second());
 }
 
 Settings convolution_attributes(const Translation& t) {
-  const Shape& weight = t.input(1).shape;
   Settings attributes;
-  attributes["dilations"] = pair_of(t, "dilation");
+  attributes["dilations"] = sides_in(t, "dilation");
   attributes["group"] = t.get<Index>("groups");
-  attributes["kernel_shape"] = Integers{weight[2], weight[3]};
+  const Shape& weight = t.input(1).shape;
+  attributes["kernel_shape"] = Integers{weight.begin() + 2, weight.end()};
   return attributes;
 }
+
+void convolution_form(Translation& t) { give_windowed(t, "Conv", convolution_attributes(t)); }
 
 // A transposed convolution is recorded as the gradient of a convolution.
 void transposed_form(Translation& t) {
   Settings attributes = convolution_attributes(t);
+  const Integers kernel = std::get<Integers>(attributes["kernel_shape"]);
   Integers extras;
-  for (const int side : {0, 1}) {
-    const Index reach = (side_of(t, t.input(0), side) - 1) * pair_of(t, "stride")[side] +
-                        pair_of(t, "dilation")[side] * (t.input(1).shape[side + 2] - 1) + 1;
-    extras.push_back(side_of(t, t.result(), side) + 2 * pair_of(t, "padding")[side] - reach);
+  for (std::size_t side = 0; side < kernel.size(); ++side) {
+    const Index reach = (side_of(t, t.input(0), side) - 1) * sides_in(t, "stride")[side] +
+                        sides_in(t, "dilation")[side] * (kernel[side] - 1) + 1;
+    extras.push_back(side_of(t, t.result(), side) + 2 * sides_in(t, "padding")[side] - reach);
   }
   attributes["output_padding"] = extras;
   give_windowed(t, "ConvTranspose", attributes);
+}
+
+void max_pool_form(Translation& t) {
+  give_windowed(t, "MaxPool", {{"kernel_shape", sides_in(t, "size")}});
+}
+
+void avg_pool_form(Translation& t) {
+  const Integers size = sides_in(t, "size");
+  give_windowed(t, "AveragePool", {{"kernel_shape", size}, {"count_include_pad", Index{1}}});
+}
+
+// An axis of n places that becomes one of m. The graph works out which places go where, so that it
+// holds for any n.
+struct AxisPlaces {
+  AxisPlaces(Translation& translation, const std::string& x, Index axis, Index count)
+      : t{translation},
+        n{t.node("Shape", {x}, {{"start", axis}, {"end", axis + 1}})},
+        m{t.integers({count})},
+        multiples{t.node("Mul", {below(m), n})},
+        starts{t.node("Div", {multiples, m})} {}
+
+  // 0, 1, 2 and so on, up to a list's one value.
+  std::string below(const std::string& end) const {
+    return t.node("Range",
+                  {t.constant(scalar(0)), t.node("Squeeze", {end}), t.constant(scalar(1))});
+  }
+  std::string divided_up(const std::string& a) const {
+    return t.node("Div", {t.node("Add", {a, t.node("Sub", {m, t.integers({1})})}), m});
+  }
+
+  Translation& t;
+  std::string n;
+  std::string m;
+  std::string multiples;  // i n, for each i below m
+  std::string starts;     // floor(i n / m)
+};
+
+// ONNX's pooling has windows of one size. So along each axis in turn the windows are gathered, with
+// their first element in place of those past their end.
+void adaptive_form(Translation& t, bool is_max) {
+  const Integers size = sides_in(t, "size");
+  std::string y = t.in(0, t.channels_second());
+  if (is_max && size == Integers(size.size(), 1))
+    return t.give(t.node("GlobalMaxPool", {y}), t.channels_second());
+  for (Index side = 0; side < std::ssize(size); ++side) {
+    const Index axis = side + 2;
+    const AxisPlaces along{t, y, axis, size[side]};
+    const auto column = [&](const std::string& list) {
+      return t.node("Unsqueeze", {list, t.integers({1})});
+    };
+    const std::string starts = column(along.starts);
+    const std::string ends = column(along.divided_up(t.node("Add", {along.multiples, along.n})));
+    const std::string taps =
+        along.below(t.node("Add", {along.divided_up(along.n), t.integers({1})}));
+    const std::string places = t.node("Add", {starts, taps});
+    const std::string is_inside = t.node("Less", {places, ends});
+    y = t.node("Gather", {y, t.node("Where", {is_inside, places, starts})}, {{"axis", axis}});
+    if (!is_max) {
+      Integers inner;  // the axes after the taps
+      for (Index i = side + 1; i < std::ssize(size); ++i) inner.push_back(i - side + 1);
+      const auto spread = [&](const std::string& table) {
+        return inner.empty() ? table : t.node("Unsqueeze", {table, t.integers(inner)});
+      };
+      const std::string counts =
+          t.cast(t.node("Sub", {ends, starts}), DType::i64, t.result().dtype);
+      y = t.node("Div", {t.node("Where", {spread(is_inside), y, t.number(0)}), spread(counts)});
+    }
+    y = t.node(is_max ? "ReduceMax" : "ReduceSum", {y, t.integers({axis + 1})},
+               {{"keepdims", Index{0}}});
+  }
+  t.give(y, t.channels_second());
 }
 
 void pad_form(Translation& t) {
@@ -61,49 +138,92 @@ void pad_form(Translation& t) {
   t.give(t.node("Pad", names, {{"mode", mode == "replicate" ? "edge" : mode}}), order);
 }
 
-void resize_form(Translation& t) {
-  const Integers size = pair_of(t, "size");
-  const Integers old{side_of(t, t.input(0), 0), side_of(t, t.input(0), 1)};
+Settings resize_attributes(const Translation& t) {
   const bool is_nearest = t.get<std::string>("mode") == "nearest";
-  std::string y = t.in(0, t.channels_second());
-  if (is_nearest && (size[0] % old[0] != 0 || size[1] % old[1] != 0)) {
-    // Runtimes find the nearest pixel in f32, which at some sizes gives its neighbour.
-    for (const Index side : {0, 1}) {
-      Integers sources;
-      for (Index i = 0; i < size[side]; ++i) sources.push_back(i * old[side] / size[side]);
-      y = t.node("Gather", {y, t.integers(sources)}, {{"axis", side + 2}});
-    }
-    return t.give(y, t.channels_second());
-  }
-  const std::string leading = t.node("Shape", {y}, {{"end", Index{2}}});
-  const std::string sizes = t.node("Concat", {leading, t.integers(size)}, {{"axis", Index{0}}});
   Settings attributes;
   attributes["mode"] = is_nearest ? "nearest" : "linear";
   attributes["coordinate_transformation_mode"] = is_nearest                     ? "asymmetric"
                                                  : t.get<bool>("align_corners") ? "align_corners"
                                                                                 : "half_pixel";
   if (is_nearest) attributes["nearest_mode"] = "floor";
-  t.give(t.node("Resize", {y, "", "", sizes}, attributes), t.channels_second());
+  return attributes;
+}
+
+void resize_form(Translation& t) {
+  const Integers size = sides_in(t, "size");
+  std::string y = t.in(0, t.channels_second());
+  if (t.get<std::string>("mode") == "nearest") {
+    // Runtimes find the nearest pixel in f32, which at some sizes gives its neighbour.
+    for (Index side = std::ssize(size) - 1; side >= 0; --side)
+      y = t.node("Gather", {y, AxisPlaces{t, y, side + 2, size[side]}.starts},
+                 {{"axis", side + 2}});
+    return t.give(y, t.channels_second());
+  }
+  const std::string leading = t.node("Shape", {y}, {{"end", Index{2}}});
+  const std::string sizes = t.node("Concat", {leading, t.integers(size)}, {{"axis", Index{0}}});
+  t.give(t.node("Resize", {y, "", "", sizes}, resize_attributes(t)), t.channels_second());
+}
+
+void resize_by_form(Translation& t) {
+  std::vector<float> scales{1, 1};
+  for (const char* name : {"depth_scale", "height_scale", "scale"}) {
+    if (std::string_view{name} != "scale" && t.find<double>(name) == nullptr) continue;
+    const Index from = side_of(t, t.input(0), scales.size() - 2);
+    const Index to = side_of(t, t.result(), scales.size() - 2);
+    const float scale = from == to ? 1 : static_cast<float>(t.get<double>(name));
+    if (std::floor(scale * static_cast<float>(from)) != static_cast<float>(to))
+      fail("resize_by: scale {} makes {} places of {}, but not in ONNX's f32", t.get<double>(name),
+           to, from);
+    scales.push_back(scale);
+  }
+  const Names names{t.in(0, t.channels_second()), "", t.constant(tensor(scales))};
+  t.give(t.node("Resize", names, resize_attributes(t)), t.channels_second());
+}
+
+void pixel_shuffle_form(Translation& t) {
+  t.give(t.node("DepthToSpace", {t.in(0, t.channels_second())},
+                {{"blocksize", t.get<Index>("factor")}, {"mode", "CRD"}}),
+         t.channels_second());
+}
+
+// SpaceToDepth would order the channels otherwise.
+void pixel_unshuffle_form(Translation& t) {
+  const Index factor = t.get<Index>("factor");
+  const Index batch = t.result().shape[0];
+  const Index height = side_of(t, t.result(), 0);
+  const Index width = side_of(t, t.result(), 1);
+  const std::string squares = t.shaped("Reshape", t.in(0, t.channels_second()),
+                                       {batch, t.channels(), height, factor, width, factor});
+  const std::string moved = t.node("Transpose", {squares}, {{"perm", Integers{0, 1, 3, 5, 2, 4}}});
+  t.give(t.shaped("Reshape", moved, {batch, t.channels() * factor * factor, height, width}),
+         t.channels_second());
 }
 
 }  // namespace
 
 Forms window_forms() {
-  using T = Translation&;
+  const Form adaptive_avg = [](Translation& t) { adaptive_form(t, false); };
+  const Form adaptive_max = [](Translation& t) { adaptive_form(t, true); };
   return {
-      {"avg_pool2d",
-       [](T t) {
-         const Integers size = pair_of(t, "size");
-         give_windowed(t, "AveragePool", {{"kernel_shape", size}, {"count_include_pad", Index{1}}});
-       }},
-      {"conv2d", [](T t) { give_windowed(t, "Conv", convolution_attributes(t)); }},
+      {"adaptive_avg_pool1d", adaptive_avg},
+      {"adaptive_avg_pool2d", adaptive_avg},
+      {"adaptive_avg_pool3d", adaptive_avg},
+      {"adaptive_max_pool1d", adaptive_max},
+      {"adaptive_max_pool2d", adaptive_max},
+      {"adaptive_max_pool3d", adaptive_max},
+      {"avg_pool2d", avg_pool_form},
+      {"avg_pool3d", avg_pool_form},
+      {"conv2d", convolution_form},
       {"conv2d_backward_input", transposed_form},
-      {"max_pool2d",
-       [](T t) {
-         give_windowed(t, "MaxPool", {{"kernel_shape", pair_of(t, "size")}});
-       }},
+      {"conv3d", convolution_form},
+      {"conv3d_backward_input", transposed_form},
+      {"max_pool2d", max_pool_form},
+      {"max_pool3d", max_pool_form},
       {"pad", pad_form},
+      {"pixel_shuffle", pixel_shuffle_form},
+      {"pixel_unshuffle", pixel_unshuffle_form},
       {"resize", resize_form},
+      {"resize_by", resize_by_form},
   };
 }
 

@@ -1,10 +1,12 @@
-// Pad and Resize, each one axis at a time.
+// Pad, Resize, and the moves between channels and pixels.
 #include <algorithm>
 #include <cmath>
 #include <tare/arithmetic.hpp>
 #include <tare/indexing.hpp>
 #include <tare/logic.hpp>
 #include <tare/reductions.hpp>
+#include <tare/resampling.hpp>
+#include <tare/shaping.hpp>
 
 #include "autograd/identity.hpp"
 #include "lib/fail.hpp"
@@ -122,10 +124,19 @@ std::vector<Stretch> stretches_of(const Call& call) {
   return stretches;
 }
 
+std::string placing_of(const Call& call) {
+  return call.text("coordinate_transformation_mode", call.opset < 11 ? "asymmetric" : "half_pixel");
+}
+
+std::string rounding_of(const Call& call, const Stretch& stretch) {
+  // Opset 10 does not say how to round; ONNX Runtime goes up where it shrinks.
+  const char* const oldest_mode = stretch.scale < 1 ? "ceil" : "floor";
+  return call.text("nearest_mode", call.opset < 11 ? oldest_mode : "round_prefer_floor");
+}
+
 // Where each new place lies among the old ones.
 Floats coordinates_of(const Call& call, const Stretch& stretch) {
-  const std::string mode =
-      call.text("coordinate_transformation_mode", call.opset < 11 ? "asymmetric" : "half_pixel");
+  const std::string mode = placing_of(call);
   const auto from = static_cast<double>(stretch.from);
   const auto to = static_cast<double>(stretch.to);
   const bool is_whole = call[3].size() > 0 && stretch.scale == to / from;
@@ -146,10 +157,7 @@ Floats coordinates_of(const Call& call, const Stretch& stretch) {
 }
 
 Tensor nearest_along(const Call& call, const Tensor& x, const Stretch& stretch) {
-  // Opset 10 does not say how to round; ONNX Runtime goes up where it shrinks.
-  const char* const oldest_mode = stretch.scale < 1 ? "ceil" : "floor";
-  const std::string mode =
-      call.text("nearest_mode", call.opset < 11 ? oldest_mode : "round_prefer_floor");
+  const std::string mode = rounding_of(call, stretch);
   Integers sources;
   for (const double exact : coordinates_of(call, stretch)) {
     const double place = static_cast<float>(exact);  // hides the rounding of an f32 scale
@@ -197,6 +205,39 @@ Tensor filtered_along(const Call& call, const Tensor& x, const Stretch& stretch,
   return sum(terms * (table / sum(table, 1, {.keepdim = true})).to(x.dtype()), 2).reshape(shape);
 }
 
+// By `resize` or `resize_by`, if the node means the same; else `Tensor{}`.
+Tensor resized_by_the_op(const Call& call, const std::vector<Stretch>& stretches) {
+  const Tensor& x = call[0];
+  const std::string mode = call.text("mode", "nearest");
+  const std::string placing = placing_of(call);
+  const bool by_sizes = call[3].size() > 0;
+  const bool is_nearest = mode == "nearest";
+  if (x.rank() < 3 || x.rank() > 5 || x.size() == 0 || mode == "cubic" || call.flag("antialias") ||
+      !(is_nearest || is_floating(x.dtype())))
+    return {};
+  Shape size = Integers{x.shape().begin() + 2, x.shape().end()};
+  Floats scales(static_cast<std::size_t>(size.rank()), 1);
+  for (const Stretch& s : stretches) {
+    if (s.scale == 1) continue;
+    const auto from = static_cast<double>(s.from);
+    const auto to = static_cast<double>(s.to);
+    const bool places_alike = is_nearest
+                                  ? placing == "asymmetric" && rounding_of(call, s) == "floor"
+                                  : placing == "half_pixel" || placing == "align_corners" ||
+                                        (placing == "pytorch_half_pixel" && s.to > 1);
+    const bool counts_alike = by_sizes ? s.scale == to / from : std::floor(from * s.scale) == to;
+    if (s.axis < 2 || s.to == 0 || s.to == s.from || !places_alike || !counts_alike) return {};
+    size[s.axis - 2] = s.to;
+    scales[s.axis - 2] = s.scale;
+  }
+  const ResizeOptions options{.mode = is_nearest ? ResizeMode::nearest : ResizeMode::linear,
+                              .align_corners = placing == "align_corners"};
+  if (!by_sizes) return resize_by(x, scales, options);
+  return size.rank() == 1   ? resize(x, size[0], options)
+         : size.rank() == 2 ? resize(x, {size[0], size[1]}, options)
+                            : resize(x, {size[0], size[1], size[2]}, options);
+}
+
 Tensor resized(const Call& call) {
   const std::string mode = call.text("mode", "nearest");
   Tensor y = call[0];
@@ -205,6 +246,7 @@ Tensor resized(const Call& call) {
   if (std::all_of(stretches.begin(), stretches.end(),
                   [](const Stretch& s) { return s.from == s.to; }))
     return y;
+  if (Tensor whole = resized_by_the_op(call, stretches); whole.defined()) return whole;
   for (const Stretch& stretch : stretches) {
     if (stretch.scale == 1) continue;
     require_room(y.shape(), stretch.axis, stretch.to);
@@ -214,11 +256,35 @@ Tensor resized(const Call& call) {
   return y;
 }
 
+// The shuffles count the channels as [channel, place in the square], and mode DCR the other way.
+Tensor shuffled_pixels(const Call& call, bool to_space) {
+  const Tensor& x = call[0];
+  const Index factor = call.integer("blocksize");
+  if (x.rank() != 4) fail("the input {} must have 4 axes", x.shape());
+  if (call.text("mode", "DCR") == "CRD")
+    return (to_space ? pixel_shuffle : pixel_unshuffle)(x, factor, {});
+  const auto swapped = [](const Tensor& y, Index first, Index second) {
+    return transpose(y.reshape({y.shape()[0], first, second, y.shape().elements(2)}), 1, 2)
+        .reshape(y.shape());
+  };
+  if (!to_space) {
+    const Tensor y = pixel_unshuffle(x, factor);
+    return swapped(y, x.shape()[1], factor * factor);
+  }
+  const Index channels = x.shape()[1];
+  if (factor < 1 || factor > longest_reach || channels % (factor * factor) != 0)
+    fail("{} channels do not divide by the square of blocksize {}", channels, factor);
+  return pixel_shuffle(swapped(x, factor * factor, channels / (factor * factor)), factor);
+}
+
 }  // namespace
 
 Operators resizing_operators() {
   using namespace takes;
+  const std::vector<AttributeSpec> block{integer("blocksize").required(),
+                                         text("mode", {"DCR", "CRD"})};
   return {
+      {"DepthToSpace", {1}, [](const Call& call) { return shuffled_pixels(call, true); }, block},
       {"Pad",
        {.most = 4, .first_setting = 1},
        padded,
@@ -236,6 +302,7 @@ Operators resizing_operators() {
         text("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}),
         text("mode", {"nearest", "linear", "cubic"}),
         text("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})}},
+      {"SpaceToDepth", {1}, [](const Call& call) { return shuffled_pixels(call, false); }, block},
       {"Upsample",
        {.least = 2, .first_setting = 1},
        resized,

@@ -98,25 +98,20 @@ Sides sliding_sides(const Call& call) {
   return sides;
 }
 
-// Of the last two sides; a sequence is an image of height 1.
-Size2d last_two(const Sides& sides, Index Side::*field) {
-  return {(sides.size() > 1 ? sides[sides.size() - 2] : Side{}).*field, sides.back().*field};
-}
+// One field of all the sides, as the op for that many takes it.
+struct EachSide {
+  const Sides& sides;
+  Index Side::*field;
 
-// Runs an op for images on sequences, or on each plane of volumes.
-template <class Op>
-Tensor on_images(const Tensor& x, const Op& op) {
-  if (x.rank() == 3) return squeeze(op(unsqueeze(x, 2)), 2);
-  if (x.rank() == 4) return op(x);
-  const Shape& in = x.shape();
-  const Tensor y = op(transpose(x, 1, 2).reshape({in[0] * in[2], in[1], in[3], in[4]}));
-  return transpose(y.reshape({in[0], in[2], y.shape()[1], y.shape()[2], y.shape()[3]}), 1, 2);
-}
+  operator Index() const { return sides[0].*field; }
+  operator Size2d() const { return {sides[0].*field, sides[1].*field}; }
+  operator Size3d() const { return {sides[0].*field, sides[1].*field, sides[2].*field}; }
+};
 
-// The weight for images; of a volume's, the plane at that depth.
-Tensor plane_of(const Tensor& weight, Index depth) {
-  if (weight.rank() == 5) return squeeze(slice(weight, 2, depth, depth + 1), 2);
-  return weight.rank() == 3 ? unsqueeze(weight, 2) : weight;
+// Calls `body` with the op for sequences, for images or for volumes.
+template <class Body>
+Tensor with_op_for(const Sides& sides, auto one, auto two, auto three, const Body& body) {
+  return sides.size() == 1 ? body(one) : sides.size() == 2 ? body(two) : body(three);
 }
 
 Tensor convolution(const Call& call) {
@@ -124,60 +119,17 @@ Tensor convolution(const Call& call) {
   result_shape(call, sides, call[1].shape()[0]);
   Tensor x = call[0];
   for (Side& side : sides) {
-    if (side.before == side.after && side.axis >= x.rank() - 2) continue;
+    if (side.before == side.after) continue;
     x = with_margins(x, side.axis, side.before, side.after, 0);
     side.before = 0;
   }
-  const Conv2dOptions options{.stride = last_two(sides, &Side::stride),
-                              .padding = last_two(sides, &Side::before),
-                              .dilation = last_two(sides, &Side::dilation),
-                              .groups = call.integer("group", 1)};
-  const auto convolved = [&](const Tensor& part, Index depth) {
-    return on_images(part, [&](const Tensor& images) {
-      return conv2d(images, plane_of(call[1], depth), depth == 0 ? call[2] : Tensor{}, options);
-    });
-  };
-  if (sides.size() < 3) return convolved(x, 0);
-
-  const Side& deep = sides[0];
-  Tensor y;
-  for (Index depth = 0; depth < deep.kernel; ++depth) {
-    const Index first = depth * deep.dilation;
-    const Tensor term = convolved(
-        slice(x, 2, first, first + (deep.output - 1) * deep.stride + 1, deep.stride), depth);
-    y = depth == 0 ? term : y + term;
-  }
-  return y;
-}
-
-// The places `sources` along an axis, with `fill` for those outside x.
-Tensor picked(const Tensor& x, int axis, Integers sources, double fill) {
-  const Index size = x.shape()[axis];
-  for (Index& source : sources) source = source >= 0 && source < size ? source : size;
-  return index_select(with_margins(x, axis, 0, 1, fill), axis, tensor(sources));
-}
-
-// The whole result, before any padding is taken off.
-Tensor unpadded_transpose(const Call& call, const Sides& sides) {
-  const ConvTranspose2dOptions options{.stride = last_two(sides, &Side::stride),
-                                       .dilation = last_two(sides, &Side::dilation),
-                                       .groups = call.integer("group", 1)};
-  const auto spread = [&](Index depth) {
-    return on_images(call[0], [&](const Tensor& images) {
-      return conv_transpose2d(images, plane_of(call[1], depth), {}, options);
-    });
-  };
-  if (sides.size() < 3) return spread(0);
-
-  const Side& deep = sides[0];
-  Tensor y;
-  for (Index depth = 0; depth < deep.kernel; ++depth) {
-    Integers sources(static_cast<std::size_t>(deep.output), -1);
-    for (Index i = 0; i < deep.input; ++i) sources[i * deep.stride + depth * deep.dilation] = i;
-    const Tensor term = picked(spread(depth), 2, std::move(sources), 0);
-    y = depth == 0 ? term : y + term;
-  }
-  return y;
+  return with_op_for(sides, conv1d, conv2d, conv3d, [&](auto op) {
+    return op(x, call[1], call[2],
+              {.stride = EachSide{sides, &Side::stride},
+               .padding = EachSide{sides, &Side::before},
+               .dilation = EachSide{sides, &Side::dilation},
+               .groups = call.integer("group", 1)});
+  });
 }
 
 Tensor transposed_convolution(const Call& call) {
@@ -200,15 +152,41 @@ Tensor transposed_convolution(const Call& call) {
   const Index groups = call.integer("group", 1);
   if (groups < 1 || groups > call[1].shape()[0])
     fail("weight {} does not divide into {} groups", call[1].shape(), groups);
-  result_shape(call, sides, call[1].shape()[1] * groups);
 
-  Tensor y = unpadded_transpose(call, sides);
+  // The op takes the same padding off both ends, and then adds less than a stride to the last.
+  const bool suits_the_op = std::all_of(sides.begin(), sides.end(), [](const Side& side) {
+    const Index extra = side.before - side.after;
+    return extra >= 0 && extra < side.stride && side.before + side.after < side.output;
+  });
+  Sides given = sides;
+  for (Side& side : given) {
+    if (!suits_the_op) side.before = side.after = 0;
+    side.output -= side.before + side.after;
+    side.after = side.before - side.after;
+  }
+  result_shape(call, given, call[1].shape()[1] * groups);
+  Tensor y = with_op_for(given, conv_transpose1d, conv_transpose2d, conv_transpose3d, [&](auto op) {
+    return op(call[0], call[1], suits_the_op ? call[2] : Tensor{},
+              {.stride = EachSide{given, &Side::stride},
+               .padding = EachSide{given, &Side::before},
+               .output_padding = EachSide{given, &Side::after},
+               .dilation = EachSide{given, &Side::dilation},
+               .groups = groups});
+  });
+  if (suits_the_op) return y;
   for (const Side& side : sides) y = with_margins(y, side.axis, -side.before, -side.after, 0);
   if (!call[2].defined()) return y;
   Shape channels{y.shape()[1]};
   if (call[2].shape() != channels) fail("the bias is {}, not {}", call[2].shape(), channels);
   for (int i = 0; i < count; ++i) channels.push_back(1);
   return y + call[2].reshape(channels);
+}
+
+// The places `sources` along an axis, with `fill` for those outside x.
+Tensor picked(const Tensor& x, int axis, Integers sources, double fill) {
+  const Index size = x.shape()[axis];
+  for (Index& source : sources) source = source >= 0 && source < size ? source : size;
+  return index_select(with_margins(x, axis, 0, 1, fill), axis, tensor(sources));
 }
 
 // A maximum or a mean over a box is one along each of its sides in turn.
@@ -244,12 +222,14 @@ Tensor pooling(const Call& call, bool is_max) {
            (side.output - 1) * side.stride + side.kernel <= side.input + 2 * side.before &&
            (is_max || counts_padding || side.before == 0);
   };
-  if (sides.size() < 3 && std::all_of(sides.begin(), sides.end(), suits_the_op)) {
-    return on_images(call[0], [&](const Tensor& images) {
-      return (is_max ? max_pool2d : avg_pool2d)(
-          images, last_two(sides, &Side::kernel),
-          {.stride = last_two(sides, &Side::stride), .padding = last_two(sides, &Side::before)});
-    });
+  if (std::all_of(sides.begin(), sides.end(), suits_the_op)) {
+    const auto pooled = [&](auto op) {
+      return op(
+          call[0], EachSide{sides, &Side::kernel},
+          {.stride = EachSide{sides, &Side::stride}, .padding = EachSide{sides, &Side::before}});
+    };
+    return is_max ? with_op_for(sides, max_pool1d, max_pool2d, max_pool3d, pooled)
+                  : with_op_for(sides, avg_pool1d, avg_pool2d, avg_pool3d, pooled);
   }
   Tensor y = call[0];
   for (const Side& side : sides) {

@@ -1,3 +1,58 @@
+#include "../../../examples/unet3d.hpp"
 #include "../export_cases.hpp"
 
-void add_volume_cases(Cases& /*cases*/) {}
+void add_volume_cases(Cases& cases) {
+  const Layout layout = cases.layout;
+  const Shape sequences{5, 4, 11};
+  const Shape volumes{5, 4, 5, 6, 7};
+  cases.add("conv3d",
+            Conv3d{4,
+                   6,
+                   {2, 3, 2},
+                   {.layout = layout,
+                    .stride = {2, 1, 2},
+                    .padding = {1, 0, 2},
+                    .dilation = {2, 1, 1},
+                    .groups = 2}},
+            volumes);
+  cases.add("conv_transpose3d",
+            ConvTranspose3d{4,
+                            2,
+                            {3, 2, 2},
+                            {.layout = layout,
+                             .stride = {3, 2, 1},
+                             .padding = {1, 0, 1},
+                             .output_padding = {2, 1, 0},
+                             .groups = 2}},
+            volumes);
+  cases.add("pooling of volumes",
+            Sequential{MaxPool3d{{3, 2, 2}, {layout, 1, {1, 0, 1}}}, AvgPool3d{3, {layout, 2, 1}}},
+            volumes);
+  cases.add("adaptive pooling of sequences",
+            Sequential{AdaptiveMaxPool1d{7, {layout}}, AdaptiveAvgPool1d{3, {layout}}}, sequences);
+  cases.add("adaptive pooling of images",
+            Sequential{AdaptiveAvgPool2d{{4, 11}, {layout}}, AdaptiveMaxPool2d{{3, 2}, {layout}},
+                       AdaptiveAvgPool2d{1, {layout}}});
+  cases.add("adaptive pooling of volumes",
+            Sequential{AdaptiveMaxPool3d{{3, 6, 4}, {layout}},
+                       AdaptiveAvgPool3d{{2, 4, 3}, {layout}}, AdaptiveMaxPool3d{1, {layout}}},
+            volumes);
+  for (const Shape& shape : {sequences, volumes}) {
+    const std::string rank = " at rank " + std::to_string(shape.rank());
+    cases.op(
+        "resizing" + rank,
+        [layout](X x) {
+          return resize(resize(resize(x, 9, {layout}), 4, {layout, ResizeMode::linear}), 6,
+                        {layout, ResizeMode::linear, true});
+        },
+        shape);
+    cases.add("upsampling" + rank,
+              Sequential{Upsample{1.5, {layout}}, Upsample{0.75, {layout, ResizeMode::linear}},
+                         Upsample{1.5, {layout, ResizeMode::linear, true}}},
+              shape);
+  }
+  cases.add("a scale for each axis", Upsample{{1, 2, 0.5}, {layout}}, volumes);
+  cases.add("pixel shuffles", Sequential{PixelShuffle{2, {layout}}, PixelUnshuffle{3, {layout}}},
+            {5, 8, 3, 6});
+  cases.add("3-D U-Net", unet::UNet3d{1, 3, 2, layout}, {5, 1, 8, 8, 12});
+}

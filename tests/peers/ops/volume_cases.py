@@ -77,7 +77,9 @@ def resize(shape, size, nhwc=False, **options):
 
 
 def upsample(shape, scale, nhwc=False, **options):
-    return case("Upsample", nn.Upsample(None, scale, **options), shape, nhwc, scale=scale, **options)
+    return case(
+        "Upsample", nn.Upsample(None, scale, **options), shape, nhwc, scale=scale, **options
+    )
 
 
 def unet(shape, width, nhwc):

@@ -1,4 +1,6 @@
 // The catalogue's entries for convolution, pooling and resampling.
+#include <algorithm>
+#include <functional>
 #include <tare/linear_ops.hpp>
 #include <tare/pooling.hpp>
 #include <tare/resampling.hpp>
@@ -67,6 +69,91 @@ void add_convolutions(std::vector<Op>& ops) {
         sample({1, 2, 2, 4}, {4, 1, 2, 2}, 2, {"layout=nhwc", "dilation=2,1", "groups=2"})}});
 }
 
+constexpr Shape usual_volumes{2, 19, 3, 5, 7};
+
+// With a 3 x 3 x 3 weight that gives about 19 channels.
+Sizing volume_convolution_sizing(bool is_transposed) {
+  Sizing sizing{usual_volumes};
+  sizing.inputs = [=](const Shape& x, Set s) -> std::vector<SampleInput> {
+    const Index in = x.rank() < 2 ? 1 : x[has_channels_second(s, x) ? 1 : -1];
+    const Index groups = std::clamp<Index>(s.integer("groups"), 1, 4096);
+    const Index each = (19 + groups - 1) / groups;
+    return {{"x", x},
+            {"weight",
+             is_transposed ? Shape{in, each, 3, 3, 3} : Shape{groups * each, in / groups, 3, 3, 3}},
+            {"bias", {groups * each}}};
+  };
+  return sizing;
+}
+
+void add_volume_convolutions(std::vector<Op>& ops) {
+  const std::vector<InputSpec> weighted{{"x"}, {"weight"}, {"bias", Role::optional}};
+  std::vector<AttributeSpec> window{
+      layout_attribute, {"stride", "1"}, {"padding", "0"}, {"dilation", "1"}, {"groups", "1"}};
+  ops.push_back(
+      Op{"conv3d",
+         weighted,
+         window,
+         [](In in, Set s) {
+           return result(conv3d(in("x"), in("weight"), in("bias"),
+                                {s.layout(), s.size3d("stride"), s.size3d("padding"),
+                                 s.size3d("dilation"), s.integer("groups")}));
+         },
+         {{{{"x", {2, 2, 3, 2, 2}}, {"weight", {2, 2, 3, 1, 2}}, {"bias", {2}}}, {"padding=1,0,0"}},
+          {{{"x", {1, 4, 2, 2, 2}}, {"weight", {2, 1, 2, 2, 1}}, {"bias", {2}}},
+           {"layout=nhwc", "stride=2,1,2", "padding=1", "dilation=2,1,1", "groups=2"}}}}
+          .sized(volume_convolution_sizing(false)));
+  window.push_back({"output_padding", "0"});
+  ops.push_back(Op{"conv_transpose3d",
+                   weighted,
+                   window,
+                   [](In in, Set s) {
+                     return result(conv_transpose3d(
+                         in("x"), in("weight"), in("bias"),
+                         {s.layout(), s.size3d("stride"), s.size3d("padding"),
+                          s.size3d("output_padding"), s.size3d("dilation"), s.integer("groups")}));
+                   },
+                   {{{{"x", {1, 2, 2, 1, 2}}, {"weight", {2, 2, 3, 2, 1}}, {"bias", {2}}},
+                     {"stride=2,1,1", "padding=1,0,0", "output_padding=1,0,0"}},
+                    {{{"x", {1, 2, 2, 1, 4}}, {"weight", {4, 1, 2, 1, 2}}, {"bias", {2}}},
+                     {"layout=nhwc", "dilation=2,1,1", "groups=2"}}}}
+                    .sized(volume_convolution_sizing(true)));
+}
+
+// `read` gives the size.
+template <class Size, class Read>
+Op adaptive_entry(std::string_view name,
+                  Tensor (*pool)(const Tensor&, Size, const AdaptivePoolOptions&), Read read,
+                  const Shape& small, const Shape& usual) {
+  return of_x(name, {layout_attribute, {"size"}},
+              [=](const Tensor& x, Set s) {
+                return pool(x, std::invoke(read, s, "size"), {s.layout()});
+              },
+              {"x", small}, {{"size=3"}, {"layout=nhwc", "size=2"}, {"size=1"}})
+      .sized({.usual = usual});
+}
+
+void add_adaptive_pooling(std::vector<Op>& ops) {
+  const auto length = [](Set s, std::string_view name) {  // which a tape prints as a list
+    return s.sizes(name).rank() == 1 ? s.sizes(name)[0] : s.integer(name);
+  };
+  const auto sequences = [&](std::string_view name, auto pool) {
+    return adaptive_entry(name, pool, length, {1, 4, 5}, {2, 19, 131});
+  };
+  const auto images = [](std::string_view name, auto pool) {
+    return adaptive_entry(name, pool, &Settings::size2d, {1, 2, 4, 5}, {2, 19, 7, 19});
+  };
+  const auto volumes = [](std::string_view name, auto pool) {
+    return adaptive_entry(name, pool, &Settings::size3d, {1, 2, 4, 2, 3}, usual_volumes);
+  };
+  ops.insert(ops.end(), {sequences("adaptive_avg_pool1d", adaptive_avg_pool1d),
+                         sequences("adaptive_max_pool1d", adaptive_max_pool1d),
+                         images("adaptive_avg_pool2d", adaptive_avg_pool2d),
+                         images("adaptive_max_pool2d", adaptive_max_pool2d),
+                         volumes("adaptive_avg_pool3d", adaptive_avg_pool3d),
+                         volumes("adaptive_max_pool3d", adaptive_max_pool3d)});
+}
+
 void add_pooling(std::vector<Op>& ops) {
   const std::vector<AttributeSpec> window{layout_attribute, {"size"}, {"stride"}, {"padding", "0"}};
   const auto stride = [](Set s) { return s.has("stride") ? "stride" : "size"; };
@@ -86,6 +173,16 @@ void add_pooling(std::vector<Op>& ops) {
                 },
                 {"x", {1, 4, 5}}, {{"size=2"}, {"layout=nhwc", "size=3", "stride=1", "padding=1"}});
   };
+  const auto volumes = [&](std::string_view name, decltype(&max_pool3d) pool) {
+    return of_x(name, window,
+                [=](const Tensor& x, Set s) {
+                  return pool(x, s.size3d("size"),
+                              {s.layout(), s.size3d(stride(s)), s.size3d("padding")});
+                },
+                {"x", {1, 2, 4, 2, 3}},
+                {{"size=2"}, {"layout=nhwc", "size=2,3,2", "stride=1,2,2", "padding=1,1,0"}})
+        .sized({usual_volumes});
+  };
   const auto global = [](std::string_view name, decltype(&global_max_pool) pool) {
     return of_x(name, {layout_attribute},
                 [=](const Tensor& x, Set s) { return pool(x, {s.layout()}); }, {"x", {2, 2, 3, 2}},
@@ -94,6 +191,7 @@ void add_pooling(std::vector<Op>& ops) {
   ops.insert(ops.end(),
              {images("max_pool2d", max_pool2d), images("avg_pool2d", avg_pool2d),
               sequences("max_pool1d", max_pool1d), sequences("avg_pool1d", avg_pool1d),
+              volumes("max_pool3d", max_pool3d), volumes("avg_pool3d", avg_pool3d),
               global("global_max_pool", global_max_pool).reducing(over_positions(Terms::greatest)),
               global("global_avg_pool", global_avg_pool).reducing(over_positions(Terms::values))});
 }
@@ -105,10 +203,41 @@ Tensor padded(const Tensor& x, Set s) {
              {s.choice<PadMode>("mode", modes), s.number("value")});
 }
 
+ResizeOptions resize_options(Set s) {
+  constexpr std::string_view modes[] = {"nearest", "bilinear", "linear", "trilinear"};
+  const bool is_nearest = s.choice<int>("mode", modes) == 0;
+  return {s.layout(), is_nearest ? ResizeMode::nearest : ResizeMode::linear,
+          s.flag("align_corners")};
+}
+
 Tensor resized(const Tensor& x, Set s) {
-  constexpr std::string_view modes[] = {"nearest", "bilinear"};
-  return resize(x, s.size2d("size"),
-                {s.layout(), s.choice<ResizeMode>("mode", modes), s.flag("align_corners")});
+  const Shape size = s.sizes("size");
+  if (size.rank() < 1 || size.rank() > 3) s.refuse("size", "one to three integers");
+  return size.rank() == 1   ? resize(x, size[0], resize_options(s))
+         : size.rank() == 2 ? resize(x, s.size2d("size"), resize_options(s))
+                            : resize(x, s.size3d("size"), resize_options(s));
+}
+
+// `scale` is that of each axis that has none of its own.
+Tensor resized_by(const Tensor& x, Set s) {
+  std::vector<double> scales;
+  int least_rank = 5;
+  for (const char* name : {"depth_scale", "height_scale"}) {
+    if (x.rank() >= least_rank--) {
+      scales.push_back(s.number(s.has(name) ? name : "scale"));
+    } else if (s.has(name)) {
+      s.refuse(name, "left out for an input without that axis");
+    }
+  }
+  scales.push_back(s.number("scale"));
+  return resize_by(x, scales, resize_options(s));
+}
+
+Op shuffle_entry(std::string_view name, decltype(&pixel_shuffle) shuffle) {
+  return of_x(name, {layout_attribute, {"factor"}},
+              [=](const Tensor& x, Set s) { return shuffle(x, s.integer("factor"), {s.layout()}); },
+              {"x", {1, 4, 2, 4}}, {{"factor=2"}, {"layout=nhwc", "factor=2"}})
+      .sized({.usual = {2, 20, 6, 38}});
 }
 
 void add_resampling(std::vector<Op>& ops) {
@@ -127,6 +256,22 @@ void add_resampling(std::vector<Op>& ops) {
                 {"size=3,2", "mode=bilinear", "align_corners=true", "layout=nhwc"},
                 {"size=4", "layout=nhwc"}}),
       });
+  ops.back().samples.push_back({{{"x", {1, 2, 4}}}, {"size=7", "mode=linear"}});
+  ops.back().samples.push_back({{{"x", {1, 1, 2, 3, 2}}}, {"size=3,2,4", "mode=trilinear"}});
+  ops.push_back(of_x("resize_by",
+                     {layout_attribute,
+                      {"scale"},
+                      {"height_scale"},
+                      {"depth_scale"},
+                      {"mode", "nearest"},
+                      {"align_corners", "false"}},
+                     resized_by, {"x", {1, 2, 3, 3, 2}},
+                     {{"scale=1.5", "mode=linear"},
+                      {"scale=2", "depth_scale=0.5", "height_scale=1"},
+                      {"scale=1.5", "mode=linear", "align_corners=true", "layout=nhwc"}})
+                    .sized({.usual = {2, 19, 7, 19}}));
+  ops.push_back(shuffle_entry("pixel_shuffle", pixel_shuffle));
+  ops.push_back(shuffle_entry("pixel_unshuffle", pixel_unshuffle));
 }
 
 }  // namespace
@@ -134,7 +279,9 @@ void add_resampling(std::vector<Op>& ops) {
 std::vector<Op> window_entries() {
   std::vector<Op> ops;
   add_convolutions(ops);
+  add_volume_convolutions(ops);
   add_pooling(ops);
+  add_adaptive_pooling(ops);
   add_resampling(ops);
   return ops;
 }
