@@ -18,17 +18,22 @@ tare_add_library(autograd USES lib SOURCES
   src/operation.cpp
   src/ops/arithmetic.cpp
   src/ops/conv.cpp
+  src/ops/einsum.cpp
   src/ops/elementwise.cpp
   src/ops/indexing.cpp
   src/ops/logic.cpp
+  src/ops/masks.cpp
   src/ops/matmul.cpp
+  src/ops/ordering.cpp
   src/ops/padding.cpp
   src/ops/pooling.cpp
   src/ops/reductions.cpp
   src/ops/remap.cpp
   src/ops/resampling.cpp
   src/ops/shaping.cpp
+  src/ops/slices.cpp
   src/ops/softmax.cpp
+  src/ops/subscripts.cpp
   src/parameter.cpp
   src/pictures/graph.cpp
   src/pictures/graphviz.cpp

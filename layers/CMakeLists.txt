@@ -4,9 +4,13 @@ tare_add_library(layers USES autograd kernels lib SOURCES
   src/check.cpp
   src/conv_layers.cpp
   src/init.cpp
+  src/key_patterns.cpp
+  src/key_value_cache.cpp
   src/layer.cpp
+  src/lora.cpp
   src/losses.cpp
   src/module.cpp
+  src/multihead_attention.cpp
   src/norms/batch_norm_tools.cpp
   src/norms/definition.cpp
   src/norms/fused_norm.cpp
@@ -20,9 +24,11 @@ tare_add_library(layers USES autograd kernels lib SOURCES
   src/norms/row_derivatives.cpp
   src/norms/synchronized.cpp
   src/reparametrized.cpp
+  src/rotary.cpp
   src/sequential.cpp
   src/state.cpp
   src/summary.cpp
+  src/transformer.cpp
   src/unlisted.cpp
   src/walk.cpp
 )

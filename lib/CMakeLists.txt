@@ -6,33 +6,56 @@ if(TARE_KERNELS_ONLY)
 endif()
 
 tare_add_library(lib USES base SOURCES
-  src/array.cpp src/checks.cpp src/generator.cpp src/pool.cpp src/print.cpp src/runtime.cpp
-  src/buffer.cpp src/shape.cpp src/text.cpp
-  src/formats/file.cpp src/formats/idx.cpp src/formats/npy.cpp src/formats/npz.cpp
-  src/formats/replace_file.cpp src/formats/safetensors.cpp
-  src/threads/contention.cpp src/threads/cores.cpp src/threads/team.cpp
+  src/array.cpp
+  src/buffer.cpp
+  src/checks.cpp
   src/cpu/conv_depthwise_pixels.cpp
   src/cpu/conv_depthwise_planes.cpp
   src/cpu/conv_im2col.cpp
   src/cpu/conv_patches.cpp
   src/cpu/conv_winograd.cpp
+  src/cpu/conv_winograd_volumes.cpp
+  src/cpu/counting.cpp
   src/cpu/gemm.cpp
   src/cpu/index_loops.cpp
   src/cpu/loop_nest.cpp
+  src/cpu/masking.cpp
+  src/cpu/running_sums.cpp
+  src/cpu/sorting.cpp
   src/cpu/tiled_attention.cpp
+  src/formats/file.cpp
+  src/formats/idx.cpp
+  src/formats/npy.cpp
+  src/formats/npz.cpp
+  src/formats/replace_file.cpp
+  src/formats/safetensors.cpp
+  src/generator.cpp
+  src/pool.cpp
+  src/print.cpp
   src/raw/attention.cpp
   src/raw/cast.cpp
   src/raw/conv.cpp
+  src/raw/conv_slices.cpp
   src/raw/elementwise.cpp
   src/raw/indexing.cpp
+  src/raw/masks.cpp
   src/raw/matmul.cpp
+  src/raw/ordering.cpp
   src/raw/pooling.cpp
+  src/raw/progressions.cpp
   src/raw/rearrange.cpp
   src/raw/reduce.cpp
   src/raw/remap.cpp
+  src/raw/rotary.cpp
   src/raw/softmax.cpp
   src/raw/update.cpp
   src/raw/window.cpp
+  src/runtime.cpp
+  src/shape.cpp
+  src/text.cpp
+  src/threads/contention.cpp
+  src/threads/cores.cpp
+  src/threads/team.cpp
 )
 tare_unite(tare_lib src/threads)
 tare_add_simd_sources(tare_lib
@@ -40,17 +63,19 @@ tare_add_simd_sources(tare_lib
   src/cpu/attention_loops.cpp
   src/cpu/binary_loops.cpp
   src/cpu/copy_loops.cpp
-  src/cpu/random_loops.cpp
-  src/cpu/unary_loops.cpp
-  src/cpu/update_loops.cpp
-  src/cpu/pooling_loops.cpp
-  src/cpu/product_loops.cpp
-  src/cpu/reduce_loops.cpp
-  src/cpu/remap_loops.cpp
-  src/cpu/softmax_loops.cpp
-  src/cpu/winograd_loops.cpp
   src/cpu/depthwise_loops.cpp
   src/cpu/patch_loops.cpp
+  src/cpu/pooling_loops.cpp
+  src/cpu/product_loops.cpp
+  src/cpu/random_loops.cpp
+  src/cpu/reduce_loops.cpp
+  src/cpu/remap_loops.cpp
+  src/cpu/rotary_loops.cpp
+  src/cpu/softmax_loops.cpp
+  src/cpu/unary_loops.cpp
+  src/cpu/update_loops.cpp
+  src/cpu/volume_loops.cpp
+  src/cpu/winograd_loops.cpp
 )
 target_link_libraries(tare_lib PRIVATE fmt::fmt ZLIB::ZLIB tare::zip Threads::Threads
   $<BUILD_INTERFACE:xtensor> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

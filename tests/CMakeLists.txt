@@ -5,22 +5,31 @@ add_executable(tare_tests
   autograd/axis_loops_test.cpp
   autograd/check_test.cpp
   autograd/conv_sweep_test.cpp
+  autograd/einsum_test.cpp
   autograd/exchange_test.cpp
+  autograd/functions_test.cpp
   autograd/lost_terms_test.cpp
+  autograd/mask_inputs_test.cpp
   autograd/model_ops_test.cpp
   autograd/ops_test.cpp
+  autograd/ordering_test.cpp
   autograd/pictures_test.cpp
   autograd/planted_mistakes_test.cpp
   autograd/product_sweep_test.cpp
+  autograd/promotion_test.cpp
+  autograd/subscripts_test.cpp
   autograd/sums_test.cpp
   autograd/tape_test.cpp
+  autograd/volume_test.cpp
   autograd/whole_range_test.cpp
   autograd/window_test.cpp
   layers/attention_sweep_test.cpp
   layers/batch_norm_tools_test.cpp
   layers/causal_attention_test.cpp
+  layers/composing_test.cpp
   layers/extremes_test.cpp
   layers/kernels_test.cpp
+  layers/key_value_cache_test.cpp
   layers/lrn_test.cpp
   layers/model_layers_test.cpp
   layers/module_test.cpp
@@ -32,6 +41,8 @@ add_executable(tare_tests
   layers/norms_test.cpp
   layers/random_cases.cpp
   layers/reference.cpp
+  layers/rotary_test.cpp
+  layers/transformer_test.cpp
   lib/array_test.cpp
   lib/formats_test.cpp
   lib/generator_test.cpp
@@ -48,6 +59,7 @@ add_executable(tare_tests
   tools/compare_forms_test.cpp
   tools/compare_mistakes_test.cpp
   tools/compare_test.cpp
+  tools/expression_functions_test.cpp
   tools/memory_cap_test.cpp
   tools/planted_kernels.cpp
   tools/run_test.cpp
@@ -55,6 +67,8 @@ add_executable(tare_tests
   train/dataset_test.cpp
   train/files_test.cpp
   train/fit_test.cpp
+  train/label_map_test.cpp
+  train/several_inputs_test.cpp
 )
 if(TARE_HAS_CSV)
   target_sources(tare_tests PRIVATE train/table_test.cpp)
