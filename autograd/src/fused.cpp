@@ -1,6 +1,9 @@
 // Higher derivatives of a fused op, whose first comes from a kernel that no tape can follow.
+#include "autograd/fused.hpp"
+
 #include <tare/arithmetic.hpp>
 #include <tare/reductions.hpp>
+#include <tare/shaping.hpp>
 #include <utility>
 
 #include "rule_call.hpp"
@@ -8,55 +11,72 @@
 namespace tare {
 namespace {
 
-// The rule of a fused op's backward kernel, whose inputs are the op's and then dy, and whose
+// Those of `parts` that have a dy, as one tensor.
+Tensor joined_where_used(const Tensors& parts, const Tensors& dy) {
+  if (parts.size() == 1) return parts[0];
+  Tensors used;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (dy[i].defined()) used.push_back(parts[i].reshape({parts[i].size()}));
+  }
+  return concat(used);
+}
+
+// The rule of a fused op's backward kernel, whose inputs are the op's and then each dy, and whose
 // outputs are the gradients of the inputs in `produced`. It differentiates the definition twice.
-Rule rule_from_definition(std::function<Tensor(const Tensors&)> definition, int count,
-                          std::vector<int> produced) {
-  return [definition = std::move(definition), count,
+Rule rule_from_definition(const FusedDefinition& definition, int count, std::vector<int> produced) {
+  return [function = definition.function, count, all = count + definition.outputs,
           produced = std::move(produced)](const Backward& b) {
     Tape second;
     Tensors arguments;
     Tensors wanted;
-    for (int i = 0; i <= count; ++i) {
+    for (int i = 0; i < all; ++i) {
       arguments.push_back(b.needs(i) ? wanted.emplace_back(second.watch(b.input(i))) : b.input(i));
     }
-    const Tensor dy = arguments.back();
-    arguments.pop_back();
+    const Tensors dy{arguments.begin() + count, arguments.end()};
+    arguments.resize(count);
 
     Tape first;
     Tensors watched;
     for (const int i : produced) arguments[i] = watched.emplace_back(first.watch(arguments[i]));
+    const Tensor y = joined_where_used(function(arguments), dy);
     const Tensors firsts =
-        first.gradient(definition(arguments), watched, dy, {.allow_unused = true});
+        first.gradient(y, watched, joined_where_used(dy, dy), {.allow_unused = true});
 
     Tensor total = scalar(0.0);
     for (int i = 0; i < std::ssize(firsts); ++i) total += sum(firsts[i] * b.dy(i)).to(DType::f64);
     const Tensors seconds = second.gradient(total, wanted, {.allow_unused = true});
     Tensors result;
     auto next = seconds.begin();
-    for (int i = 0; i <= count; ++i) result.push_back(b.needs(i) ? *next++ : Tensor{});
+    for (int i = 0; i < all; ++i) result.push_back(b.needs(i) ? *next++ : Tensor{});
     return result;
   };
 }
 
 }  // namespace
 
-void record_kernel(const Operation& operation, const Backward& b, Tensors& contributions) {
-  const int count = static_cast<int>(contributions.size());
+void record_gradients(const FusedDefinition& definition, const Backward& b, Tensors& gradients) {
+  const int count = static_cast<int>(gradients.size());
   Tensors inputs;
   std::vector<int> produced;
   std::vector<Array> values;
   for (int i = 0; i < count; ++i) {
     inputs.push_back(b.input(i));
-    if (!b.needs(i) || !contributions[i].defined()) continue;
+    if (!b.needs(i) || !gradients[i].defined()) continue;
     produced.push_back(i);
-    values.push_back(contributions[i].value());
+    values.push_back(gradients[i].value());
   }
-  inputs.push_back(b.dy());
-  const Tensors outputs = record(operation.name + "_backward", values, inputs,
-                                 rule_from_definition(operation.definition(), count, produced),
-                                 {.attributes = operation.attributes(), .saves = Saves::inputs});
-  for (std::size_t i = 0; i < produced.size(); ++i) contributions[produced[i]] = outputs[i];
+  for (int i = 0; i < definition.outputs; ++i) inputs.push_back(b.dy(i));
+  const Tensors outputs = record(std::string{definition.name} + "_backward", values, inputs,
+                                 rule_from_definition(definition, count, produced),
+                                 {.attributes = definition.attributes, .saves = Saves::inputs});
+  for (std::size_t i = 0; i < produced.size(); ++i) gradients[produced[i]] = outputs[i];
+}
+
+void record_kernel(const Operation& operation, const Backward& b, Tensors& contributions) {
+  const auto function = [one = operation.definition()](const Tensors& x) {
+    return Tensors{one(x)};
+  };
+  record_gradients({operation.name, operation.attributes(), 1, function}, b, contributions);
 }
 
 }  // namespace tare
