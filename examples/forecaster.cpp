@@ -1,5 +1,6 @@
 // An LSTM that forecasts noisy oscillations, from histories of unequal length.
 // Usage: forecaster [STEPS]
+#include <cmath>
 #include <iostream>
 #include <string>
 #include <tare/tare.hpp>

@@ -19,49 +19,69 @@ namespace {
 using raw::RecurrentCell;
 using raw::RecurrentInput;
 
-// One step in ordinary ops.
-struct PlainCell {
-  const Tensors& in;
-  const raw::RecurrentSettings& settings;
-  Index width = in[RecurrentInput::weight_hh].shape()[1];
-
-  // Of x (side 0) or of the state (side 1), to `count` gates from `first` on.
-  Tensor project(const Tensor& x, int side, Index first, Index count) const {
+// The projection of x (side 0) or of the state (side 1) to the gates' rows `begin` to `end - 1`.
+struct PlainProjection {
+  PlainProjection(const Tensors& in, int side, Index begin, Index end, double norm_eps)
+      : eps{norm_eps} {
     const auto part = [&](int input) {
       const Tensor& all = in[input + side];
-      return all.defined() ? slice(all, 0, first * width, (first + count) * width) : all;
+      return !all.defined() || end - begin == all.shape()[0] ? all : slice(all, 0, begin, end);
     };
-    const Tensor weight = part(RecurrentInput::weight_ih);
-    const Tensor bias = part(RecurrentInput::bias_ih);
-    const Tensor gamma = part(RecurrentInput::norm_weight_ih);
-    return gamma.defined() ? layer_norm(linear(x, weight), gamma, bias, {.eps = settings.eps})
+    weight = part(RecurrentInput::weight_ih);
+    bias = part(RecurrentInput::bias_ih);
+    gamma = part(RecurrentInput::norm_weight_ih);
+  }
+
+  Tensor operator()(const Tensor& x) const {
+    return gamma.defined() ? layer_norm(linear(x, weight), gamma, bias, {.eps = eps})
                            : linear(x, weight, bias);
   }
 
-  Tensors gates(const Tensor& x, const Tensor& h, Index count) const {
-    return split(project(x, 0, 0, count) + project(h, 1, 0, count), width, 1);
+  Tensor weight;
+  Tensor bias;
+  Tensor gamma;
+  double eps;
+};
+
+// One step in ordinary ops. A GRU's last gate has projections of its own.
+class PlainCell {
+ public:
+  PlainCell(const Tensors& in, const raw::RecurrentSettings& settings)
+      : in_{in}, settings_{settings} {
+    const bool is_gru = settings.cell == RecurrentCell::gru;
+    const Index joint = (is_gru ? 2 : gates_of(settings.cell)) * width_;
+    for (const int side : {0, 1}) projections_.emplace_back(in, side, 0, joint, settings.eps);
+    if (!is_gru) return;
+    for (const int side : {0, 1})
+      projections_.emplace_back(in, side, joint, 3 * width_, settings.eps);
   }
 
   RecurrentState operator()(const Tensor& x, const RecurrentState& state) const {
     const Tensor& h = state.h;
-    if (settings.cell == RecurrentCell::lstm) {
-      const Tensors ifgo = gates(x, h, 4);
+    const Tensor total = projections_[0](x) + projections_[1](h);
+    if (settings_.cell == RecurrentCell::lstm) {
+      const Tensors ifgo = split(total, width_, 1);
       const Tensor c = sigmoid(ifgo[1]) * state.c + sigmoid(ifgo[0]) * tanh(ifgo[2]);
-      const Tensor& gamma = in[RecurrentInput::norm_weight_c];
-      const Tensor& beta = in[RecurrentInput::norm_bias_c];
-      const Tensor seen = gamma.defined() ? layer_norm(c, gamma, beta, {.eps = settings.eps}) : c;
+      const Tensor& gamma = in_[RecurrentInput::norm_weight_c];
+      const Tensor& beta = in_[RecurrentInput::norm_bias_c];
+      const Tensor seen = gamma.defined() ? layer_norm(c, gamma, beta, {.eps = settings_.eps}) : c;
       return {sigmoid(ifgo[3]) * tanh(seen), c};
     }
-    if (settings.cell == RecurrentCell::gru) {
-      const Tensors rz = gates(x, h, 2);
-      const Tensor r = sigmoid(rz[0]);
-      const Tensor u = settings.reset_after ? r * project(h, 1, 2, 1) : project(r * h, 1, 2, 1);
-      const Tensor n = tanh(project(x, 0, 2, 1) + u);
-      return {n + sigmoid(rz[1]) * (h - n)};
+    if (settings_.cell == RecurrentCell::gru) {
+      const Tensors rz = split(sigmoid(total), width_, 1);
+      const Tensor u =
+          settings_.reset_after ? rz[0] * projections_[3](h) : projections_[3](rz[0] * h);
+      const Tensor n = tanh(projections_[2](x) + u);
+      return {n + rz[1] * (h - n)};
     }
-    const Tensor total = gates(x, h, 1)[0];
-    return {settings.cell == RecurrentCell::relu ? relu(total) : tanh(total)};
+    return {settings_.cell == RecurrentCell::relu ? relu(total) : tanh(total)};
   }
+
+ private:
+  const Tensors& in_;
+  const raw::RecurrentSettings& settings_;
+  Index width_ = in_[RecurrentInput::weight_hh].shape()[1];
+  std::vector<PlainProjection> projections_;
 };
 
 Tensors recurrent_definition(Tensors in, const raw::RecurrentSettings& settings) {
@@ -71,27 +91,31 @@ Tensors recurrent_definition(Tensors in, const raw::RecurrentSettings& settings)
     if (x.defined() && is_floating(x.dtype())) x = x.to(work_dtype(dtype));
   }
   const PlainCell cell{in, settings};
-  const Shape shape = in[0].shape();
-  const Index steps = shape[1];
+  const Index batch = in[0].shape()[0];
+  const Index steps = in[0].shape()[1];
+  const Index width = in[RecurrentInput::weight_hh].shape()[1];
   const auto initial = [&](int i) {
-    return in[i].defined() ? in[i] : zeros({shape[0], cell.width}, work_dtype(dtype));
+    return in[i].defined() ? in[i] : zeros({batch, width}, work_dtype(dtype));
   };
   RecurrentState state{initial(RecurrentInput::h0), initial(RecurrentInput::c0)};
-  const Tensor& given = in[RecurrentInput::lengths];
-  const Tensor lengths =
-      unsqueeze(given.defined() ? given : broadcast_to(scalar(steps), {shape[0]}), 1);
+  const Tensor& lengths = in[RecurrentInput::lengths];
+  const Tensor zero = zeros({}, work_dtype(dtype));
 
   Tensors outputs(steps);
   for (Index step = 0; step < steps; ++step) {
     const Index t = settings.reverse ? steps - 1 - step : step;
-    const Tensor is_running = lengths > static_cast<double>(t);
+    const Tensor is_running =
+        lengths.defined() ? unsqueeze(lengths, 1) > static_cast<double>(t) : Tensor{};
+    const auto if_running = [&](const Tensor& x, const Tensor& otherwise) {
+      return is_running.defined() ? where(is_running, x, otherwise) : x;
+    };
     const RecurrentState next =
-        cell(where(is_running, squeeze(slice(in[0], 1, t, t + 1), 1), 0), state);
-    outputs[t] = where(is_running, next.h, 0);
-    state.h = where(is_running, next.h, state.h);
-    if (next.c.defined()) state.c = where(is_running, next.c, state.c);
+        cell(if_running(squeeze(slice(in[0], 1, t, t + 1), 1), zero), state);
+    outputs[t] = if_running(next.h, zero);
+    state.h = if_running(next.h, state.h);
+    if (next.c.defined()) state.c = if_running(next.c, state.c);
   }
-  const Tensor y = steps > 0 ? stack(outputs, 1) : zeros({shape[0], 0, cell.width}, dtype);
+  const Tensor y = steps > 0 ? stack(outputs, 1) : zeros({batch, 0, width}, dtype);
   Tensors results{y.to(dtype), state.h.to(dtype)};
   if (settings.cell == RecurrentCell::lstm) results.push_back(state.c.to(dtype));
   return results;

@@ -110,16 +110,27 @@ class RecurrentPlan {
     return member.sequence * p.steps + (p.settings.reverse ? member.length - 1 - step : step);
   }
 
+  /// A sequence's part of a chunk is too short for the CPU's own prefetching.
+  void prefetch_next(const SequenceGroup& group, const Member& member, Index step, const W* array,
+                     Index size) const {
+    const Member* const next = &member + 1;
+    if (&member == &group.members.back() || step >= next->length) return;
+    for (Index i = 0; i < size; i += 64 / Index{sizeof(W)})
+      __builtin_prefetch(array + position(*next, step) * size + i);
+  }
+
   // Between arrays [batch, steps, size] and the rows of a chunk.
   void gather(const SequenceGroup& group, StepRange chunk, const W* from, Index size,
               MatrixView<W> to) const {
     group.for_each_row(chunk, [&](const Member& member, Index step, Index row) {
+      prefetch_next(group, member, step, from, size);
       std::copy_n(from + position(member, step) * size, size, to.at(row));
     });
   }
   void scatter(const SequenceGroup& group, StepRange chunk, MatrixView<W> from, Index size,
                W* to) const {
     group.for_each_row(chunk, [&](const Member& member, Index step, Index row) {
+      prefetch_next(group, member, step, to, size);
       std::copy_n(from.at(row), size, to + position(member, step) * size);
     });
   }
@@ -314,6 +325,7 @@ class RecurrentBackward {
     group.for_each_row(chunk, [&](const Member& member, Index step, Index row) {
       W* const to = h_before_.view().at(row);
       if (step == 0) return plan_.read_state(p_.inputs[Input::h0], member, to);
+      plan_.prefetch_next(group, member, step - 1, y_, p_.width);
       std::copy_n(y_ + plan_.position(member, step - 1) * p_.width, p_.width, to);
     });
   }
@@ -362,8 +374,10 @@ class RecurrentBackward {
       if (sums_.matrices[part.weight] == nullptr) return;
       const Index first = part.columns.first;
       const MatrixView<W> sum{sums_.matrices[part.weight] + first * part.depth, part.depth};
-      gemm<W>({part.columns.count, part.depth, rows, d.from(0, first).read_only().transposed(),
-               read.read_only(), sum, sum.read_only()});
+      const PackedWeight<W> packed{read.read_only(), rows, part.depth,
+                                   std::min(rows, part.depth) > few_rows};
+      packed.multiply(part.columns.count, d.from(0, first).read_only().transposed(), sum,
+                      sum.read_only(), true);
     };
     for (const CellProjection<W>& part : plan_.of_state) {
       const bool reads_reset = part.columns.first > 0 && !p_.settings.reset_after;

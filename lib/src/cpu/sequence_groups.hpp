@@ -43,7 +43,7 @@ struct SequenceGroup {
 /// Task t runs the groups t, t + tasks and so on, which have about equal numbers of rows.
 struct SequenceGroups {
   static constexpr Index most_members = 128;
-  static constexpr Index most_chunk_rows = 256;
+  static constexpr Index most_chunk_rows = 192;
 
   /// Without `lengths`, each of the `batch` sequences has all the steps.
   SequenceGroups(Index batch, Index steps, const Index* lengths, Index tasks)

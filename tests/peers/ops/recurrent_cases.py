@@ -27,7 +27,8 @@ class Unrolled(nn.Module):
 
     def project(self, x, side, key, rows=slice(None)):
         weight, bias, gain = (
-            getattr(self, f"{name}_{side}_{key}", None) for name in ("weight", "bias", "norm_weight")
+            getattr(self, f"{name}_{side}_{key}", None)
+            for name in ("weight", "bias", "norm_weight")
         )
         y = x @ weight[rows].T
         if gain is not None:
@@ -101,7 +102,9 @@ def case(kind, shape, hidden, title="", backward=True, training=True, **argument
     inputs += [torch.randn(count, shape[0], hidden) for _ in range(parts)]
     is_builtin = not arguments.get("layer_norm") and arguments.get("reset_after", True)
     if not is_builtin:
-        module = Unrolled(kind, module, "layer_norm" in arguments, arguments.get("reset_after", True))
+        module = Unrolled(
+            kind, module, "layer_norm" in arguments, arguments.get("reset_after", True)
+        )
     if arguments.get("lengths"):
         inputs.append(torch.randint(1, shape[1] + 1, shape[:1]))
         if is_builtin:
@@ -145,7 +148,9 @@ def timings():
     for kind in KINDS[1:]:
         yield timed(kind, 32, 200, 128, ", inference", backward=False)
         yield timed(kind, 32, 100, 128, ", unequal lengths", lengths=True)
-        yield timed(kind, 32, 50, 100, ", 2 layers, bidirectional", num_layers=2, bidirectional=True)
+        yield timed(
+            kind, 32, 50, 100, ", 2 layers, bidirectional", num_layers=2, bidirectional=True
+        )
         yield timed(kind, 32, 200, 32)
         yield timed(kind, 32, 20, 512)
         yield timed(kind, 1, 200, 128)

@@ -46,7 +46,8 @@ Op recurrent_entry(RecurrentCell cell, decltype(&rnn) function,
   std::vector<InputSpec> inputs{{"x"}, {"weight_ih"}, {"weight_hh"}};
   for (const char* name : {"bias_ih", "bias_hh", "norm_weight_ih", "norm_weight_hh", "h0"})
     inputs.push_back({name, Role::optional});
-  std::vector<SampleInput> normalized = recurrent_inputs(cell, {2, 2, 2}, 3);
+  std::vector<SampleInput> normalized = recurrent_inputs(cell, {1, 2, 1}, 3);
+  normalized.pop_back();
   for (const char* name : {"norm_weight_ih", "norm_weight_hh"})
     normalized.push_back({name, {gates_of(cell) * 3}, Fill::positive});
   if (cell == RecurrentCell::lstm) {
@@ -58,7 +59,7 @@ Op recurrent_entry(RecurrentCell cell, decltype(&rnn) function,
   inputs.push_back({"lengths", Role::optional_constant});
   attributes.insert(attributes.end(), {{"reverse", "false"}, {"eps", "1e-05"}});
 
-  const std::vector<SampleInput> whole = recurrent_inputs(cell, {2, 3, 2}, 2);
+  const std::vector<SampleInput> whole = recurrent_inputs(cell, {2, 2, 2}, 2);
   variant.emplace_back("reverse=true");
   return Op{op_of(cell),
             inputs,
