@@ -91,7 +91,7 @@ def run_builtin(module, x, state, lengths):
     return (y, *end) if isinstance(end, tuple) else (y, end)
 
 
-def case(kind, shape, hidden, title="", backward=True, training=True, **arguments):
+def case(kind, shape, hidden, title="", backward=True, training=True, constants=(), **arguments):
     """The arguments that the C++ half reads; those that are not named here are PyTorch's own."""
     own = ("state", "lengths", "only", "layer_norm", "reset_after")
     settings = {name: value for name, value in arguments.items() if name not in own}
@@ -116,7 +116,7 @@ def case(kind, shape, hidden, title="", backward=True, training=True, **argument
         return {"output": results[0], "h": results[1], None: results}[arguments.get("only")]
 
     arguments |= {"features": shape[2], "hidden": hidden}
-    return Case(kind, function, inputs, arguments, module, backward=backward, title=title)
+    return Case(kind, function, inputs, arguments, module, constants, backward, title)
 
 
 def checks():
@@ -146,6 +146,7 @@ def timings():
     for kind in KINDS:
         yield timed(kind, 32, 200, 128)
     for kind in KINDS[1:]:
+        yield timed(kind, 32, 200, 128, ", no gradient for x", constants=(0,))
         yield timed(kind, 32, 200, 128, ", inference", backward=False)
         yield timed(kind, 32, 100, 128, ", unequal lengths", lengths=True)
         yield timed(

@@ -9,6 +9,9 @@ namespace {
 
 using raw::RecurrentCell;
 
+// The tools read an input named "lengths" as a norm's.
+constexpr std::string_view sequence_lengths = "sequence_lengths";
+
 // With biases, an initial state and lengths.
 std::vector<SampleInput> recurrent_inputs(RecurrentCell cell, const Shape& x, Index hidden) {
   const Index gates = gates_of(cell) * hidden;
@@ -20,14 +23,14 @@ std::vector<SampleInput> recurrent_inputs(RecurrentCell cell, const Shape& x, In
                                   {"bias_hh", {gates}},
                                   {"h0", {x[0], hidden}}};
   if (cell == RecurrentCell::lstm) inputs.push_back({"c0", {x[0], hidden}});
-  inputs.push_back(x[0] <= steps ? SampleInput{"lengths", {x[0]}, Fill::lengths, steps}
-                                 : SampleInput{"lengths", {x[0]}, Fill::indices, steps + 1});
+  inputs.push_back(x[0] <= steps ? SampleInput{sequence_lengths, {x[0]}, Fill::lengths, steps}
+                                 : SampleInput{sequence_lengths, {x[0]}, Fill::indices, steps + 1});
   return inputs;
 }
 
 Named run_recurrent(decltype(&rnn) op, In in, Set s) {
   constexpr std::string_view nonlinearities[] = {"tanh", "relu"};
-  RecurrentOptions options{{in("h0"), in("c0")}, in("lengths"), s.flag("reverse")};
+  RecurrentOptions options{{in("h0"), in("c0")}, in(sequence_lengths), s.flag("reverse")};
   if (s.has("nonlinearity"))
     options.nonlinearity = s.choice<Nonlinearity>("nonlinearity", nonlinearities);
   if (s.has("reset_after")) options.reset_after = s.flag("reset_after");
@@ -47,7 +50,7 @@ Op recurrent_entry(RecurrentCell cell, decltype(&rnn) function,
   for (const char* name : {"bias_ih", "bias_hh", "norm_weight_ih", "norm_weight_hh", "h0"})
     inputs.push_back({name, Role::optional});
   std::vector<SampleInput> normalized = recurrent_inputs(cell, {1, 2, 1}, 3);
-  normalized.pop_back();
+  normalized.pop_back();  // the lengths
   for (const char* name : {"norm_weight_ih", "norm_weight_hh"})
     normalized.push_back({name, {gates_of(cell) * 3}, Fill::positive});
   if (cell == RecurrentCell::lstm) {
@@ -56,7 +59,7 @@ Op recurrent_entry(RecurrentCell cell, decltype(&rnn) function,
     normalized.insert(normalized.end(),
                       {{"norm_weight_c", {3}, Fill::positive}, {"norm_bias_c", {3}}});
   }
-  inputs.push_back({"lengths", Role::optional_constant});
+  inputs.push_back({sequence_lengths, Role::optional_constant});
   attributes.insert(attributes.end(), {{"reverse", "false"}, {"eps", "1e-05"}});
 
   const std::vector<SampleInput> whole = recurrent_inputs(cell, {2, 2, 2}, 2);
