@@ -283,8 +283,10 @@ TEST_CASE("gates saturate at infinity, and pass NaN on", "[simd]") {
     return lstm(full({1, 1, 1}, x), {ones({4, 1}), ones({4, 1})}).output.item();
   };
   CHECK(output(INFINITY) == Approx(std::tanh(1)));
-  CHECK(std::abs(output(-INFINITY)) < 1e-30);
+  CHECK(output(-INFINITY) == 0);
   CHECK(std::isnan(output(NAN)));
+  const RecurrentOptions huge{{.c = full({1, 1}, 1e38)}};
+  CHECK(lstm(full({1, 1, 1}, -200), {ones({4, 1}), ones({4, 1})}, huge).state.c.item() == 0);
 }
 
 TEST_CASE("an empty batch or sequence keeps the initial state") {

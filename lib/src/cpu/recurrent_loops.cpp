@@ -47,11 +47,12 @@ template <class W, class Formula>
   }
 }
 
+// The sigmoid. A gate that is shut must be 0, or a large state would leak through it.
 template <class V>
 V gate_of(V x) {
-  const V reach = full_range::by_type<V>(86, 707);
   const V one = splat<V>(1);
-  return one / (one + full_range::Exponential<V>{clamp(splat<V>(0) - x, -reach, reach)}.value());
+  const V small = full_range::exp(splat<V>(0) - abs(x));  // never overflows
+  return select(x < splat<V>(0), small, one) / (one + small);
 }
 
 // The derivatives of the sigmoid and of tanh, from their values.
@@ -189,8 +190,9 @@ template <class W>
       });
     };
     const V centre = splat<V>(about(splat<V>(0)).of_values);
-    const auto [rest, square] = about(centre);
-    const double variance = square - rest * rest;
+    const CellMeans means = about(centre);
+    const double rest = means.of_values;
+    const double variance = means.of_products - rest * rest;
     const double rstd = 1 / __builtin_sqrt((variance < 0 ? 0 : variance) + n.eps);
     *n.rstd.at(row) = static_cast<W>(rstd);
     for_each_vector<W>(n.width, [&](Index j, auto extent) {
