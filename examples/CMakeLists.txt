@@ -13,6 +13,8 @@ tare_add_example(transformer 300)
 add_test(NAME example_transformer_rms COMMAND example_transformer 300 rms)
 set_tests_properties(example_transformer_rms PROPERTIES RUN_SERIAL ON)
 tare_add_example(gan 500)
+tare_add_example(forecaster 300)
+tare_add_example(segmenter)
 
 tare_add_example(make_samples)
 set_tests_properties(example_make_samples PROPERTIES FIXTURES_SETUP samples)
@@ -31,5 +33,12 @@ set_tests_properties(example_resnet18_classify PROPERTIES FIXTURES_REQUIRED samp
 set_tests_properties(example_resnet18_tuned PROPERTIES FIXTURES_REQUIRED tuned)
 set_tests_properties(example_resnet18_classify example_resnet18_tuned PROPERTIES RUN_SERIAL ON
                      PASS_REGULAR_EXPRESSION "^ *[0-9.]+% +2  stripes")
+
+tare_add_example(gpt2 tune samples/gpt2.safetensors samples/tokens.txt samples/adapters.safetensors 60)
+set_tests_properties(example_gpt2 PROPERTIES FIXTURES_REQUIRED samples FIXTURES_SETUP adapters)
+add_test(NAME example_gpt2_generate COMMAND example_gpt2
+         generate samples/gpt2.safetensors 3,14 10 samples/adapters.safetensors)
+set_tests_properties(example_gpt2_generate PROPERTIES FIXTURES_REQUIRED adapters
+                     PASS_REGULAR_EXPRESSION "^15 9 26 5 35 8 3 14 15 9")
 
 add_subdirectory(lessons)

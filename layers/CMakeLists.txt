@@ -23,6 +23,8 @@ tare_add_library(layers USES autograd kernels lib SOURCES
   src/norms/norms.cpp
   src/norms/row_derivatives.cpp
   src/norms/synchronized.cpp
+  src/recurrent_layers.cpp
+  src/recurrent_ops.cpp
   src/reparametrized.cpp
   src/rotary.cpp
   src/sequential.cpp

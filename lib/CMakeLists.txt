@@ -20,6 +20,7 @@ tare_add_library(lib USES base SOURCES
   src/cpu/index_loops.cpp
   src/cpu/loop_nest.cpp
   src/cpu/masking.cpp
+  src/cpu/recurrent_passes.cpp
   src/cpu/running_sums.cpp
   src/cpu/sorting.cpp
   src/cpu/tiled_attention.cpp
@@ -44,6 +45,7 @@ tare_add_library(lib USES base SOURCES
   src/raw/pooling.cpp
   src/raw/progressions.cpp
   src/raw/rearrange.cpp
+  src/raw/recurrent.cpp
   src/raw/reduce.cpp
   src/raw/remap.cpp
   src/raw/rotary.cpp
@@ -68,6 +70,7 @@ tare_add_simd_sources(tare_lib
   src/cpu/pooling_loops.cpp
   src/cpu/product_loops.cpp
   src/cpu/random_loops.cpp
+  src/cpu/recurrent_loops.cpp
   src/cpu/reduce_loops.cpp
   src/cpu/remap_loops.cpp
   src/cpu/rotary_loops.cpp

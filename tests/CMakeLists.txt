@@ -40,6 +40,7 @@ add_executable(tare_tests
   layers/norm_property_test.cpp
   layers/norms_test.cpp
   layers/random_cases.cpp
+  layers/recurrent_test.cpp
   layers/reference.cpp
   layers/rotary_test.cpp
   layers/transformer_test.cpp

@@ -1,6 +1,7 @@
 #include <set>
 #include <tare/module.hpp>
 #include <tare/norm_layers.hpp>
+#include <tare/recurrent.hpp>
 #include <tare/sequential.hpp>
 #include <unordered_map>
 #include <unordered_set>
@@ -42,15 +43,18 @@ void Module::set_trainable(bool trainable) {
 }
 
 Parameters norms_and_biases(const Module& module) {
-  std::unordered_set<Id> of_norms;
+  std::unordered_set<Id> spared;
   for_each_module(for_reading(module), [&](const std::string&, Module& inner) {
-    if (dynamic_cast<const AffineNorm*>(&inner) == nullptr) return;
-    for (const NamedParameter& named : inner.parameters())
-      of_norms.insert(Identity::of(named.parameter));
+    if (dynamic_cast<const AffineNorm*>(&inner) == nullptr &&
+        dynamic_cast<const Recurrent*>(&inner) == nullptr)
+      return;
+    for (const NamedParameter& named : inner.parameters()) {
+      if (!named.name.starts_with("weight_")) spared.insert(Identity::of(named.parameter));
+    }
   });
   Parameters found = module.parameters();
   std::erase_if(found, [&](const NamedParameter& named) {
-    return !named.name.ends_with("bias") && !of_norms.contains(Identity::of(named.parameter));
+    return !named.name.ends_with("bias") && !spared.contains(Identity::of(named.parameter));
   });
   return found;
 }

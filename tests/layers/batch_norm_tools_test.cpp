@@ -31,6 +31,16 @@ TEST_CASE("folding merges batch norms into the layers before them, and changes n
   CHECK(fold_batch_norm(model) == 0);
 }
 
+TEST_CASE("a batch norm folds into a convolution of volumes") {
+  Sequential model{Conv3d{2, 3, 2}, BatchNorm{3}};
+  scramble(model);
+  model.eval();
+  const Tensor x = randn({2, 2, 3, 3, 3});
+  const Tensor before = model(x);
+  CHECK(fold_batch_norm(model) == 1);
+  CHECK(relative_distance(model(x), before) < 1e-5);
+}
+
 TEST_CASE("a pair that cannot be folded is refused") {
   Conv2d conv{2, 2, 1};
   BatchNorm other_layout{2, {.layout = Layout::nhwc}};

@@ -374,3 +374,11 @@ TEST_CASE("recurrent layers refuse what does not fit") {
   weights.norm_weight_ih = ones({4});
   CHECK_REFUSED(rnn(x, weights), "norm_weight_hh is missing");
 }
+
+TEST_CASE("a recurrent layer's biases and norms are spared weight decay") {
+  std::vector<std::string> names;
+  for (const auto& [name, weight] : norms_and_biases(GRU{2, 3, {.layer_norm = true}}))
+    names.push_back(name);
+  CHECK(names == std::vector<std::string>{"bias_ih_l0", "bias_hh_l0", "norm_weight_ih_l0",
+                                          "norm_weight_hh_l0"});
+}

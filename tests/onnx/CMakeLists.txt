@@ -1,6 +1,7 @@
 find_package(Catch2 REQUIRED)
 
-add_library(onnx_export_cases OBJECT export_cases.cpp cases/elementwise.cpp cases/indexing.cpp
+add_library(onnx_export_cases OBJECT export_cases.cpp cases/elementwise.cpp cases/free_axes.cpp
+  cases/indexing.cpp
   cases/recurrent.cpp cases/science.cpp cases/transformer.cpp cases/volume.cpp)
 set_target_properties(onnx_export_cases PROPERTIES UNITY_BUILD ON)
 target_link_libraries(onnx_export_cases PUBLIC tare::onnx)
@@ -8,7 +9,8 @@ target_link_libraries(onnx_export_cases PUBLIC tare::onnx)
 add_executable(onnx_tests
   ../support/main.cpp ../support/testing.cpp attention_test.cpp command_test.cpp
   elementwise_operators_test.cpp export_test.cpp free_axes_test.cpp import_test.cpp
-  indexing_operators_test.cpp marks_test.cpp operators_test.cpp segmenting_test.cpp)
+  indexing_operators_test.cpp marks_test.cpp operators_test.cpp recurrent_operators_test.cpp
+  segmenting_test.cpp)
 set_target_properties(onnx_tests PROPERTIES UNITY_BUILD ON)
 tare_use_internals(onnx_tests onnx lib tools)
 target_include_directories(onnx_tests PRIVATE ..)

@@ -236,14 +236,14 @@ void add_others(Cases& cases) {
 }  // namespace
 
 onnx::SaveResult ExportCase::save(const std::filesystem::path& path) const {
-  Tensors examples;
-  for (const Tensor& x : inputs) examples.push_back(slice(x, 0, 0, 2));
+  Tensors traced;
+  for (const Tensor& x : examples.empty() ? inputs : examples) traced.push_back(slice(x, 0, 0, 2));
   model->eval();
-  onnx::SaveOptions options;
-  for (const auto& [name, x] : numbered('x', examples)) options.input_names.push_back(name);
-  for (const auto& [name, y] : numbered('y', function(examples)))
+  onnx::SaveOptions options{.free_axes = free_axes};
+  for (const auto& [name, x] : numbered('x', traced)) options.input_names.push_back(name);
+  for (const auto& [name, y] : numbered('y', function(traced)))
     options.output_names.push_back(name);
-  return onnx::save(*model, function, examples, path, options);
+  return onnx::save(*model, function, traced, path, options);
 }
 
 std::map<std::string, Tensor> numbered(char letter, const Tensors& tensors) {
@@ -262,6 +262,7 @@ std::vector<ExportCase> export_cases() {
   Cases cases;
   add_others(cases);
   add_elementwise_cases(cases);
+  add_free_axis_cases(cases);
   add_indexing_cases(cases);
   add_recurrent_cases(cases);
   add_science_cases(cases);

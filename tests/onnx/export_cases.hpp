@@ -25,6 +25,8 @@ struct ExportCase {
   std::shared_ptr<Module> model;  ///< Its weights and running statistics are random.
   std::function<Tensors(const Tensors&)> function;
   Tensors inputs;  ///< A batch of 5.
+  std::vector<onnx::FreeAxis> free_axes{};
+  Tensors examples{};  ///< To be traced in place of the inputs, where axes are free.
 
   /// Puts the model in eval mode, and traces the first two examples. The inputs are "x0", "x1" and
   /// so on, and the outputs "y0".
@@ -80,6 +82,7 @@ struct Cases {
 
 /// The families that have a file of their own.
 void add_elementwise_cases(Cases& cases);
+void add_free_axis_cases(Cases& cases);
 void add_indexing_cases(Cases& cases);
 void add_recurrent_cases(Cases& cases);
 void add_science_cases(Cases& cases);

@@ -120,7 +120,9 @@ TEST_CASE("lengths and an offset export in every dtype, and keep a large mean's 
   }
 }
 
-TEST_CASE("every op of the catalogue exports, or is a loss that is refused by name") {
+TEST_CASE("every op of the catalogue exports, or is refused by name for want of an operator") {
+  const std::set<std::string_view> linear_algebra{
+      "cholesky", "cholesky_solve", "inv", "logdet", "slogdet", "solve", "solve_triangular"};
   const Folder folder;
   for (const Op& op : catalogue()) {
     if (op.name == "dropout") continue;
@@ -139,7 +141,8 @@ TEST_CASE("every op of the catalogue exports, or is a loss that is refused by na
       } catch (const Error& error) {
         CAPTURE(error.what());
         CHECK((holds(op.name, "loss") || holds(op.name, "cross_entropy") ||
-               op.name.ends_with("gamma")));
+               op.name.ends_with("gamma") || given.contains("norm_weight_ih") ||
+               linear_algebra.contains(op.name)));
         CHECK(holds(error.what(), "no ONNX form of op"));
       }
     }

@@ -32,7 +32,7 @@ TEST_CASE("ONNX's RNN takes either layout, both directions and lengths") {
   const Tensor unit = ones({2, 1, 1});
   const Tensor h = tensor({10.F, 20.F, 30.F, 40.F}).reshape({2, 2, 1});
   onnx::Settings attributes{{"direction", std::string{"bidirectional"}},
-                            {"activations", std::string{"Relu,Relu"}}};
+                            {"activations", onnx::Names(2, "Relu")}};
   const Tensor time_major = result_of(
       "RNN", transpose(x, 0, 1), {unit, unit, {}, tensor({3, 2}), transpose(h, 0, 1)}, attributes);
   attributes["layout"] = 1;
@@ -49,7 +49,7 @@ TEST_CASE("what ONNX's recurrent operators have and tare's lack is refused by na
   CHECK_REFUSED(result_of("LSTM", x, {w, w}, {{"clip", 3.0}}), "LSTM's attribute 'clip'");
   CHECK_REFUSED(result_of("LSTM", x, {w, w}, {{"input_forget", 1}}), "'input_forget' = 1");
   CHECK_REFUSED(
-      result_of("LSTM", x, {w, w}, {{"activations", std::string{"HardSigmoid,Tanh,Tanh"}}}),
+      result_of("LSTM", x, {w, w}, {{"activations", onnx::Names{"HardSigmoid", "Tanh", "Tanh"}}}),
       "'activations'", "HardSigmoid");
   CHECK_REFUSED(result_of("LSTM", x, {w, w}, {{"hidden_size", 2}}), "hidden_size is 2");
   CHECK_REFUSED(result_of("GRU", x, {w, w}), "W is [1, 4, 1]", "[1, 3, 1]");

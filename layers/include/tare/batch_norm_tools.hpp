@@ -7,9 +7,9 @@
 
 namespace tare {
 
-/// Merges each BatchNorm that follows a Conv1d, Conv2d or Linear in a Sequential, anywhere in
-/// `model`, into that layer, and returns how many. Only norms that use running statistics now, in
-/// eval mode or frozen, are merged. Each keeps its place and its activation, and has no tensors
+/// Merges each BatchNorm that follows a Conv1d, Conv2d, Conv3d or Linear in a Sequential, anywhere
+/// in `model`, into that layer, and returns how many. Only norms that use running statistics now,
+/// in eval mode or frozen, are merged. Each keeps its place and its activation, and has no tensors
 /// left. Copies of a Sequential are folded with it, so `clone` a model that is to train on. The
 /// layer gets new parameters, which an optimizer made earlier refuses.
 int fold_batch_norm(Module& model);
@@ -18,6 +18,7 @@ int fold_batch_norm(Module& model);
 /// else does. Throws if they cannot be merged.
 void fold_batch_norm(Conv1d& conv, BatchNorm& norm);
 void fold_batch_norm(Conv2d& conv, BatchNorm& norm);
+void fold_batch_norm(Conv3d& conv, BatchNorm& norm);
 void fold_batch_norm(Linear& linear, BatchNorm& norm);
 
 /// Calls `freeze` on every BatchNorm in `model` that has running statistics, and returns how many.

@@ -151,7 +151,8 @@ GradientCheck check_gradients(const Layer& layer, const Tensor& x,
 GradientCheck check_gradients(const Module& module, const std::function<Tensor()>& function,
                               const CheckOptions& options = {});
 
-/// The parameters that are usually spared weight decay: the norm layers', and all named "...bias".
+/// The parameters that are usually spared weight decay: the norm layers', the recurrent layers'
+/// biases and norms, and all named "...bias".
 Parameters norms_and_biases(const Module& module);
 
 }  // namespace tare

@@ -137,6 +137,7 @@ class Pooling {
 
 void fold_batch_norm(Conv1d& conv, BatchNorm& norm) { BatchNormTools::fold(conv, norm); }
 void fold_batch_norm(Conv2d& conv, BatchNorm& norm) { BatchNormTools::fold(conv, norm); }
+void fold_batch_norm(Conv3d& conv, BatchNorm& norm) { BatchNormTools::fold(conv, norm); }
 void fold_batch_norm(Linear& linear, BatchNorm& norm) { BatchNormTools::fold(linear, norm); }
 
 int fold_batch_norm(Module& model) {
@@ -147,6 +148,7 @@ int fold_batch_norm(Module& model) {
     for (std::size_t i = 1; i < layers.size(); ++i) {
       if (BatchNormTools::try_to_fold<Conv1d>(layers, i - 1) ||
           BatchNormTools::try_to_fold<Conv2d>(layers, i - 1) ||
+          BatchNormTools::try_to_fold<Conv3d>(layers, i - 1) ||
           BatchNormTools::try_to_fold<Linear>(layers, i - 1))
         ++folded;
     }

@@ -23,8 +23,8 @@ using Names = std::vector<std::string>;
 struct Graph;
 
 /// An attribute's value; `monostate` for a kind that no supported operator has.
-using Setting = std::variant<std::monostate, Index, double, std::string, Integers, Floats, Array,
-                             std::shared_ptr<const Graph>>;
+using Setting = std::variant<std::monostate, Index, double, std::string, Integers, Floats, Names,
+                             Array, std::shared_ptr<const Graph>>;
 using Settings = std::map<std::string, Setting, std::less<>>;
 
 /// How a node is to train, where its attributes do not say.

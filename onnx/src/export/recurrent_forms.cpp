@@ -42,8 +42,7 @@ Form recurrent_form(const char* op, RecurrentCell cell) {
                         {"direction", std::string{t.get<bool>("reverse") ? "reverse" : "forward"}}};
     if (cell == RecurrentCell::gru)
       attributes["linear_before_reset"] = Index{t.find<bool>("reset_after") == nullptr};
-    if (t.find<std::string>("nonlinearity") != nullptr)
-      attributes["activations"] = std::string{"Relu"};
+    if (t.find<std::string>("nonlinearity") != nullptr) attributes["activations"] = Names{"Relu"};
     const Names outputs =
         t.nodes(op, recurrent_node_inputs(t, cell, hidden), attributes, t.results());
 

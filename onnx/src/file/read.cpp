@@ -258,6 +258,8 @@ class Reader {
         return double{attribute.f()};
       case proto::AttributeProto::STRING:
         return attribute.s();
+      case proto::AttributeProto::STRINGS:
+        return Names{attribute.strings().begin(), attribute.strings().end()};
       case proto::AttributeProto::INTS:
         return Integers{attribute.ints().begin(), attribute.ints().end()};
       case proto::AttributeProto::FLOATS:

@@ -31,6 +31,9 @@ void put(const Setting& setting, AttributeProto& to) {
   } else if (const auto* const floats = std::get_if<Floats>(&setting)) {
     to.set_type(AttributeProto::FLOATS);
     for (const double value : *floats) to.add_floats(static_cast<float>(value));
+  } else if (const auto* const texts = std::get_if<Names>(&setting)) {
+    to.set_type(AttributeProto::STRINGS);
+    for (const std::string& value : *texts) to.add_strings(value);
   } else if (const auto* const array = std::get_if<Array>(&setting)) {
     to.set_type(AttributeProto::TENSOR);
     put(*array, *to.mutable_t());

@@ -14,6 +14,8 @@ namespace {
 std::string setting_text(const Setting& setting) {
   if (const auto* const integer = std::get_if<Index>(&setting)) return std::to_string(*integer);
   if (const auto* const text = std::get_if<std::string>(&setting)) return quote(*text);
+  if (const auto* const texts = std::get_if<Names>(&setting))
+    return quote(fmt::format("{}", fmt::join(*texts, ", ")));
   return fmt::format("{}", static_cast<float>(std::get<double>(setting)));
 }
 

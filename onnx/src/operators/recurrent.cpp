@@ -77,8 +77,9 @@ class RecurrentNode {
   }
 
   RecurrentOptions options_of(Index d) const {
-    const std::string activations = call_.text("activations", "");
-    const bool is_relu = d == 0 ? activations.starts_with("Relu") : activations.ends_with("Relu");
+    const auto* const activations = call_.find<Names>("activations");
+    const bool is_relu =
+        activations != nullptr && (d == 0 ? activations->front() : activations->back()) == "Relu";
     return {{of_direction(initial_h, d, state_axis()), of_direction(initial_c, d, state_axis())},
             call_[sequence_lens],
             d == 1 || direction_ == "reverse",
@@ -94,17 +95,18 @@ class RecurrentNode {
   Index hidden_ = 0;
 };
 
-// A list of activations is read as one text, with commas. None of these takes an alpha or a beta.
+// None of the activations takes an alpha or a beta.
 Operator recurrent_operator(std::string_view name, raw::RecurrentCell cell, decltype(&rnn) op,
-                            std::initializer_list<const char*> activations,
+                            std::initializer_list<Names> activations,
                             std::vector<AttributeSpec> attributes) {
   using namespace takes;
-  attributes.insert(attributes.end(), {text("activations", activations),
-                                       {"activation_alpha", Floats{}},
-                                       {"activation_beta", Floats{}},
-                                       text("direction", {"forward", "reverse", "bidirectional"}),
-                                       integer("hidden_size"),
-                                       flag("layout").from(14)});
+  attributes.insert(attributes.end(),
+                    {{"activations", Names{}, {activations.begin(), activations.end()}},
+                     {"activation_alpha", Floats{}},
+                     {"activation_beta", Floats{}},
+                     text("direction", {"forward", "reverse", "bidirectional"}),
+                     integer("hidden_size"),
+                     flag("layout").from(14)});
   return {name, cell == raw::RecurrentCell::lstm ? Arity{3, 8, 3} : Arity{3, 6, 2},
           [=](const Call& call) {
             return RecurrentNode{call, cell}.run(op);
@@ -118,13 +120,16 @@ Operators recurrent_operators() {
   using raw::RecurrentCell;
   return {
       recurrent_operator("GRU", RecurrentCell::gru, gru,
-                         {"Sigmoid,Tanh", "Sigmoid,Tanh,Sigmoid,Tanh"},
+                         {Names{"Sigmoid", "Tanh"}, Names{"Sigmoid", "Tanh", "Sigmoid", "Tanh"}},
                          {takes::flag("linear_before_reset")}),
       recurrent_operator("LSTM", RecurrentCell::lstm, lstm,
-                         {"Sigmoid,Tanh,Tanh", "Sigmoid,Tanh,Tanh,Sigmoid,Tanh,Tanh"},
+                         {Names{"Sigmoid", "Tanh", "Tanh"},
+                          Names{"Sigmoid", "Tanh", "Tanh", "Sigmoid", "Tanh", "Tanh"}},
                          {takes::integer("input_forget", {0})}),
       recurrent_operator("RNN", RecurrentCell::tanh, rnn,
-                         {"Tanh", "Relu", "Tanh,Tanh", "Relu,Relu", "Tanh,Relu", "Relu,Tanh"}, {})};
+                         {Names{"Tanh"}, Names{"Relu"}, Names{"Tanh", "Tanh"},
+                          Names{"Relu", "Relu"}, Names{"Tanh", "Relu"}, Names{"Relu", "Tanh"}},
+                         {})};
 }
 
 }  // namespace tare::onnx

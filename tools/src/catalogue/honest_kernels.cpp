@@ -49,6 +49,21 @@ Tensor root_sum_square(const Tensors& parts) {
   return sqrt(total);
 }
 
+// A saturated gate's slope is a difference of terms near 1. Each gradient has that times a factor.
+HonestKernel recurrent_kernel(const KernelCase& c) {
+  const auto typical = [](const Tensor& x) { return sqrt(mean(square(x))); };
+  const Tensor dy = typical(c.dy) / 4;
+  const Tensor h =
+      c.inputs.contains("h0") ? maximum(typical(c.inputs("h0")), typical(c.y)) : typical(c.y);
+  return {.cancelled = {{"dx", dy * typical(c.inputs("weight_ih"))},
+                        {"dweight_ih", dy * typical(c.x)},
+                        {"dweight_hh", dy * h},
+                        {"dbias_ih", dy},
+                        {"dbias_hh", dy},
+                        {"dh0", dy * typical(c.inputs("weight_hh"))},
+                        {"dc0", dy}}};
+}
+
 // dx = y * (dy - sum(y * dy))
 HonestKernel softmax_kernel(const KernelCase& c) {
   const Axes axis{c.settings.axis()};

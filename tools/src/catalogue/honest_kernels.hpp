@@ -27,6 +27,7 @@ double typical_rounding(DType dtype);
 Tensor root_sum_square(const Tensors& parts);
 
 // For the catalogue's entries.
+HonestKernel recurrent_kernel(const KernelCase& c);
 HonestKernel softmax_kernel(const KernelCase& c);
 HonestKernel log_softmax_kernel(const KernelCase& c);
 HonestKernel logsumexp_kernel(const KernelCase& c);

@@ -69,6 +69,7 @@ Op recurrent_entry(RecurrentCell cell, decltype(&rnn) function,
             attributes,
             [function](In in, Set s) { return run_recurrent(function, in, s); },
             {{whole}, {{whole.begin(), whole.begin() + 3}, variant}, {normalized, {"eps=0.5"}}}}
+      .rounding_as(recurrent_kernel)
       .sized({.usual = {5, 6, 9},
               .inputs = [cell](const Shape& x, Set) { return recurrent_inputs(cell, x, 19); }});
 }
