@@ -119,6 +119,12 @@ void Gap::refuse(std::string_view target) const {
         "stop_gradient",
         target);
   }
+  if (cause == recomputed) {
+    fail(
+        "gradient: y uses a tensor that a function under recompute made from {} and did not "
+        "return; make it one of the results, or a constant with stop_gradient",
+        target);
+  }
   fail(
       "gradient: the derivative for {} passes through the backward rule of {}, which uses raw or "
       "captured values that may depend on it; give the op a .definition, or write the rule in ops "
@@ -128,9 +134,12 @@ void Gap::refuse(std::string_view target) const {
       target, op);
 }
 
+std::vector<Gap> gaps_behind(const Tensor& x) {
+  return has_gaps(x) ? current_gaps(*Identity::lineage(x)) : std::vector<Gap>{};
+}
+
 void refuse_gaps(const Recording& tape, const Tensor& y, std::span<const Target> targets) {
-  if (!has_gaps(y)) return;
-  std::vector<Gap> gaps = current_gaps(*Identity::lineage(y));
+  std::vector<Gap> gaps = gaps_behind(y);
   std::erase_if(gaps, [&](const Gap& gap) { return !gap.is_missed_by(tape); });
   if (gaps.empty() || LiveTapes::here().any_observer(tape, &Observer::allows_gaps)) return;
   std::unordered_map<Id, std::size_t> asked;

@@ -23,6 +23,7 @@ struct Gap {
     other_thread,  ///< Missed by the tapes of every thread but `owner`.
     own_gradient,  ///< The backward pass of the tape that began at `owner`.
     raw_rule,      ///< The rule of `op`, which that tape could not follow.
+    recomputed,    ///< The first run of a function under `recompute`, hidden from that tape.
   };
 
   Cause cause;
@@ -46,6 +47,8 @@ struct Lineage {
   int depth = 0;
   Id latest = 0;  ///< The time of the newest gap, here or in a parent.
 };
+
+std::vector<Gap> gaps_behind(const Tensor& x);
 
 /// Throws if a gap lies between one of the targets and y, unless an observer allows it.
 void refuse_gaps(const Recording& tape, const Tensor& y, std::span<const Target> targets);

@@ -2,6 +2,7 @@
 
 #include "autograd/casting.hpp"
 #include "lib/fail.hpp"
+#include "precision.hpp"
 #include "trial.hpp"
 
 namespace tare {
@@ -20,6 +21,8 @@ MixedPrecision::MixedPrecision(DType dtype) : was_on_{is_on} {
 }
 
 MixedPrecision::~MixedPrecision() { is_on = was_on_; }
+
+bool is_mixed_precision() { return is_on; }
 
 Tensor as_checked(const Tensor& x) {
   return x.defined() && x.dtype() == DType::f32 && is_checked_in_f64() ? x.to(DType::f64) : x;

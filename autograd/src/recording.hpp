@@ -71,6 +71,7 @@ struct Recording {
   TapeOptions options;
   Id thread = 0;
   Id began = announce_tape();
+  Id oldest = began;  ///< It follows no tensor with a lower id.
   std::atomic<bool> ended = false;
   bool walking = false;  ///< No tape records its own backward pass.
 
@@ -89,7 +90,7 @@ struct Recording {
   }
 
   Node find(Id id) const {
-    return id < began ? no_node : (id & parameter_bit) != 0 ? find_parameter(id) : find_tensor(id);
+    return id < oldest ? no_node : (id & parameter_bit) != 0 ? find_parameter(id) : find_tensor(id);
   }
   bool follows(Id id) const { return (id & parameter_bit) != 0 || find(id) != no_node; }
 
@@ -98,6 +99,12 @@ struct Recording {
   void add_tensor(Id id) {
     if (id != 0) tensors.emplace_back(id, nodes);
     ++nodes;
+  }
+  /// Follows a tensor that is older than the tape. They must come first, in rising order of id.
+  void adopt(Id id) {
+    if (follows(id)) return;
+    oldest = std::min(oldest, id);
+    add_tensor(id);
   }
 
   std::span<const Node> inputs_of(const Entry& entry) const {

@@ -3,8 +3,10 @@
 #include <numbers>
 #include <numeric>
 #include <tare/generator.hpp>
+#include <utility>
 
 #include "cpu/random_loops.hpp"
+#include "lib/draw_log.hpp"
 #include "lib/fail.hpp"
 #include "lib/isa.hpp"
 #include "lib/parallel.hpp"
@@ -18,6 +20,8 @@ namespace {
 // This thread's default generator while it is inside a Rewind.
 thread_local int rewinds = 0;
 thread_local Generator stand_in;
+
+thread_local DrawLog* innermost_log = nullptr;
 
 Generator& shared_generator() {
   static Generator generator;
@@ -71,9 +75,25 @@ Array draw(std::string_view op, const Shape& shape, DType dtype, Generator& gene
 }  // namespace
 
 RandomStream RandomStream::take(Generator& generator, Index count) {
+  // It comes from the innermost log that has one to repeat, and those inside that one note it.
+  DrawLog* giver = innermost_log;
+  while (giver != nullptr && giver->next_ == giver->streams_.size()) giver = giver->outer_;
   Generator& source = is_stood_in_for(generator) ? stand_in : generator;
-  return {source.seed_, source.position_.fetch_add(divide_up(count, 2))};
+  const RandomStream stream =
+      giver != nullptr
+          ? giver->streams_[giver->next_++]
+          : RandomStream{source.seed_, source.position_.fetch_add(divide_up(count, 2))};
+  for (DrawLog* log = innermost_log; log != giver; log = log->outer_) {
+    log->streams_.push_back(stream);
+    ++log->next_;
+  }
+  return stream;
 }
+
+DrawLog::DrawLog() : outer_{std::exchange(innermost_log, this)} {}
+DrawLog::DrawLog(std::vector<RandomStream> earlier)
+    : streams_{std::move(earlier)}, outer_{std::exchange(innermost_log, this)} {}
+DrawLog::~DrawLog() { innermost_log = outer_; }
 
 void RandomStream::fill_uniform(Index first, Index count, float* values) const {
   loops<raw::RandomLoops>().uniform(*this, first, count, values);

@@ -1,8 +1,11 @@
 #include "optim/state.hpp"
 
 #include <cmath>
+#include <tare/lbfgs.hpp>
 
+#include "flat_parameters.hpp"
 #include "lib/fail.hpp"
+#include "lib/raw.hpp"
 #include "lib/storage.hpp"
 
 namespace tare {
@@ -32,6 +35,8 @@ Arrays OptimizerState::of(const Optimizer& optimizer) {
       arrays[fmt::format("{}.moment{}", name, i)] = member.state.moments[i];
     if (member.master.defined()) arrays[name + ".master"] = member.master;
   }
+  if (const auto* const lbfgs = dynamic_cast<const LBFGS*>(&optimizer))
+    arrays.merge(history_of(*lbfgs));
   return arrays;
 }
 
@@ -59,10 +64,45 @@ std::function<void()> OptimizerState::plan(Optimizer& optimizer, const Take& tak
     member.master = has(master) ? take(master, parameter.value()).to(DType::f32) : Array{};
     member.version.reset();
   }
-  return [&optimizer, rate, members] {
+  auto* const lbfgs = dynamic_cast<LBFGS*>(&optimizer);
+  const auto set_history = lbfgs != nullptr ? plan_history(*lbfgs, take, has) : nullptr;
+  return [&optimizer, rate, members, set_history] {
     optimizer.learning_rate_ = rate;
     optimizer.members_ = members;
+    if (set_history) set_history();
   };
+}
+
+Arrays OptimizerState::history_of(const LBFGS& optimizer) {
+  const LBFGS::History& history = optimizer.history_;
+  if (!history.last_step.defined() ||
+      history.parameters != FlatParameters{parameters_of(optimizer)}.slots())
+    return {};
+  Arrays arrays{{"last_step", history.last_step}, {"last_gradient", history.last_gradient}};
+  for (std::size_t i = 0; i < history.pairs.size(); ++i) {
+    arrays[fmt::format("s{}", i)] = history.pairs[i].s;
+    arrays[fmt::format("y{}", i)] = history.pairs[i].y;
+  }
+  return arrays;
+}
+
+std::function<void()> OptimizerState::plan_history(LBFGS& optimizer, const Take& take,
+                                                   const Has& has) {
+  const FlatParameters flat{parameters_of(optimizer)};
+  const Array like = flat.read();
+  const auto vector = [&](const std::string& name) {
+    Array values = take(name, like).to(like.dtype());
+    if (!raw::all_finite(values)) fail("'{}' is not finite", name);
+    return values;
+  };
+  LBFGS::History history{flat.slots()};
+  if (has("last_step")) {
+    history.last_step = vector("last_step");
+    history.last_gradient = vector("last_gradient");
+    for (int i = 0; has(fmt::format("s{}", i)); ++i)
+      history.pairs.emplace_back(vector(fmt::format("s{}", i)), vector(fmt::format("y{}", i)));
+  }
+  return [&optimizer, history] { optimizer.history_ = history; };
 }
 
 Arrays OptimizerState::of(const MovingAverage& average) {

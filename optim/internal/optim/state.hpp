@@ -9,6 +9,8 @@
 
 namespace tare {
 
+class LBFGS;
+
 using Arrays = std::map<std::string, Array>;
 
 /// Gives the array of that name if it is there, with the shape and the kind of dtype of `like`.
@@ -29,6 +31,11 @@ struct OptimizerState {
 
   static Arrays of(const MovingAverage& average);
   static std::function<void()> plan(MovingAverage& average, const Take& take);
+
+ private:
+  /// "last_step" and "last_gradient"; and "s0", "y0" and so on, from the oldest pair.
+  static Arrays history_of(const LBFGS& optimizer);
+  static std::function<void()> plan_history(LBFGS& optimizer, const Take& take, const Has& has);
 };
 
 }  // namespace tare

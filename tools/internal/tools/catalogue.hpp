@@ -33,8 +33,18 @@ struct InputSpec {
   Role role = Role::required;
 };
 
-/// What a sample input holds.
-enum class Fill { normal, positive, indices, mask, lengths, below_one, above_one };
+/// What a sample input holds. The last two are well-conditioned square matrices.
+enum class Fill {
+  normal,
+  positive,
+  indices,
+  mask,
+  lengths,
+  below_one,
+  above_one,
+  near_identity,
+  positive_definite
+};
 
 struct SampleInput {
   std::string_view name;

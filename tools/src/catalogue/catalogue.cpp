@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <cmath>
 #include <tare/arithmetic.hpp>
+#include <tare/shaping.hpp>
 
 #include "entries.hpp"
 #include "lib/fail.hpp"
+#include "lib/linalg.hpp"
 
 namespace tare {
 
@@ -71,12 +74,28 @@ bool Op::is_upstream(std::string_view tensor) const {
   return tensor == "dy" || (!second_result.empty() && tensor == fmt::format("d{}", second_result));
 }
 
+namespace {
+
+// The noise has a norm of about a half. A shape that is not square is left for the op to refuse.
+Tensor matrices_near_identity(const Shape& shape, Fill fill, Generator& generator) {
+  Tensor noise = generator.normal(shape, 0, 0.25);
+  if (shape.rank() < 2 || shape[-1] != shape[-2]) return noise;
+  if (fill == Fill::positive_definite) noise = (noise + transpose(noise)) / 2;
+  return noise / std::sqrt(shape[-1]) + raw::identity_matrix(shape[-1], DType::f32);
+}
+
+}  // namespace
+
 Named Sample::draw(DType dtype, std::uint64_t seed) const {
   Generator generator{seed};
   Named tensors;
   for (const auto& [name, shape, fill, bound] : inputs) {
     if (fill == Fill::lengths) {
       tensors.emplace(name, bound - arange(shape.elements()));
+      continue;
+    }
+    if (fill == Fill::near_identity || fill == Fill::positive_definite) {
+      tensors.emplace(name, matrices_near_identity(shape, fill, generator).to(dtype));
       continue;
     }
     const Array values = fill == Fill::normal      ? generator.normal(shape, 0, 1)

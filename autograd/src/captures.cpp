@@ -1,0 +1,44 @@
+#include "captures.hpp"
+
+#include "recording.hpp"
+
+namespace tare {
+
+Captures::Captures(std::shared_ptr<const Lineage> mark)
+    : paused_before_{LiveTapes::here().paused_before}, mark_{std::move(mark)} {}
+
+bool Captures::is_outside(const Tensor& x) const {
+  const Id id = Identity::of(x);
+  return id != 0 && (id & ~parameter_bit) < began_;
+}
+
+bool Captures::note(const Tensor& x) {
+  if (!is_floating(x.dtype())) return false;
+  const std::shared_ptr<const Lineage>& lineage = Identity::lineage(x);
+  if (is_outside(x)) {
+    tensors.try_emplace(Identity::of(x), x);
+  } else if (mark_ && lineage && lineage != mark_ && seen_.insert(lineage).second) {
+    for (Gap& gap : gaps_behind(x)) {
+      if (gap.cause == Gap::other_thread || gap.owner < began_) gaps.push_back(std::move(gap));
+    }
+  }
+  return Identity::of(x) != 0 || lineage != nullptr;
+}
+
+void Captures::after_record(const Op& op, const Attributes& /*attributes*/,
+                            Operation* /*recorded*/) {
+  if (LiveTapes::here().paused_before != paused_before_) return;
+  bool is_dependent = false;
+  for (const Tensor& x : op.inputs) is_dependent |= note(x);
+  if (!is_dependent || !mark_) return;
+  for (Tensor& y : op.outputs) {
+    if (is_floating(y.dtype())) Identity::set_lineage(y, mark_);
+  }
+}
+
+// A fused op's kernel reads dy outside any op.
+void Captures::before_pass(const Tensor& /*y*/, const Tensor& dy) {
+  if (LiveTapes::here().paused_before == paused_before_) note(dy);
+}
+
+}  // namespace tare

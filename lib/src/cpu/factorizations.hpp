@@ -1,0 +1,32 @@
+// Factorizations and solves of one row-major n × n matrix, in place. W is float or double.
+#pragma once
+
+#include "lib/linalg.hpp"
+#include "product_loops.hpp"
+
+namespace tare::raw {
+
+template <class W>
+struct Factorizations {
+  /// With partial pivoting.
+  static void lu(W* a, Index n, Index* pivots);
+
+  /// Each replaces b, of n × k, with the solution.
+  static void lu_solve(const W* lu, const Index* pivots, bool transposed, MatrixView<W> b, Index n,
+                       Index k);
+  static void solve_triangular(const W* a, const Triangle& triangle, MatrixView<W> b, Index n,
+                               Index k);
+
+  /// Returns 0, or else the order of the first leading minor that is not positive definite.
+  static Index cholesky(const W* a, Index n, bool upper, W* factor);
+
+  static W determinant(const W* lu, const Index* pivots, Index n, Determinant form);
+
+  /// The place of the first zero on the diagonal, or n.
+  static Index first_zero(const W* a, Index n);
+  static void replace_zero_pivots(W* lu, Index n);
+
+  static void write_identity(W* a, Index n);
+};
+
+}  // namespace tare::raw
