@@ -41,7 +41,7 @@ TEST_CASE("linear algebra gives the values worked out by hand") {
 }
 
 TEST_CASE("solutions and factors multiply back, at sizes around the blocks", "[simd]") {
-  const Index n = GENERATE(1, 2, 15, 16, 17, 33, 65, 150);
+  const Index n = GENERATE(1, 2, 3, 4, 12, 13, 16, 17, 33, 65, 150);
   const Index threads = GENERATE(1, 3);
   const ThreadCount scope{threads};
   Dice dice{static_cast<std::uint64_t>(n)};
@@ -53,7 +53,7 @@ TEST_CASE("solutions and factors multiply back, at sizes around the blocks", "[s
     CHECK(distance(logdet(positive.to(DType::f32)), logdet(positive)) < 1e-4);
     CHECK(distance(slogdet(matmul(a, positive)).logabsdet,
                    slogdet(a).logabsdet + logdet(positive)) < 1e-9);
-    for (const Index k : {1, 5, 70}) {
+    for (const Index k : {1, 2, 3, 4, 70}) {
       Shape columns = shape;
       columns[-1] = k;
       const Tensor b = dice.normal(columns);
@@ -110,6 +110,10 @@ TEST_CASE("logdet does not overflow where det does") {
   const Tensor a = 100 * unit_matrix(40, DType::f32);
   CHECK(std::isinf(det(a).item()));
   CHECK(logdet(a).item() == Approx(40 * std::log(100)));
+  const Tensor wide = unit_matrix(4) * tensor({1e300, -1e300, 1e-300, 1e-299});
+  CHECK(det(wide).item() == Approx(-10));
+  CHECK(slogdet(wide).logabsdet.item() == Approx(std::log(10)));
+  CHECK(logdet(1e300 * unit_matrix(40)).item() == Approx(40 * std::log(1e300)));
 }
 
 TEST_CASE("a singular matrix has a determinant, whose gradient is the cofactors") {

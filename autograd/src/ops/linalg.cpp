@@ -20,10 +20,12 @@ using raw::Determinant, raw::LuFactors, raw::Triangle;
 
 // For x = a⁻¹ b, da = -db xᵀ. For x = a⁻ᵀ b, it is the transpose of that.
 Tensor system_gradient(const Backward& b, const Tensor& db, bool transposed) {
-  const Tensor negated = -db;
-  return sum_to(matmul(transposed ? b.output() : negated, transposed ? negated : b.output(),
-                       {.transpose_b = true}),
-                b.input_shape(0));
+  const Tensor left = transposed ? b.output() : -db;
+  const Tensor right = transposed ? -db : b.output();
+  // Many small outer products are faster as one broadcast.
+  return sum_to(
+      db.shape()[-1] == 1 ? left * transpose(right) : matmul(left, right, {.transpose_b = true}),
+      b.input_shape(0));
 }
 
 // a⁻¹ right, or a⁻ᵀ right, given a's factors.
@@ -81,15 +83,6 @@ Tensor weighted_inverse(std::string_view op, const Tensor& a, const LuFactors& l
   shape[-2] = shape[-1] = 1;
   const Tensor identity = raw::identity_matrix(a.shape()[-1], a.dtype());
   return solve_factored(op, a, lu, weight.reshape(shape) * identity, true);
-}
-
-Tensor log_determinant(std::string_view op, const Tensor& a, const LuFactors& lu,
-                       Determinant form) {
-  const auto rule = [=](const Backward& b) {
-    const char* const name = form == Determinant::log ? "logdet_backward" : "slogdet_backward";
-    return Tensors{weighted_inverse(name, b.input(0), lu, b.dy())};
-  };
-  return record(op, raw::determinant(lu, form), {a}, rule, {.saves = Saves::inputs});
 }
 
 // det(a) a⁻ᵀ, which at a singular matrix is the limit from a regular one. The derivatives of that
@@ -173,15 +166,24 @@ Tensor det(const Tensor& a) {
 
 Tensor logdet(const Tensor& a) {
   const Tensor wide = checked_square("logdet", a);
-  return log_determinant("logdet", wide, raw::lu_factor(wide.value()), Determinant::log)
-      .to(a.dtype());
+  const LuFactors lu = raw::lu_factor(wide.value());
+  // The NaN of a negative determinant is a constant.
+  const auto rule = [lu](const Backward& b) {
+    const Tensor dy = where(b.output() == b.output(), b.dy(), 0);
+    return Tensors{weighted_inverse("logdet_backward", b.input(0), lu, dy)};
+  };
+  return record("logdet", raw::determinant(lu, Determinant::log), {wide}, rule).to(a.dtype());
 }
 
 SignedLogDet slogdet(const Tensor& a) {
   const Tensor wide = checked_square("slogdet", a);
   const LuFactors lu = raw::lu_factor(wide.value());
-  return {record_constant("slogdet", raw::determinant(lu, Determinant::sign).to(a.dtype()), {a}),
-          log_determinant("slogdet", wide, lu, Determinant::log_abs).to(a.dtype())};
+  const auto rule = [lu](const Backward& b) {
+    return Tensors{weighted_inverse("slogdet_backward", b.input(0), lu, b.dy())};
+  };
+  return {
+      record_constant("slogdet", raw::determinant(lu, Determinant::sign).to(a.dtype()), {a}),
+      record("slogdet", raw::determinant(lu, Determinant::log_abs), {wide}, rule).to(a.dtype())};
 }
 
 Tensor cholesky(const Tensor& a, const CholeskyOptions& options) {

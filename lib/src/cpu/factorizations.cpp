@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
+#include <type_traits>
 
 #include "gemm.hpp"
 #include "lib/pool.hpp"
@@ -18,6 +20,27 @@ namespace {
 
 constexpr Index band = 16;
 constexpr Index cholesky_block = 4 * band;
+
+// Up to so many columns, Eigen takes longer to set up its vectors than plain loops take in all.
+constexpr Index few_columns = 4;
+constexpr Index small_matrix = 12;
+
+template <Index size>
+using Fixed = std::integral_constant<Index, size>;
+
+// These call `body` with the size, as a constant if it is tiny, so that its loops are unrolled.
+template <class Body>
+[[gnu::flatten]] void with_size(Index n, const Body& body) {
+  n == 2 ? body(Fixed<2>{}) : n == 3 ? body(Fixed<3>{}) : n == 4 ? body(Fixed<4>{}) : body(n);
+}
+
+template <class Body>
+[[gnu::flatten]] void with_columns(Index k, const Body& body) {
+  k == 1   ? body(Fixed<1>{})
+  : k == 2 ? body(Fixed<2>{})
+  : k == 3 ? body(Fixed<3>{})
+           : body(Fixed<few_columns>{});
+}
 
 template <class W>
 using RowMajor = Eigen::Map<Eigen::Matrix<W, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>,
@@ -78,9 +101,30 @@ template <class W>
   result = (result - factors.lazyProduct(mapped(rows, count, length))) / divisor;
 }
 
+template <class W, class Rows, class Columns>
+void substitute_small(MatrixView<const W> t, bool upper, bool unit, MatrixView<W> b, Rows n,
+                      Columns k) {
+  if (upper) {  // read from its far corner, it is a lower one
+    t = {t.at(n - 1, n - 1), -t.row, -t.column};
+    b = {b.at(n - 1), -b.row};
+  }
+  for (Index i = 0; i < n; ++i) {
+    W x[few_columns] = {};
+    for (Index c = 0; c < k; ++c) x[c] = b.at(i)[c];
+    for (Index j = 0; j < i; ++j) {
+      for (Index c = 0; c < k; ++c) x[c] -= *t.at(i, j) * b.at(j)[c];
+    }
+    const W divisor = *t.at(i, i);
+    for (Index c = 0; !unit && c < k; ++c) x[c] /= divisor;
+    for (Index c = 0; c < k; ++c) b.at(i)[c] = x[c];
+  }
+}
+
 // Forward or back substitution. `upper` is of t as it is viewed.
 template <class W>
 void substitute(MatrixView<const W> t, bool upper, bool unit, MatrixView<W> b, Index n, Index k) {
+  if (n <= band && k <= few_columns)
+    return with_columns(k, [&](auto columns) { substitute_small(t, upper, unit, b, n, columns); });
   if (n <= band) {
     for (Index known = unit ? 1 : 0; known < n; ++known) {
       const Index i = upper ? n - 1 - known : known;
@@ -115,8 +159,28 @@ template <class W>
   }
 }
 
-template <class W>
-void swap_rows(MatrixView<W> x, Index i, Index j, Index length) {
+// The same on the whole of a small matrix.
+template <class W, class Size>
+void factor_small(W* a, Size n, Index* pivots) {
+  for (Index j = 0; j < n; ++j) {
+    Index pivot = j;
+    W largest = std::abs(a[j * n + j]);
+    for (Index i = j + 1; i < n; ++i) {
+      pivot = std::abs(a[i * n + j]) > largest ? i : pivot;
+      largest = std::max(largest, std::abs(a[i * n + j]));
+    }
+    pivots[j] = pivot;
+    for (Index c = 0; c < n; ++c) std::swap(a[j * n + c], a[pivot * n + c]);
+    const W divisor = largest != 0 ? a[j * n + j] : 1;
+    for (Index i = j + 1; i < n; ++i) {
+      const W multiplier = a[i * n + j] /= divisor;
+      for (Index c = j + 1; c < n; ++c) a[i * n + c] -= multiplier * a[j * n + c];
+    }
+  }
+}
+
+template <class W, class Size>
+void swap_rows(MatrixView<W> x, Index i, Index j, Size length) {
   if (i != j) std::swap_ranges(x.at(i), x.at(i, length), x.at(j));
 }
 
@@ -172,6 +236,7 @@ Index factor_rows(MatrixView<W> a, Index rows, Index columns) {
 
 template <class W>
 void Factorizations<W>::lu(W* a, Index n, Index* pivots) {
+  if (n <= small_matrix) return with_size(n, [&](auto size) { factor_small(a, size, pivots); });
   factor_columns<W>({a, n}, n, 0, n, pivots);
 }
 
@@ -185,10 +250,19 @@ void Factorizations<W>::solve_triangular(const W* a, const Triangle& triangle, M
 template <class W>
 void Factorizations<W>::lu_solve(const W* lu, const Index* pivots, bool transposed, MatrixView<W> b,
                                  Index n, Index k) {
-  for (Index i = 0; !transposed && i < n; ++i) swap_rows(b, i, pivots[i], k);
-  for (const bool upper : {transposed, !transposed})
-    solve_triangular(lu, {upper, !upper, transposed}, b, n, k);
-  for (Index i = n - 1; transposed && i >= 0; --i) swap_rows(b, i, pivots[i], k);
+  const auto run = [&](auto rows, auto columns, const auto& substitution) {
+    const MatrixView<const W> t = Factor<W>{lu, transposed}.view(rows, rows);
+    for (Index i = 0; !transposed && i < rows; ++i) swap_rows(b, i, pivots[i], columns);
+    substitution(t, false, !transposed, b, rows, columns);
+    substitution(t, true, transposed, b, rows, columns);
+    for (Index i = rows - 1; transposed && i >= 0; --i) swap_rows(b, i, pivots[i], columns);
+  };
+  if (n > band || k > few_columns) return run(n, k, substitute<W>);
+  with_size(n, [&](auto rows) {
+    with_columns(k, [&](auto columns) {
+      run(rows, columns, [](auto... given) { substitute_small(given...); });
+    });
+  });
 }
 
 template <class W>
@@ -205,16 +279,25 @@ Index Factorizations<W>::cholesky(const W* a, Index n, bool upper, W* factor) {
 
 template <class W>
 W Factorizations<W>::determinant(const W* lu, const Index* pivots, Index n, Determinant form) {
+  // It is product * 2^exponent, so that nothing overflows on the way.
   double product = 1;
-  double logarithm = 0;
-  const bool is_log = form == Determinant::log || form == Determinant::log_abs;
-  for (Index i = 0; i < n; ++i) {
-    const double pivot = pivots[i] == i ? lu[i * n + i] : -lu[i * n + i];
-    product *= form == Determinant::value ? pivot : pivot > 0 ? 1 : pivot < 0 ? -1 : pivot;
-    if (is_log) logarithm += std::log(std::abs(pivot));
-  }
-  if (form == Determinant::log && product < 0) return std::numeric_limits<W>::quiet_NaN();
-  return static_cast<W>(is_log ? logarithm : product + 0.0);  // never -0
+  Index exponent = 0;
+  const auto in_range = [&](double x) {
+    if (!std::isfinite(x) || (std::abs(x) > 0x1p-500 && std::abs(x) < 0x1p500)) return x;
+    int power = 0;
+    x = std::frexp(x, &power);
+    exponent += power;
+    return x;
+  };
+  for (Index i = 0; i < n; ++i)
+    product = in_range(product * in_range(pivots[i] == i ? lu[i * n + i] : -lu[i * n + i]));
+  product += 0.0;  // never -0
+  if (form == Determinant::sign)
+    return product > 0 ? 1 : product < 0 ? -1 : static_cast<W>(product);
+  if (form == Determinant::value)
+    return static_cast<W>(exponent == 0 ? product : std::scalbln(product, exponent));
+  return static_cast<W>(std::log(form == Determinant::log ? product : std::abs(product)) +
+                        static_cast<double>(exponent) * std::numbers::ln2);
 }
 
 template <class W>

@@ -78,8 +78,8 @@ Array solve_each(std::string_view op, const Array& a, const Array& b, const Solv
     const W* const matrices = a.span<W>().data();
     W* const solutions = x.writable<W>().data();
     for_each_problem(count * strips, n, std::min(width, k), [&](Index task) {
-      const Index i = task / strips;
-      const Index first = task % strips * width;
+      const Index i = strips == 1 ? task : task / strips;
+      const Index first = (task - i * strips) * width;
       const Index matrix = is_shared ? matrix_for(i, batch, own) : i;
       solve(loops, matrices + matrix * n * n, matrix,
             MatrixView<W>{solutions + i * n * k + first, k}, n, std::min(width, k - first));

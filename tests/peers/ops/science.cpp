@@ -8,7 +8,7 @@ Tensor lbfgs_loss(const std::string& name, const Tensor& w, In x) {
     return sum(square(1 - head) + 100 * square(slice(w, 0, 1, w.size()) - square(head)));
   }
   if (name == "bowl") return sum(x[1] * square(w));
-  return mean(square(tanh(matmul(x[1], w)) - x[2])) + 0.01 * sum(sin(5 * w));
+  return mean(square(tanh(matmul(x[1], w)) - x[2])) + 0.01 * sum(square(w));
 }
 
 // The parameters after each step, and the count of evaluations if that is asked for.

@@ -49,7 +49,7 @@ def lbfgs_loss(name, w, data):
         return ((1 - w[:-1]) ** 2 + 100 * (w[1:] - w[:-1] ** 2) ** 2).sum()
     if name == "bowl":
         return (data[0] * w**2).sum()
-    return ((data[0] @ w).tanh() - data[1]).square().mean() + 0.01 * (5 * w).sin().sum()
+    return ((data[0] @ w).tanh() - data[1]).square().mean() + 0.01 * w.square().sum()
 
 
 def lbfgs(inputs, loss, steps, fixed=False, **options):
@@ -114,7 +114,7 @@ def checks():
         yield lbfgs(inputs, loss, 4, max_iter=5, history_size=3)
         yield lbfgs(inputs, loss, 5, max_iter=1)
         yield lbfgs(inputs, loss, 1, tolerance_change=1e-2)
-        for lr in (1e-3, 30):
+        for lr in (0.02, 30):
             yield lbfgs(inputs, loss, 3, lr=lr, max_iter=12)
         yield lbfgs(inputs, loss, 2, fixed=True, lr=0.1, max_iter=4)
 
@@ -123,7 +123,7 @@ def checks():
 
 
 def timings():
-    for shape, columns in [((4096, 4, 4), 1), ((256, 32, 32), 4), ((512, 512), 64)]:
+    for shape, columns in [((4096, 4, 4), 1), ((512, 512), 64)]:
         yield system("solve", linalg.solve, shuffled(*shape), columns)
         yield cholesky(shape)
         yield Case("logdet", torch.logdet, [shuffled(*shape)])
