@@ -41,7 +41,7 @@ TEST_CASE("linear algebra gives the values worked out by hand") {
 }
 
 TEST_CASE("solutions and factors multiply back, at sizes around the blocks", "[simd]") {
-  const Index n = GENERATE(1, 2, 3, 4, 12, 13, 16, 17, 33, 65, 150);
+  const Index n = GENERATE(1, 2, 3, 4, 5, 8, 12, 13, 16, 17, 33, 65, 150);
   const Index threads = GENERATE(1, 3);
   const ThreadCount scope{threads};
   Dice dice{static_cast<std::uint64_t>(n)};
@@ -53,7 +53,7 @@ TEST_CASE("solutions and factors multiply back, at sizes around the blocks", "[s
     CHECK(distance(logdet(positive.to(DType::f32)), logdet(positive)) < 1e-4);
     CHECK(distance(slogdet(matmul(a, positive)).logabsdet,
                    slogdet(a).logabsdet + logdet(positive)) < 1e-9);
-    for (const Index k : {1, 2, 3, 4, 70}) {
+    for (const Index k : {1, 2, 3, 4, 7, 70}) {
       Shape columns = shape;
       columns[-1] = k;
       const Tensor b = dice.normal(columns);
@@ -93,6 +93,13 @@ TEST_CASE("solve broadcasts, and tells vectors from matrices as PyTorch does") {
   CHECK(distance(matmul(a, solve(a, b)), broadcast_to(b, {2, 4, 3, 2})) < 1e-12);
   const auto solved = [](const Tensors& x) { return solve(x[0], x[1]); };
   CHECK(check_gradients(solved, Tensors{a, b}, {.order = 2}).verdict == Verdict::pass);
+}
+
+TEST_CASE("inv has its derivatives on both sides of the size of its tiny kernel") {
+  Dice dice{1};
+  for (const Index n : {1, 2, 4, 5})
+    CHECK(check_gradients(inv, gram_matrices(dice, {n, n}) + dice.normal({n, n}) / 10, {.order = 2})
+              .verdict == Verdict::pass);
 }
 
 TEST_CASE("an empty matrix has determinant 1, and empty factors and gradients") {

@@ -147,6 +147,8 @@ Tensor cholesky_solve(const Tensor& b, const Tensor& factor, const CholeskyOptio
 Tensor inv(const Tensor& a) {
   const Tensor wide = checked_square("inv", a);
   const auto rule = [](const Backward& b) {
+    if (!is_recording() && b.input_shape(0)[-1] <= raw::tiny_matrix)
+      return Tensors{raw::tiny_inverse_gradient(b.output().value(), b.dy().value())};
     const Tensor left = matmul(b.output(), -b.dy(), {.transpose_a = true});
     return Tensors{matmul(left, b.output(), {.transpose_b = true})};
   };

@@ -30,6 +30,12 @@ LuFactors made_regular(LuFactors lu);
 /// a⁻¹ b, or a⁻ᵀ b. Throws if a matrix is singular.
 Array lu_solve(std::string_view op, const LuFactors& lu, const Array& b, bool transposed);
 
+/// Up to this size, a call of the matrix product costs more than its arithmetic.
+inline constexpr Index tiny_matrix = 4;
+
+/// -yᵀ dy yᵀ, for the inverses y of such matrices.
+Array tiny_inverse_gradient(const Array& y, const Array& dy);
+
 enum class Determinant { value, sign, log, log_abs };
 Array determinant(const LuFactors& lu, Determinant form);
 

@@ -22,24 +22,19 @@ constexpr Index band = 16;
 constexpr Index cholesky_block = 4 * band;
 
 // Up to so many columns, Eigen takes longer to set up its vectors than plain loops take in all.
-constexpr Index few_columns = 4;
+constexpr Index few_columns = 8;
 constexpr Index small_matrix = 12;
 
 template <Index size>
 using Fixed = std::integral_constant<Index, size>;
 
-// These call `body` with the size, as a constant if it is tiny, so that its loops are unrolled.
-template <class Body>
-[[gnu::flatten]] void with_size(Index n, const Body& body) {
-  n == 2 ? body(Fixed<2>{}) : n == 3 ? body(Fixed<3>{}) : n == 4 ? body(Fixed<4>{}) : body(n);
-}
-
-template <class Body>
-[[gnu::flatten]] void with_columns(Index k, const Body& body) {
-  k == 1   ? body(Fixed<1>{})
-  : k == 2 ? body(Fixed<2>{})
-  : k == 3 ? body(Fixed<3>{})
-           : body(Fixed<few_columns>{});
+// Calls `body` with a size from 1 to `most` as a constant, so that its loops are unrolled.
+template <Index most, class Body>
+[[gnu::flatten]] void with_fixed(Index size, const Body& body) {
+  if constexpr (most > 1) {
+    if (size < most) return with_fixed<most - 1>(size, body);
+  }
+  body(Fixed<most>{});
 }
 
 template <class W>
@@ -124,7 +119,8 @@ void substitute_small(MatrixView<const W> t, bool upper, bool unit, MatrixView<W
 template <class W>
 void substitute(MatrixView<const W> t, bool upper, bool unit, MatrixView<W> b, Index n, Index k) {
   if (n <= band && k <= few_columns)
-    return with_columns(k, [&](auto columns) { substitute_small(t, upper, unit, b, n, columns); });
+    return with_fixed<few_columns>(
+        k, [&](auto columns) { substitute_small(t, upper, unit, b, n, columns); });
   if (n <= band) {
     for (Index known = unit ? 1 : 0; known < n; ++known) {
       const Index i = upper ? n - 1 - known : known;
@@ -236,7 +232,9 @@ Index factor_rows(MatrixView<W> a, Index rows, Index columns) {
 
 template <class W>
 void Factorizations<W>::lu(W* a, Index n, Index* pivots) {
-  if (n <= small_matrix) return with_size(n, [&](auto size) { factor_small(a, size, pivots); });
+  if (n <= few_columns)
+    return with_fixed<few_columns>(n, [&](auto size) { factor_small(a, size, pivots); });
+  if (n <= small_matrix) return factor_small(a, n, pivots);
   factor_columns<W>({a, n}, n, 0, n, pivots);
 }
 
@@ -257,11 +255,21 @@ void Factorizations<W>::lu_solve(const W* lu, const Index* pivots, bool transpos
     substitution(t, true, transposed, b, rows, columns);
     for (Index i = rows - 1; transposed && i >= 0; --i) swap_rows(b, i, pivots[i], columns);
   };
-  if (n > band || k > few_columns) return run(n, k, substitute<W>);
-  with_size(n, [&](auto rows) {
-    with_columns(k, [&](auto columns) {
+  if (n > tiny_matrix || k > tiny_matrix) return run(n, k, substitute<W>);
+  with_fixed<tiny_matrix>(n, [&](auto rows) {
+    with_fixed<tiny_matrix>(k, [&](auto columns) {
       run(rows, columns, [](auto... given) { substitute_small(given...); });
     });
+  });
+}
+
+template <class W>
+void Factorizations<W>::tiny_inverse_gradient(const W* y, const W* dy, Index n, W* da) {
+  with_fixed<tiny_matrix>(n, [&]<class Size>(Size) {
+    using Matrix = Eigen::Matrix<W, Size::value, Size::value, Eigen::RowMajor>;
+    const Matrix transposed = Eigen::Map<const Matrix>{y}.transpose();
+    const Matrix left = transposed.lazyProduct(Eigen::Map<const Matrix>{dy});
+    Eigen::Map<Matrix>{da} = -left.lazyProduct(transposed);
   });
 }
 

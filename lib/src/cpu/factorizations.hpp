@@ -1,4 +1,5 @@
-// Factorizations and solves of one row-major n × n matrix, in place. W is float or double.
+// Factorizations and solves of one row-major n × n matrix, in place. n is 1 or more, and W is float
+// or double.
 #pragma once
 
 #include "lib/linalg.hpp"
@@ -16,6 +17,8 @@ struct Factorizations {
                        Index k);
   static void solve_triangular(const W* a, const Triangle& triangle, MatrixView<W> b, Index n,
                                Index k);
+
+  static void tiny_inverse_gradient(const W* y, const W* dy, Index n, W* da);
 
   /// Returns 0, or else the order of the first leading minor that is not positive definite.
   static Index cholesky(const W* a, Index n, bool upper, W* factor);

@@ -161,6 +161,21 @@ Array solve_triangular(std::string_view op, const Array& a, const Triangle& tria
   });
 }
 
+Array tiny_inverse_gradient(const Array& y, const Array& dy) {
+  if (y.size() == 0) return dy;
+  const Index n = y.shape()[-1];
+  Array da = Array::uninitialized(y.shape(), y.dtype());
+  with_loops(y.dtype(), [&]<class W>(Factorizations<W> loops) {
+    const W* const inverses = y.span<W>().data();
+    const W* const given = dy.span<W>().data();
+    W* const to = da.writable<W>().data();
+    for_each_problem(matrix_count(y), n, 1, [&](Index i) {
+      loops.tiny_inverse_gradient(inverses + i * n * n, given + i * n * n, n, to + i * n * n);
+    });
+  });
+  return da;
+}
+
 Array determinant(const LuFactors& lu, Determinant form) {
   const Index n = lu.triangles.shape()[-1];
   Array result = Array::uninitialized(leading_axes(lu.triangles.shape()), lu.triangles.dtype());

@@ -129,7 +129,8 @@ def timings():
         yield Case("logdet", torch.logdet, [shuffled(*shape)])
     yield Case("det", linalg.det, [shuffled(4096, 3, 3)])
     yield Case("slogdet", slogdet, [shuffled(256, 256)])
-    yield Case("inv", linalg.inv, [shuffled(256, 256)])
+    for shape in [(4096, 3, 3), (256, 256)]:
+        yield Case("inv", linalg.inv, [shuffled(*shape)])
     yield triangular((512, 512), 64)
     factor = near_identity(256, 256).tril()
 
