@@ -97,12 +97,14 @@ template <class W>
 }
 
 template <class W, class Rows, class Columns>
-void substitute_small(MatrixView<const W> t, bool upper, bool unit, MatrixView<W> b, Rows n,
+void substitute_small(MatrixView<const W> t, bool upper, bool unit, MatrixView<W> b, Rows rows,
                       Columns k) {
+  const Index n = rows;
   if (upper) {  // read from its far corner, it is a lower one
     t = {t.at(n - 1, n - 1), -t.row, -t.column};
     b = {b.at(n - 1), -b.row};
   }
+#pragma GCC unroll 4
   for (Index i = 0; i < n; ++i) {
     W x[few_columns] = {};
     for (Index c = 0; c < k; ++c) x[c] = b.at(i)[c];
@@ -157,7 +159,9 @@ template <class W>
 
 // The same on the whole of a small matrix.
 template <class W, class Size>
-void factor_small(W* a, Size n, Index* pivots) {
+void factor_small(W* a, Size size, Index* pivots) {
+  const Index n = size;
+#pragma GCC unroll 8
   for (Index j = 0; j < n; ++j) {
     Index pivot = j;
     W largest = std::abs(a[j * n + j]);
