@@ -104,16 +104,16 @@ void substitute_small(MatrixView<const W> t, bool upper, bool unit, MatrixView<W
     t = {t.at(n - 1, n - 1), -t.row, -t.column};
     b = {b.at(n - 1), -b.row};
   }
+  W x[band][Columns::value];  // unlike b, it can stay in registers
 #pragma GCC unroll 4
   for (Index i = 0; i < n; ++i) {
-    W x[few_columns] = {};
-    for (Index c = 0; c < k; ++c) x[c] = b.at(i)[c];
+    for (Index c = 0; c < k; ++c) x[i][c] = b.at(i)[c];
     for (Index j = 0; j < i; ++j) {
-      for (Index c = 0; c < k; ++c) x[c] -= *t.at(i, j) * b.at(j)[c];
+      for (Index c = 0; c < k; ++c) x[i][c] -= *t.at(i, j) * x[j][c];
     }
     const W divisor = *t.at(i, i);
-    for (Index c = 0; !unit && c < k; ++c) x[c] /= divisor;
-    for (Index c = 0; c < k; ++c) b.at(i)[c] = x[c];
+    for (Index c = 0; !unit && c < k; ++c) x[i][c] /= divisor;
+    for (Index c = 0; c < k; ++c) b.at(i)[c] = x[i][c];
   }
 }
 
@@ -207,6 +207,27 @@ void factor_columns(MatrixView<W> a, Index n, Index first, Index width, Index* p
   factor_columns(a, n, first + left, width - left, pivots);
 }
 
+template <class W>
+void solve_permuted(const W* lu, const Index* pivots, bool transposed, MatrixView<W> b, auto n,
+                    auto k, const auto& substitution) {
+  const MatrixView<const W> t = Factor<W>{lu, transposed}.view(n, n);
+  for (Index i = 0; !transposed && i < n; ++i) swap_rows(b, i, pivots[i], k);
+  substitution(t, false, !transposed, b, n, k);
+  substitution(t, true, transposed, b, n, k);
+  for (Index i = n - 1; transposed && i >= 0; --i) swap_rows(b, i, pivots[i], k);
+}
+
+template <bool transposed, class W>
+[[gnu::flatten]] void solve_tiny(const W* lu, const Index* pivots, W* b, Index pitch, Index n,
+                                 Index k) {
+  with_fixed<tiny_matrix>(n, [&](auto rows) {
+    with_fixed<tiny_matrix>(k, [&](auto columns) {
+      solve_permuted<W>(lu, pivots, transposed, {b, pitch}, rows, columns,
+                        [](auto... given) { substitute_small(given...); });
+    });
+  });
+}
+
 // The first rows of U in a = Uᵀ U, a block at a time. Returns how many had a positive pivot.
 template <class W>
 Index factor_rows(MatrixView<W> a, Index rows, Index columns) {
@@ -243,28 +264,20 @@ void Factorizations<W>::lu(W* a, Index n, Index* pivots) {
 }
 
 template <class W>
-void Factorizations<W>::solve_triangular(const W* a, const Triangle& triangle, MatrixView<W> b,
+void Factorizations<W>::solve_triangular(const W* a, const Triangle& triangle, W* b, Index pitch,
                                          Index n, Index k) {
-  substitute(Factor<W>{a, triangle.transposed}.view(n, n), triangle.upper != triangle.transposed,
-             triangle.unit, b, n, k);
+  substitute<W>(Factor<W>{a, triangle.transposed}.view(n, n), triangle.upper != triangle.transposed,
+                triangle.unit, {b, pitch}, n, k);
 }
 
 template <class W>
-void Factorizations<W>::lu_solve(const W* lu, const Index* pivots, bool transposed, MatrixView<W> b,
-                                 Index n, Index k) {
-  const auto run = [&](auto rows, auto columns, const auto& substitution) {
-    const MatrixView<const W> t = Factor<W>{lu, transposed}.view(rows, rows);
-    for (Index i = 0; !transposed && i < rows; ++i) swap_rows(b, i, pivots[i], columns);
-    substitution(t, false, !transposed, b, rows, columns);
-    substitution(t, true, transposed, b, rows, columns);
-    for (Index i = rows - 1; transposed && i >= 0; --i) swap_rows(b, i, pivots[i], columns);
-  };
-  if (n > tiny_matrix || k > tiny_matrix) return run(n, k, substitute<W>);
-  with_fixed<tiny_matrix>(n, [&](auto rows) {
-    with_fixed<tiny_matrix>(k, [&](auto columns) {
-      run(rows, columns, [](auto... given) { substitute_small(given...); });
-    });
-  });
+void Factorizations<W>::lu_solve(const W* lu, const Index* pivots, bool transposed, W* b,
+                                 Index pitch, Index n, Index k) {
+  if (n <= tiny_matrix && k <= tiny_matrix) {
+    return transposed ? solve_tiny<true>(lu, pivots, b, pitch, n, k)
+                      : solve_tiny<false>(lu, pivots, b, pitch, n, k);
+  }
+  solve_permuted<W>(lu, pivots, transposed, {b, pitch}, n, k, substitute<W>);
 }
 
 template <class W>

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "lib/linalg.hpp"
-#include "product_loops.hpp"
 
 namespace tare::raw {
 
@@ -12,10 +11,11 @@ struct Factorizations {
   /// With partial pivoting.
   static void lu(W* a, Index n, Index* pivots);
 
-  /// Each replaces b, of n × k, with the solution.
-  static void lu_solve(const W* lu, const Index* pivots, bool transposed, MatrixView<W> b, Index n,
-                       Index k);
-  static void solve_triangular(const W* a, const Triangle& triangle, MatrixView<W> b, Index n,
+  /// Each replaces b, of n × k with rows `pitch` apart, with the solution. A view, passed
+  /// through the stack, would double the time of a tiny solve.
+  static void lu_solve(const W* lu, const Index* pivots, bool transposed, W* b, Index pitch,
+                       Index n, Index k);
+  static void solve_triangular(const W* a, const Triangle& triangle, W* b, Index pitch, Index n,
                                Index k);
 
   static void tiny_inverse_gradient(const W* y, const W* dy, Index n, W* da);

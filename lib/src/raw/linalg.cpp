@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "../cpu/factorizations.hpp"
+#include "../cpu/product_loops.hpp"
 #include "lib/fail.hpp"
 #include "lib/parallel.hpp"
 #include "lib/raw.hpp"
@@ -59,8 +60,8 @@ void require_regular(std::string_view op, const Array& triangles) {
          zero->place);
 }
 
-// Calls `solve(loops, matrix, i, x, n, k)` on copies of b's columns, where i is the matrix's number
-// in a. With fewer matrices than threads, each thread takes some columns.
+// Calls `solve(loops, matrix, i, b, pitch, n, k)` on copies of b's columns, where i is the matrix's
+// number in a. With fewer matrices than threads, each thread takes some columns.
 template <class Solve>
 Array solve_each(std::string_view op, const Array& a, const Array& b, const Solve& solve) {
   Array x = broadcast_to(b, solution_shape(op, a, b));
@@ -81,8 +82,8 @@ Array solve_each(std::string_view op, const Array& a, const Array& b, const Solv
       const Index i = strips == 1 ? task : task / strips;
       const Index first = (task - i * strips) * width;
       const Index matrix = is_shared ? matrix_for(i, batch, own) : i;
-      solve(loops, matrices + matrix * n * n, matrix,
-            MatrixView<W>{solutions + i * n * k + first, k}, n, std::min(width, k - first));
+      solve(loops, matrices + matrix * n * n, matrix, solutions + i * n * k + first, k, n,
+            std::min(width, k - first));
     });
   });
   return x;
@@ -146,18 +147,19 @@ LuFactors made_regular(LuFactors lu) {
 
 Array lu_solve(std::string_view op, const LuFactors& lu, const Array& b, bool transposed) {
   require_regular(op, lu.triangles);
+  const Index n = lu.triangles.shape()[-1];
   const Index* const pivots = lu.pivots.span<Index>().data();
   return solve_each(op, lu.triangles, b,
-                    [&](auto loops, const auto* matrix, Index i, auto x, Index n, Index k) {
-                      loops.lu_solve(matrix, pivots + i * n, transposed, x, n, k);
+                    [&](auto loops, const auto* matrix, Index i, auto... columns) {
+                      loops.lu_solve(matrix, pivots + i * n, transposed, columns...);
                     });
 }
 
 Array solve_triangular(std::string_view op, const Array& a, const Triangle& triangle,
                        const Array& b) {
   if (!triangle.unit) require_regular(op, a);
-  return solve_each(op, a, b, [&](auto loops, const auto* matrix, Index, auto x, Index n, Index k) {
-    loops.solve_triangular(matrix, triangle, x, n, k);
+  return solve_each(op, a, b, [&](auto loops, const auto* matrix, Index, auto... columns) {
+    loops.solve_triangular(matrix, triangle, columns...);
   });
 }
 
