@@ -1,6 +1,7 @@
 tare_add_library(autograd USES lib SOURCES
   src/attributes.cpp
   src/backward.cpp
+  src/captures.cpp
   src/check/check.cpp
   src/check/culprit.cpp
   src/check/differences.cpp
@@ -21,6 +22,7 @@ tare_add_library(autograd USES lib SOURCES
   src/ops/einsum.cpp
   src/ops/elementwise.cpp
   src/ops/indexing.cpp
+  src/ops/linalg.cpp
   src/ops/logic.cpp
   src/ops/masks.cpp
   src/ops/matmul.cpp
@@ -44,6 +46,7 @@ tare_add_library(autograd USES lib SOURCES
   src/profile.cpp
   src/random.cpp
   src/read_watch.cpp
+  src/recompute.cpp
   src/record.cpp
   src/recording.cpp
   src/rule_call.cpp

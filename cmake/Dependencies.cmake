@@ -4,6 +4,7 @@ if(TARE_KERNELS_ONLY)
 endif()
 
 find_package(xtensor REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)

@@ -16,6 +16,7 @@ tare_add_library(lib USES base SOURCES
   src/cpu/conv_winograd.cpp
   src/cpu/conv_winograd_volumes.cpp
   src/cpu/counting.cpp
+  src/cpu/factorizations.cpp
   src/cpu/gemm.cpp
   src/cpu/index_loops.cpp
   src/cpu/loop_nest.cpp
@@ -39,6 +40,7 @@ tare_add_library(lib USES base SOURCES
   src/raw/conv_slices.cpp
   src/raw/elementwise.cpp
   src/raw/indexing.cpp
+  src/raw/linalg.cpp
   src/raw/masks.cpp
   src/raw/matmul.cpp
   src/raw/ordering.cpp
@@ -81,7 +83,8 @@ tare_add_simd_sources(tare_lib
   src/cpu/winograd_loops.cpp
 )
 target_link_libraries(tare_lib PRIVATE fmt::fmt ZLIB::ZLIB tare::zip Threads::Threads
-  $<BUILD_INTERFACE:xtensor> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:xtensor>
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 if(TARE_HAS_OPENMP)
   target_link_libraries(tare_lib PRIVATE OpenMP::OpenMP_CXX)
 endif()

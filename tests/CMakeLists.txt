@@ -1,5 +1,4 @@
 find_package(Catch2 REQUIRED)
-find_package(Eigen3 REQUIRED NO_MODULE)  # for <tare/eigen.hpp>
 
 add_executable(tare_tests
   autograd/axis_loops_test.cpp
@@ -8,6 +7,8 @@ add_executable(tare_tests
   autograd/einsum_test.cpp
   autograd/exchange_test.cpp
   autograd/functions_test.cpp
+  autograd/jacobian_test.cpp
+  autograd/linalg_test.cpp
   autograd/lost_terms_test.cpp
   autograd/mask_inputs_test.cpp
   autograd/model_ops_test.cpp
@@ -17,6 +18,7 @@ add_executable(tare_tests
   autograd/planted_mistakes_test.cpp
   autograd/product_sweep_test.cpp
   autograd/promotion_test.cpp
+  autograd/recompute_test.cpp
   autograd/subscripts_test.cpp
   autograd/sums_test.cpp
   autograd/tape_test.cpp
@@ -50,6 +52,7 @@ add_executable(tare_tests
   lib/npy_test.cpp
   lib/rearrange_test.cpp
   lib/system_test.cpp
+  optim/lbfgs_test.cpp
   optim/optimizers_test.cpp
   release/stored_files_test.cpp
   support/main.cpp
@@ -166,6 +169,10 @@ if(TARE_HAS_ONEDNN)
   target_link_libraries(bench_worker PRIVATE DNNL::dnnl)
   target_compile_definitions(bench_worker PRIVATE TARE_HAS_ONEDNN)
 endif()
+
+add_executable(checkpointing EXCLUDE_FROM_ALL bench/checkpointing.cpp)
+tare_configure(checkpointing)
+target_link_libraries(checkpointing PRIVATE tare::tare)
 
 add_executable(soak EXCLUDE_FROM_ALL bench/soak.cpp)
 tare_configure(soak)

@@ -58,7 +58,7 @@ void list_true(const bool* x, const Shape& shape, Index count, Index* indices) {
   }
 }
 
-void copy_triangle(const Triangle& kept, Index begin, Index end, DType dtype, const void* x,
+void copy_triangle(const KeptTriangle& kept, Index begin, Index end, DType dtype, const void* x,
                    void* y) {
   const Index columns = kept.columns;
   with_bits(dtype, [&]<class T>(T) {

@@ -16,7 +16,7 @@ Index count_true(const bool* x, Index size);
 void list_true(const bool* x, const Shape& shape, Index count, Index* indices);
 
 /// The part of a matrix on and above the diagonal `offset`, or on and below it.
-struct Triangle {
+struct KeptTriangle {
   Index rows;
   Index columns;
   Index offset;
@@ -24,6 +24,6 @@ struct Triangle {
 };
 
 /// Rows `begin` to `end - 1` of a stack of matrices, with zeros outside the triangle.
-void copy_triangle(const Triangle&, Index begin, Index end, DType, const void* x, void* y);
+void copy_triangle(const KeptTriangle&, Index begin, Index end, DType, const void* x, void* y);
 
 }  // namespace tare::raw

@@ -38,7 +38,7 @@ Array triangle(const Array& x, Index offset, bool upper) {
   if (x.size() == 0) return x;
   const Index rows = x.shape()[-2];
   const Index columns = x.shape()[-1];
-  const Triangle kept{rows, columns, std::clamp(offset, -rows, columns), upper};
+  const KeptTriangle kept{rows, columns, std::clamp(offset, -rows, columns), upper};
   Array y = Array::uninitialized(x.shape(), x.dtype());
   void* const to = y.writable_data();
   parallel_for(x.size() / columns, columns, [&](Index begin, Index end) {

@@ -101,7 +101,7 @@ struct Op {
   /// A differentiable result beside y, whose gradient may be given as "d" and its name.
   std::string_view second_result{};
 
-  std::optional<Sizing> sizing{};
+  Sizing sizing{};
 
   Op sized(Sizing rule) && {
     sizing = std::move(rule);

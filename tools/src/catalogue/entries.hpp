@@ -2,6 +2,8 @@
 // would be dropped from a static library.
 #pragma once
 
+#include <algorithm>
+
 #include "honest_kernels.hpp"
 #include "tools/catalogue.hpp"
 
@@ -18,6 +20,8 @@ std::vector<Op> window_entries();
 
 using In = const Named&;
 using Set = const Settings&;
+using Words = std::vector<std::string>;
+using SampleInputs = std::vector<SampleInput>;
 
 /// An op of x alone, with one sample for each list of settings.
 inline Op of_x(std::string_view name, std::vector<AttributeSpec> attributes,
@@ -38,6 +42,13 @@ inline Named result(const Tensor& y) { return {{"y", y}}; }
 
 inline bool has_channels_second(Set s, const Shape& x) {
   return s.layout() == Layout::nchw && x.rank() > 1;
+}
+
+inline Index groups_of(Set s) { return std::clamp<Index>(s.integer("groups"), 1, 4096); }
+
+/// For `Sizing`: attributes that are the same at any size.
+inline auto always(const Words& words) {
+  return [words](const Shape&) { return words; };
 }
 
 /// The axes of the positions in a sample; of the samples, if there are no positions.

@@ -14,8 +14,6 @@ namespace tare {
 namespace {
 
 using SettingWords = std::vector<std::string>;
-using SampleInputs = std::vector<SampleInput>;
-
 // Samples of any size that have those attributes.
 Sizing with_settings(const Shape& usual, const SettingWords& words) {
   return {.usual = usual, .settings = [words](const Shape&) { return words; }};

@@ -28,6 +28,13 @@ void add_products(std::vector<Op>& ops) {
        [](Set s, const Shape& x) {
          return Reduced{Terms::squares, {s.flag("transpose_a") && x.rank() > 1 ? -2 : -1}};
        }});
+  constexpr Index outputs = 35;
+  ops.back().sizing = {
+      .usual = {2, 35, 131}, .inputs = [](const Shape& x, Set s) -> SampleInputs {
+        const Index inner = x[s.flag("transpose_a") && x.rank() > 1 ? -2 : -1];
+        return {{"x", x},
+                {"other", s.flag("transpose_b") ? Shape{outputs, inner} : Shape{inner, outputs}}};
+      }};
 
   const std::vector<InputSpec> weighted{{"x"}, {"weight"}, {"bias", Role::optional}};
   ops.push_back({"linear",
@@ -38,6 +45,9 @@ void add_products(std::vector<Op>& ops) {
                  [](Set, const Shape&) {
                    return Reduced{Terms::squares, {-1}};
                  }});
+  ops.back().sizing = {.usual = {2, 35, 131}, .inputs = [](const Shape& x, Set) -> SampleInputs {
+                         return {{"x", x}, {"weight", {outputs, x[-1]}}, {"bias", {outputs}}};
+                       }};
 }
 
 void add_layer_ops(std::vector<Op>& ops) {
@@ -56,6 +66,11 @@ void add_layer_ops(std::vector<Op>& ops) {
                    if (x.rank() < 2) return std::nullopt;
                    return {{Terms::squares, axes_from(1, x.rank())}};
                  }});
+  ops.back().sizing = {.usual = {19, 3, 67}, .inputs = [](const Shape& x, Set) -> SampleInputs {
+                         Shape g = x;
+                         for (int axis = 1; axis < g.rank(); ++axis) g[axis] = 1;
+                         return {{"x", x}, {"g", g}};
+                       }};
   const std::vector<SampleInput> sequences{
       {"x", {2, 3, 2}}, {"key", {2, 4, 2}}, {"value", {2, 4, 1}}};
   std::vector<SampleInput> masked = sequences;
@@ -81,6 +96,7 @@ void add_layer_ops(std::vector<Op>& ops) {
                   {grouped, {"scale=0.5", "enable_gqa=true"}}},
                  nullptr,
                  attention_kernel});
+  ops.back().sizing.usual = {1, 2, 131, 72};
 }
 
 Op rotary_entry() {
@@ -168,6 +184,14 @@ void add_losses(std::vector<Op>& ops) {
                   labelled({2, 2, 3}, {2, 2}, {"layout=nhwc", "reduction=none"})},
                  over_classes,
                  cross_entropy_kernel});
+  ops.back().sizing.inputs = [](const Shape& x, Set s) -> SampleInputs {
+    const int classes = has_channels_second(s, x) ? 1 : x.rank() - 1;
+    Shape labels;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (axis != classes) labels.push_back(x[axis]);
+    }
+    return {{"x", x}, {"labels", labels, Fill::indices, x[classes]}};
+  };
 
   const auto soft = [](const Shape& shape, std::vector<std::string> settings) {
     return Sample{{{"x", shape}, {"target", shape, Fill::positive}}, std::move(settings)};

@@ -239,6 +239,8 @@ Op lrn_entry() {
 }  // namespace
 
 std::vector<Op> norm_entries() {
+  const Sizing images{{2, 35, 7, 11}};
+  const Sizing rows{{3, 7, 131}};
   return {
       tracking("batch_norm", batch_norm,
                {tracked(affine({2, 3, 4}, {3}), 3),
@@ -248,7 +250,8 @@ std::vector<Op> norm_entries() {
                 with_residual(affine({2, 2, 3}, {2}, {"activation=relu"})),
                 with_lengths(
                     with_residual(affine({2, 4, 2}, {2}, {"layout=nhwc", "gamma_offset=1"})), 4)})
-          .reducing(over_batch),
+          .reducing(over_batch)
+          .sized(images),
       tracking(
           "instance_norm", instance_norm,
           {affine({2, 2, 5}, {2}),
@@ -256,32 +259,36 @@ std::vector<Op> norm_entries() {
            affine({1, 2, 5}, {1}),
            tracked(affine({2, 3, 2}, {2}, {"layout=nhwc", "training=false", "activation=tanh"}), 2),
            with_lengths(with_residual(affine({2, 2, 5}, {2}, {"activation=silu"})), 5)})
-          .reducing(over_positions(Terms::squares)),
-      group_entry(),
-      over_last_axes("layer_norm", layer_norm),
-      over_last_axes("rms_norm", rms_norm),
-      adding("add_layer_norm", add_layer_norm),
-      adding("add_rms_norm", add_rms_norm),
-      scale_shift_entry(),
-      lrn_entry(),
-      {"lp_normalize",
-       {{"x"}},
-       {{"p", "2"}, {"axis", "1"}, {"eps", "1e-12"}},
-       [](In in, Set s) {
-         return result(lp_normalize(in("x"), {s.number("p"), s.axis(), s.number("eps")}));
-       },
-       {{{{"x", {2, 4}}}}, {{{"x", {3, 2}}}, {"p=1", "axis=0"}}},
-       [](Set s, const Shape&) {
-         return Reduced{s.number("p") < 2 ? Terms::values : Terms::squares, {s.axis()}};
-       }},
-      {"mean_variance_normalize",
-       {{"x"}},
-       {{"axes", "0,2,3"}, {"eps", "1e-09"}},
-       [](In in, Set s) {
-         return result(mean_variance_normalize(in("x"), {s.sizes("axes"), s.number("eps")}));
-       },
-       {{{{"x", {2, 2, 2, 2}}}}},
-       over_axes(Terms::squares)},
+          .reducing(over_positions(Terms::squares))
+          .sized(images),
+      group_entry().sized({{2, 38, 7, 11}}),
+      over_last_axes("layer_norm", layer_norm).sized(rows),
+      over_last_axes("rms_norm", rms_norm).sized(rows),
+      adding("add_layer_norm", add_layer_norm).sized(rows),
+      adding("add_rms_norm", add_rms_norm).sized(rows),
+      scale_shift_entry().sized(images),
+      lrn_entry().sized(images),
+      Op{"lp_normalize",
+         {{"x"}},
+         {{"p", "2"}, {"axis", "1"}, {"eps", "1e-12"}},
+         [](In in, Set s) {
+           return result(lp_normalize(in("x"), {s.number("p"), s.axis(), s.number("eps")}));
+         },
+         {{{{"x", {2, 4}}}}, {{{"x", {3, 2}}}, {"p=1", "axis=0"}}},
+         [](Set s, const Shape&) {
+           return Reduced{s.number("p") < 2 ? Terms::values : Terms::squares, {s.axis()}};
+         }}
+          .sized({.settings =
+                      [](const Shape& x) { return x.rank() == 1 ? Words{"axis=0"} : Words{}; }}),
+      Op{"mean_variance_normalize",
+         {{"x"}},
+         {{"axes", "0,2,3"}, {"eps", "1e-09"}},
+         [](In in, Set s) {
+           return result(mean_variance_normalize(in("x"), {s.sizes("axes"), s.number("eps")}));
+         },
+         {{{{"x", {2, 2, 2, 2}}}}},
+         over_axes(Terms::squares)}
+          .sized({{2, 5, 9, 67}}),
   };
 }
 

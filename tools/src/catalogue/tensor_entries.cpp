@@ -1,9 +1,12 @@
 // The catalogue's entries for reductions and ops that move elements.
+#include <fmt/ranges.h>
+
 #include <tare/indexing.hpp>
 #include <tare/reductions.hpp>
 #include <tare/shaping.hpp>
 
 #include "entries.hpp"
+#include "lib/fail.hpp"
 
 namespace tare {
 namespace {
@@ -48,23 +51,44 @@ void add_reductions(std::vector<Op>& ops) {
       });
 }
 
+Words last_axis_first(const Shape& x) {
+  Axes axes{x.rank() - 1};
+  for (int axis = 0; axis + 1 < x.rank(); ++axis) axes.push_back(axis);
+  return {fmt::format("axes={}", fmt::join(axes, ","))};
+}
+
+Words grown_shape(const Shape& x) {
+  Shape shape = x.rank() < Shape::max_rank ? Shape{2} : Shape{};
+  for (const Index size : x) shape.push_back(size == 1 ? 5 : size);
+  return {fmt::format("shape={}", fmt::join(shape, ","))};
+}
+
+Words all_but_first(const Shape& x) {
+  return {"axis=-1", x[-1] > 1 ? "begin=1" : "begin=0", fmt::format("end={}", x[-1])};
+}
+
+Words in_thirds(const Shape& x) { return {fmt::format("size={}", x[-1] / 3 + 1), "axis=-1"}; }
+
 void add_shaping(std::vector<Op>& ops) {
   const SampleInput block{"x", {2, 3, 4}};
   ops.insert(ops.end(),
              {
                  of_x("reshape", {{"shape"}},
                       [](const Tensor& x, Set s) { return x.reshape(s.sizes("shape")); }, block,
-                      {{"shape=-1,6"}}),
+                      {{"shape=-1,6"}})
+                     .sized({.settings = always({"shape=-1"})}),
                  // A narrower dtype has no finite differences to check, so the sample is the
                  // identity in f64.
                  of_x("to", {{"dtype"}}, [](const Tensor& x, Set s) { return x.to(s.dtype()); },
                       block, {{"dtype=f64"}}),
                  of_x("permute", {{"axes"}},
                       [](const Tensor& x, Set s) { return permute(x, s.sizes("axes")); }, block,
-                      {{"axes=2,0,1"}, {"axes=-1,1,0"}}),
+                      {{"axes=2,0,1"}, {"axes=-1,1,0"}})
+                     .sized({{3, 35, 67}, last_axis_first}),
                  of_x("broadcast_to", {{"shape"}},
                       [](const Tensor& x, Set s) { return broadcast_to(x, s.sizes("shape")); },
-                      {"x", {3, 1}}, {{"shape=2,3,4"}}),
+                      {"x", {3, 1}}, {{"shape=2,3,4"}})
+                     .sized({{3, 1, 131}, grown_shape}),
                  of_x("slice", {{"axis", "0"}, {"begin", "0"}, {"end"}, {"step", "1"}},
                       [](const Tensor& x, Set s) {
                         return slice(x, s.axis(), s.integer("begin"), s.integer("end"),
@@ -73,25 +97,32 @@ void add_shaping(std::vector<Op>& ops) {
                       block,
                       {{"axis=1", "begin=1", "end=9"},
                        {"axis=-1", "end=-1", "step=2"},
-                       {"axis=2", "begin=-1", "end=-9", "step=-2"}}),
-                 {"concat",
-                  {{"x"}, {"other"}},
-                  {{"axis", "0"}},
-                  [](In in, Set s) {
-                    return result(concat({in("x"), in("other")}, s.axis()));
-                  },
-                  {{{{"x", {2, 3, 2}}, {"other", {2, 1, 2}}}, {"axis=1"}}}},
+                       {"axis=2", "begin=-1", "end=-9", "step=-2"}})
+                     .sized({.settings = all_but_first}),
+                 Op{"concat",
+                    {{"x"}, {"other"}},
+                    {{"axis", "0"}},
+                    [](In in, Set s) {
+                      return result(concat({in("x"), in("other")}, s.axis()));
+                    },
+                    {{{{"x", {2, 3, 2}}, {"other", {2, 1, 2}}}, {"axis=1"}}}}
+                     .sized({.settings = always({"axis=-1"})}),
              });
 }
 
 // An op of x and integer indices.
 Op indexed(std::string_view name, Tensor (*function)(const Tensor&, int, const Tensor&),
            const Shape& indices) {
-  return {name,
-          {{"x"}, {"indices", Role::constant}},
-          {{"axis", "0"}},
-          [function](In in, Set s) { return result(function(in("x"), s.axis(), in("indices"))); },
-          {{{{"x", {2, 3, 3}}, {"indices", indices, Fill::indices}}, {"axis=1"}}}};
+  const auto inputs = [=](const Shape& x, Set s) -> SampleInputs {
+    const Index bound = x[resolve_axis(name, s.axis(), x)];
+    return {{"x", x}, {"indices", indices.rank() > 1 ? x : Shape{131}, Fill::indices, bound}};
+  };
+  return Op{name,
+            {{"x"}, {"indices", Role::constant}},
+            {{"axis", "0"}},
+            [function](In in, Set s) { return result(function(in("x"), s.axis(), in("indices"))); },
+            {{{{"x", {2, 3, 3}}, {"indices", indices, Fill::indices}}, {"axis=1"}}}}
+      .sized({.settings = always({"axis=-1"}), .inputs = inputs});
 }
 
 void add_indexing(std::vector<Op>& ops) {
@@ -107,14 +138,18 @@ void add_indexing(std::vector<Op>& ops) {
     if (s.has("padding_idx")) options.padding_idx = s.integer("padding_idx");
     return result(embedding(in("indices"), in("x"), options));
   };
+  const auto table_and_rows = [](const Shape& x, Set) -> SampleInputs {
+    return {{"x", x}, {"indices", {3, 19}, Fill::indices, x[0]}};
+  };
   ops.insert(ops.end(), {
                             indexed("gather", gather, {2, 4, 2}),
                             indexed("index_select", index_select, {5}),
-                            {"embedding",
-                             {{"x"}, {"indices", Role::constant}},
-                             {{"padding_idx"}},
-                             embed,
-                             {{{{"x", {4, 2}}, {"indices", {2, 3}, Fill::indices}}}}},
+                            Op{"embedding",
+                               {{"x"}, {"indices", Role::constant}},
+                               {{"padding_idx"}},
+                               embed,
+                               {{{{"x", {4, 2}}, {"indices", {2, 3}, Fill::indices}}}}}
+                                .sized({.usual = {35, 131}, .inputs = table_and_rows}),
                             {"stack",
                              {{"x"}, {"other"}},
                              {{"axis", "0"}},
@@ -123,12 +158,14 @@ void add_indexing(std::vector<Op>& ops) {
                              },
                              {{{{"x", {2, 3}}, {"other", {2, 3}}}, {"axis=-1"}}}},
                             of_x("split", {{"size"}, {"axis", "0"}}, split_and_reverse, block,
-                                 {{"size=3", "axis=2"}}),
+                                 {{"size=3", "axis=2"}})
+                                .sized({.settings = in_thirds}),
                             of_x("transpose", {{"first", "-2"}, {"second", "-1"}},
                                  [](const Tensor& x, Set s) {
                                    return transpose(x, s.axis("first"), s.axis("second"));
                                  },
-                                 block, {{"first=0"}}),
+                                 block, {{"first=0"}})
+                                .sized({{3, 35, 67}}),
                         });
 }
 

@@ -10,6 +10,24 @@
 namespace tare {
 namespace {
 
+constexpr Shape usual_sequences{2, 19, 131};
+constexpr Shape usual_images{2, 19, 7, 19};
+constexpr Shape usual_volumes{2, 19, 3, 5, 7};
+
+// With a weight of 3 along each side, which gives about 19 channels.
+Sizing convolution_sizing(const Shape& usual, bool is_transposed) {
+  Sizing sizing{usual};
+  sizing.inputs = [=](const Shape& x, Set s) -> SampleInputs {
+    const Index in = x.rank() == 0 ? 1 : x[has_channels_second(s, x) ? 1 : -1];
+    const Index groups = groups_of(s);
+    const Index each = (19 + groups - 1) / groups;
+    Shape weight = is_transposed ? Shape{in, each} : Shape{groups * each, in / groups};
+    while (weight.rank() < usual.rank()) weight.push_back(3);
+    return {{"x", x}, {"weight", weight}, {"bias", {groups * each}}};
+  };
+  return sizing;
+}
+
 void add_convolutions(std::vector<Op>& ops) {
   const std::vector<InputSpec> weighted{{"x"}, {"weight"}, {"bias", Role::optional}};
   ops.push_back(
@@ -24,6 +42,7 @@ void add_convolutions(std::vector<Op>& ops) {
        {{{{"x", {2, 2, 4, 3}}, {"weight", {3, 2, 3, 2}}, {"bias", {3}}}, {"padding=1,0"}},
         {{{"x", {1, 5, 4, 4}}, {"weight", {2, 2, 2, 2}}, {"bias", {2}}},
          {"layout=nhwc", "stride=2,1", "padding=1", "dilation=1,2", "groups=2"}}}});
+  ops.back().sizing = convolution_sizing(usual_images, false);
 
   const auto sample = [](const Shape& x, const Shape& weight, Index outputs,
                          std::vector<std::string> settings) {
@@ -41,6 +60,7 @@ void add_convolutions(std::vector<Op>& ops) {
        },
        {sample({2, 2, 5}, {3, 2, 2}, 3, {"dilation=2"}),
         sample({1, 6, 4}, {2, 2, 3}, 2, {"layout=nhwc", "stride=2", "padding=1", "groups=2"})}});
+  ops.back().sizing = convolution_sizing(usual_sequences, false);
 
   window.push_back({"output_padding", "0"});
   ops.push_back({"conv_transpose1d",
@@ -55,6 +75,7 @@ void add_convolutions(std::vector<Op>& ops) {
                  {sample({2, 2, 3}, {2, 3, 2}, 3, {"dilation=2"}),
                   sample({1, 3, 4}, {4, 1, 3}, 2,
                          {"layout=nhwc", "stride=2", "output_padding=1", "groups=2"})}});
+  ops.back().sizing = convolution_sizing(usual_sequences, true);
   ops.push_back(
       {"conv_transpose2d",
        weighted,
@@ -67,23 +88,7 @@ void add_convolutions(std::vector<Op>& ops) {
        },
        {sample({1, 2, 2, 3}, {2, 2, 3, 3}, 2, {"stride=2", "padding=1", "output_padding=1,0"}),
         sample({1, 2, 2, 4}, {4, 1, 2, 2}, 2, {"layout=nhwc", "dilation=2,1", "groups=2"})}});
-}
-
-constexpr Shape usual_volumes{2, 19, 3, 5, 7};
-
-// With a 3 x 3 x 3 weight that gives about 19 channels.
-Sizing volume_convolution_sizing(bool is_transposed) {
-  Sizing sizing{usual_volumes};
-  sizing.inputs = [=](const Shape& x, Set s) -> std::vector<SampleInput> {
-    const Index in = x.rank() < 2 ? 1 : x[has_channels_second(s, x) ? 1 : -1];
-    const Index groups = std::clamp<Index>(s.integer("groups"), 1, 4096);
-    const Index each = (19 + groups - 1) / groups;
-    return {{"x", x},
-            {"weight",
-             is_transposed ? Shape{in, each, 3, 3, 3} : Shape{groups * each, in / groups, 3, 3, 3}},
-            {"bias", {groups * each}}};
-  };
-  return sizing;
+  ops.back().sizing = convolution_sizing(usual_images, true);
 }
 
 void add_volume_convolutions(std::vector<Op>& ops) {
@@ -102,7 +107,7 @@ void add_volume_convolutions(std::vector<Op>& ops) {
          {{{{"x", {2, 2, 3, 2, 2}}, {"weight", {2, 2, 3, 1, 2}}, {"bias", {2}}}, {"padding=1,0,0"}},
           {{{"x", {1, 4, 2, 2, 2}}, {"weight", {2, 1, 2, 2, 1}}, {"bias", {2}}},
            {"layout=nhwc", "stride=2,1,2", "padding=1", "dilation=2,1,1", "groups=2"}}}}
-          .sized(volume_convolution_sizing(false)));
+          .sized(convolution_sizing(usual_volumes, false)));
   window.push_back({"output_padding", "0"});
   ops.push_back(Op{"conv_transpose3d",
                    weighted,
@@ -117,7 +122,7 @@ void add_volume_convolutions(std::vector<Op>& ops) {
                      {"stride=2,1,1", "padding=1,0,0", "output_padding=1,0,0"}},
                     {{{"x", {1, 2, 2, 1, 4}}, {"weight", {4, 1, 2, 1, 2}}, {"bias", {2}}},
                      {"layout=nhwc", "dilation=2,1,1", "groups=2"}}}}
-                    .sized(volume_convolution_sizing(true)));
+                    .sized(convolution_sizing(usual_volumes, true)));
 }
 
 // `read` gives the size.
@@ -138,10 +143,10 @@ void add_adaptive_pooling(std::vector<Op>& ops) {
     return s.sizes(name).rank() == 1 ? s.sizes(name)[0] : s.integer(name);
   };
   const auto sequences = [&](std::string_view name, auto pool) {
-    return adaptive_entry(name, pool, length, {1, 4, 5}, {2, 19, 131});
+    return adaptive_entry(name, pool, length, {1, 4, 5}, usual_sequences);
   };
   const auto images = [](std::string_view name, auto pool) {
-    return adaptive_entry(name, pool, &Settings::size2d, {1, 2, 4, 5}, {2, 19, 7, 19});
+    return adaptive_entry(name, pool, &Settings::size2d, {1, 2, 4, 5}, usual_images);
   };
   const auto volumes = [](std::string_view name, auto pool) {
     return adaptive_entry(name, pool, &Settings::size3d, {1, 2, 4, 2, 3}, usual_volumes);
@@ -158,12 +163,14 @@ void add_pooling(std::vector<Op>& ops) {
   const std::vector<AttributeSpec> window{layout_attribute, {"size"}, {"stride"}, {"padding", "0"}};
   const auto stride = [](Set s) { return s.has("stride") ? "stride" : "size"; };
   const auto images = [&](std::string_view name, decltype(&max_pool2d) pool) {
-    return of_x(
-        name, window,
-        [=](const Tensor& x, Set s) {
-          return pool(x, s.size2d("size"), {s.layout(), s.size2d(stride(s)), s.size2d("padding")});
-        },
-        {"x", {1, 3, 5, 4}}, {{"size=2"}, {"layout=nhwc", "size=3,2", "stride=1,2", "padding=1"}});
+    return of_x(name, window,
+                [=](const Tensor& x, Set s) {
+                  return pool(x, s.size2d("size"),
+                              {s.layout(), s.size2d(stride(s)), s.size2d("padding")});
+                },
+                {"x", {1, 3, 5, 4}},
+                {{"size=2"}, {"layout=nhwc", "size=3,2", "stride=1,2", "padding=1"}})
+        .sized({usual_images});
   };
   const auto sequences = [&](std::string_view name, decltype(&max_pool1d) pool) {
     return of_x(name, window,
@@ -171,7 +178,8 @@ void add_pooling(std::vector<Op>& ops) {
                   return pool(x, s.integer("size"),
                               {s.layout(), s.integer(stride(s)), s.integer("padding")});
                 },
-                {"x", {1, 4, 5}}, {{"size=2"}, {"layout=nhwc", "size=3", "stride=1", "padding=1"}});
+                {"x", {1, 4, 5}}, {{"size=2"}, {"layout=nhwc", "size=3", "stride=1", "padding=1"}})
+        .sized({usual_sequences});
   };
   const auto volumes = [&](std::string_view name, decltype(&max_pool3d) pool) {
     return of_x(name, window,
@@ -186,7 +194,8 @@ void add_pooling(std::vector<Op>& ops) {
   const auto global = [](std::string_view name, decltype(&global_max_pool) pool) {
     return of_x(name, {layout_attribute},
                 [=](const Tensor& x, Set s) { return pool(x, {s.layout()}); }, {"x", {2, 2, 3, 2}},
-                {{}, {"layout=nhwc"}});
+                {{}, {"layout=nhwc"}})
+        .sized({usual_images});
   };
   ops.insert(ops.end(),
              {images("max_pool2d", max_pool2d), images("avg_pool2d", avg_pool2d),
@@ -247,14 +256,20 @@ void add_resampling(std::vector<Op>& ops) {
           of_x("pad", {{"amounts"}, {"mode", "constant"}, {"value", "0"}}, padded, {"x", {3, 4}},
                {{"amounts=2,1,0,2", "mode=reflect"},
                 {"amounts=0,3,1,1", "mode=replicate"},
-                {"amounts=1,2", "value=3"}}),
+                {"amounts=1,2", "value=3"}})
+              .sized({.settings =
+                          [](const Shape& x) {
+                            return Words{x.rank() == 1 ? "amounts=2,1" : "amounts=2,1,0,2",
+                                         "mode=reflect"};
+                          }}),
           of_x("resize",
                {layout_attribute, {"size"}, {"mode", "nearest"}, {"align_corners", "false"}},
                resized, {"x", {1, 2, 3, 3}},
                {{"size=5,2"},
                 {"size=4,5", "mode=bilinear"},
                 {"size=3,2", "mode=bilinear", "align_corners=true", "layout=nhwc"},
-                {"size=4", "layout=nhwc"}}),
+                {"size=4", "layout=nhwc"}})
+              .sized({usual_images, always({"size=13,35"})}),
       });
   ops.back().samples.push_back({{{"x", {1, 2, 4}}}, {"size=7", "mode=linear"}});
   ops.back().samples.push_back({{{"x", {1, 1, 2, 3, 2}}}, {"size=3,2,4", "mode=trilinear"}});
@@ -269,7 +284,7 @@ void add_resampling(std::vector<Op>& ops) {
                      {{"scale=1.5", "mode=linear"},
                       {"scale=2", "depth_scale=0.5", "height_scale=1"},
                       {"scale=1.5", "mode=linear", "align_corners=true", "layout=nhwc"}})
-                    .sized({.usual = {2, 19, 7, 19}}));
+                    .sized({usual_images}));
   ops.push_back(shuffle_entry("pixel_shuffle", pixel_shuffle));
   ops.push_back(shuffle_entry("pixel_unshuffle", pixel_unshuffle));
 }
