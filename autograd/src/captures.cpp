@@ -38,6 +38,7 @@ void Captures::after_record(const Op& op, const Attributes& /*attributes*/,
 
 // A fused op's kernel reads dy outside any op.
 void Captures::before_pass(const Tensor& /*y*/, const Tensor& dy) {
+  has_passes = true;
   if (LiveTapes::here().paused_before == paused_before_) note(dy);
 }
 

@@ -25,7 +25,8 @@ class Captures : ThreadObserver {
   bool note(const Tensor& x);
 
   std::map<Id, Tensor> tensors;
-  std::vector<Gap> gaps;  ///< Behind the constants that were read.
+  std::vector<Gap> gaps;    ///< Behind the constants that were read.
+  bool has_passes = false;  ///< Whether a tape has taken a gradient.
 
  private:
   void after_record(const Op& op, const Attributes& attributes, Operation* recorded) override;

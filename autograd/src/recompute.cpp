@@ -95,7 +95,7 @@ class Recomputation {
     if (Trial::current() == nullptr) undoes_refills.emplace(false);
     const DrawLog log{draws_};
     const MixedPrecision precision{is_mixed_ ? DType::bf16 : DType::f32};
-    const Captures captures;
+    Captures captures;
     const Tensors results = function_(inputs_);
     const auto has_same_id = [](const auto& x, const auto& y) { return x.first == y.first; };
     if (!std::ranges::equal(captures.tensors, captured_, has_same_id)) {
@@ -103,13 +103,14 @@ class Recomputation {
           "recompute: the function read other tensors or parameters in the backward pass; pass a "
           "tensor that changes as an input, or capture it by value");
     }
+    const bool is_nested = captures.has_passes || has_nested_tapes();
     Tensors made;
     for (const std::size_t i : made_) {
       const Array& first = b.output(static_cast<int>(made.size())).value();
-      if (i >= results.size() || !repeats(results[i].value(), first)) {
+      if (i >= results.size() || !repeats(results[i].value(), first, is_nested)) {
         fail(
             "recompute: result {} ({}) came out differently in the backward pass; what the "
-            "function captures by reference, and the mode of its layers, must not change",
+            "function captures by reference, and its layers' modes and buffers, must not change",
             i, describe(first));
       }
       made.push_back(results[i]);
@@ -117,14 +118,14 @@ class Recomputation {
     return made;
   }
 
-  // Some ops take another kernel under a tape, so the two may differ by rounding.
-  bool repeats(const Array& again, const Array& first) const {
+  // Fused ops take other kernels under nested tapes, so the two may then differ by much rounding.
+  bool repeats(const Array& again, const Array& first, bool is_nested) const {
     if (!again.defined() || again.shape() != first.shape() || again.dtype() != first.dtype())
       return false;
     if (std::memcmp(again.data(), first.data(), first.bytes()) == 0) return true;
-    const double tolerance = is_mixed_ || size_of(first.dtype()) == 2 ? 1e-1
-                             : first.dtype() == DType::f32            ? 1e-2
-                                                                      : 1e-5;
+    const double tolerance = is_mixed_ || size_of(first.dtype()) == 2   ? 1e-1
+                             : is_nested && first.dtype() == DType::f32 ? 1e-2
+                                                                        : 1e-5;
     const Array difference = raw::binary(name, functions::Binary::sub, again, first);
     return !(raw::sum_of_squares(difference, 1) > raw::sum_of_squares(first, tolerance));
   }

@@ -178,6 +178,11 @@ TEST_CASE("recompute throws where a term would be wrong or lost") {
   w.assign(scalar(2.0));
   CHECK_REFUSED(tape.gradient(y, x), "recompute:", "refilled");
 
+  manual_seed(1);
+  const SpectralNorm spectral{Linear{64, 64}};  // it reads the buffers that it updates
+  y = sum(recompute(spectral, x.to(DType::f32) * randn({2, 64})));
+  CHECK_REFUSED(tape.gradient(y, x), "recompute:", "differently", "buffers");
+
   Tensor stored;
   Tensor constant;
   y = recompute(
