@@ -15,7 +15,7 @@ set_tests_properties(example_transformer_rms PROPERTIES RUN_SERIAL ON)
 tare_add_example(gan 500)
 tare_add_example(forecaster 300)
 tare_add_example(segmenter)
-tare_add_example(pinn)
+tare_add_example(pinn 500)
 
 tare_add_example(make_samples)
 set_tests_properties(example_make_samples PROPERTIES FIXTURES_SETUP samples)

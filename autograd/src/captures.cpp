@@ -36,6 +36,10 @@ void Captures::after_record(const Op& op, const Attributes& /*attributes*/,
   }
 }
 
+void Captures::before_refill(const Parameter& buffer) {
+  refilled.try_emplace(Identity::of(buffer), EarlierValue{buffer, buffer.value()});
+}
+
 // A fused op's kernel reads dy outside any op.
 void Captures::before_pass(const Tensor& /*y*/, const Tensor& dy) {
   has_passes = true;

@@ -11,6 +11,12 @@
 
 namespace tare {
 
+/// A buffer, and what it held before it was first refilled.
+struct EarlierValue {
+  Parameter buffer;
+  Array value;
+};
+
 /// While it lives, notes the older tensors and parameters that this thread's ops read, unless a
 /// newer `NoRecord` hides them.
 class Captures : ThreadObserver {
@@ -25,11 +31,13 @@ class Captures : ThreadObserver {
   bool note(const Tensor& x);
 
   std::map<Id, Tensor> tensors;
+  std::map<Id, EarlierValue> refilled;
   std::vector<Gap> gaps;    ///< Behind the constants that were read.
   bool has_passes = false;  ///< Whether a tape has taken a gradient.
 
  private:
   void after_record(const Op& op, const Attributes& attributes, Operation* recorded) override;
+  void before_refill(const Parameter& buffer) override;
   void before_pass(const Tensor& y, const Tensor& dy) override;
 
   Id began_ = Identity::fresh();

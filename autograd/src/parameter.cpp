@@ -5,6 +5,7 @@
 #include "autograd/parameter_observer.hpp"
 #include "gaps.hpp"
 #include "lib/fail.hpp"
+#include "recording.hpp"
 #include "trial.hpp"
 
 namespace tare {
@@ -68,6 +69,9 @@ Tensor Parameter::tensor() const {
 
 void Parameter::update(const std::function<void(Array&)>& change) {
   Slot& held = slot();
+  if (held.is_buffer) {
+    for (Observer* const observer : LiveTapes::here().observers) observer->before_refill(*this);
+  }
   if (Trial* const trial = Trial::current()) {
     trial->on_exit([slot = slot_, before = held] { *slot = before; });
     held.version = Identity::fresh()

@@ -61,6 +61,7 @@ class Recomputation {
     }
     draws_ = log.streams();
     captured_ = std::move(captures.tensors);
+    refilled_ = std::move(captures.refilled);
     gaps = std::move(captures.gaps);
     return results;
   }
@@ -93,6 +94,8 @@ class Recomputation {
     require_same_parameters();
     std::optional<Trial> undoes_refills;
     if (Trial::current() == nullptr) undoes_refills.emplace(false);
+    // Spectral norm reads the buffers that it updates.
+    for (auto [id, earlier] : refilled_) earlier.buffer.assign(earlier.value);
     const DrawLog log{draws_};
     const MixedPrecision precision{is_mixed_ ? DType::bf16 : DType::f32};
     Captures captures;
@@ -167,6 +170,7 @@ class Recomputation {
   bool is_mixed_ = is_mixed_precision();
   std::vector<RandomStream> draws_;
   std::map<Id, Tensor> captured_;  // the op's inputs
+  std::map<Id, EarlierValue> refilled_;
   std::vector<std::size_t> made_;  // the results that are its outputs; the others pass by
 };
 

@@ -178,11 +178,6 @@ TEST_CASE("recompute throws where a term would be wrong or lost") {
   w.assign(scalar(2.0));
   CHECK_REFUSED(tape.gradient(y, x), "recompute:", "refilled");
 
-  manual_seed(1);
-  const SpectralNorm spectral{Linear{64, 64}};  // it reads the buffers that it updates
-  y = sum(recompute(spectral, x.to(DType::f32) * randn({2, 64})));
-  CHECK_REFUSED(tape.gradient(y, x), "recompute:", "differently", "buffers");
-
   Tensor stored;
   Tensor constant;
   y = recompute(
@@ -222,4 +217,22 @@ TEST_CASE("recompute_steps gives a loop's gradient from a tape of its segments")
                    tape.gradient(sum(plain), x, {.allow_unused = true})) < 1e-12);
   }
   CHECK_REFUSED(recompute_steps(step, start, -1), "recompute_steps:", "-1");
+}
+
+TEST_CASE("the second run reads buffers as the first found them, and leaves them as it did") {
+  manual_seed(1);
+  const SpectralNorm plain{Linear{64, 64}};
+  const auto recomputed = clone(plain);
+  const Tensor x = randn({2, 64});
+  const auto gradients_of = [](const Module& layer, const std::function<Tensor()>& run) {
+    Tape tape;
+    return tape.gradient(sum(sin(run())), layer.parameters());
+  };
+  const Gradients expected = gradients_of(plain, [&] { return plain(plain(x)); });
+  const Gradients found =
+      gradients_of(recomputed, [&] { return recompute(recomputed, recompute(recomputed, x)); });
+  for (const auto& [name, weight] : plain.parameters())
+    CHECK(distance(found[name], expected[name]) < 1e-6);
+  for (const auto& [name, value] : state_dict(plain))
+    CHECK(distance(state_dict(recomputed).at(name), value) == 0);
 }

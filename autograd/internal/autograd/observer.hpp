@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string_view>
+#include <tare/parameter.hpp>
 #include <tare/record.hpp>
 
 namespace tare {
@@ -36,6 +37,8 @@ class Observer {
   virtual void after_rule(const Operation& /*operation*/, const Tensors& /*contributions*/) {}
   /// C++ code reads x's elements, with a call such as "item()".
   virtual void before_read(const Array& /*x*/, const char* /*call*/) {}
+  /// A buffer is about to be refilled. Only a thread's observers are told.
+  virtual void before_refill(const Parameter& /*buffer*/) {}
 
   virtual void before_pass(const Tensor& /*y*/, const Tensor& /*dy*/) {}
   /// The entry's rule gave `contribution` to an input, whose gradient so far is `total`.

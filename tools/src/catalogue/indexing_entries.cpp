@@ -13,10 +13,9 @@
 namespace tare {
 namespace {
 
-using SettingWords = std::vector<std::string>;
 // Samples of any size that have those attributes.
-Sizing with_settings(const Shape& usual, const SettingWords& words) {
-  return {.usual = usual, .settings = [words](const Shape&) { return words; }};
+Sizing with_settings(const Shape& usual, const Words& words) {
+  return {.usual = usual, .settings = always(words)};
 }
 
 // A range for each of the attribute `axes`.
@@ -36,8 +35,8 @@ Subscripts ranges_in(Set s, const Shape& x) {
 void add_subscripts(std::vector<Op>& ops) {
   const std::vector<AttributeSpec> ranges{{"axes"}, {"begin"}, {"end"}, {"step"}};
   const SampleInput block{"x", {2, 3, 4}};
-  const SettingWords strided{"axes=1,2", "begin=1,-1", "end=3,-9", "step=1,-2"};
-  const auto backwards = [](const Shape& x) -> SettingWords {
+  const Words strided{"axes=1,2", "begin=1,-1", "end=3,-9", "step=1,-2"};
+  const auto backwards = [](const Shape& x) -> Words {
     return {"axes=-1", "begin=-1", fmt::format("end={}", -x[-1] - 1), "step=-2"};
   };
   const auto with_part = [](const Shape& x, Set s) -> SampleInputs {
@@ -89,7 +88,7 @@ Op placing(std::string_view name,
 void add_rearrangements(std::vector<Op>& ops) {
   using X = const Tensor&;
   const SampleInput block{"x", {2, 3, 4}};
-  const auto twice_along_last = [](const Shape& x) -> SettingWords {
+  const auto twice_along_last = [](const Shape& x) -> Words {
     std::string word = "repeats=";
     for (int axis = 1; axis < x.rank(); ++axis) word += "1,";
     return {word + "2"};
@@ -134,7 +133,7 @@ void add_ordering_and_products(std::vector<Op>& ops) {
       of_x("topk", {{"k"}, {"axis", "-1"}, {"largest", "true"}},
            [](X x, Set s) { return topk(x, s.integer("k"), s.axis(), {s.flag("largest")}).values; },
            block, {{"k=3"}, {"k=1", "axis=1", "largest=false"}})
-          .sized({.usual = {35, 13}, .settings = [](const Shape& x) -> SettingWords {
+          .sized({.usual = {35, 13}, .settings = [](const Shape& x) -> Words {
                     return {fmt::format("k={}", x[-1] / 4 + 1)};
                   }}));
   ops.push_back(of_x("prod", {{"axes", "[]"}, {"keepdim", "false"}},
