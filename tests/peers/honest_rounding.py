@@ -253,6 +253,18 @@ def tensors_of(case: Case, shape: Shape, dtype: torch.dtype, channels_last: bool
     return {name: value.detach().clone().contiguous() for name, value in tensors.items()}
 
 
+def exact_dx(case: Case, tensors: Named) -> torch.Tensor:
+    """PyTorch's own in bf16 may be several percent too small, which would undo a planted error."""
+    wide = {name: t.double() if t.is_floating_point() else t for name, t in tensors.items()}
+    wide["x"].requires_grad_()
+    wide["y"] = case.function(wide)
+    results = [name for name in ("y", "sum") if name in wide]
+    upstream = [wide[f"d{name}"] for name in results]
+    return torch.autograd.grad([wide[name] for name in results], wide["x"], upstream)[
+        0
+    ].contiguous()
+
+
 def runs(ops: list[str], dtype: torch.dtype) -> Iterator[tuple[Case, Shape, Named]]:
     for case in CASES:
         if (ops and case.op not in ops) or (case.op == "lrn" and dtype.itemsize == 2):
@@ -289,7 +301,7 @@ def main(tare: str, ops: list[str], file: Path) -> int:
                 wrong += 1
                 print(case.op, case.settings, shape, dtype, found["explanation"])
             if dtype == torch.bfloat16 and shape == case.shapes[-1]:
-                spoilt = tensors | {"dx": tensors["dx"] * 1.06}
+                spoilt = tensors | {"dx": (exact_dx(case, tensors) * 1.06).to(dtype)}
                 if compare(tare, case, spoilt, file)["verdict"] == "pass":
                     wrong += 1
                     print(case.op, case.settings, shape, dtype, "passes with dx 6% too large")

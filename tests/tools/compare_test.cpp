@@ -400,6 +400,7 @@ TEST_CASE("every op's samples take a shape, and by default are large and end in 
     Shape shape = usual_shape(op, op.settings({}));
     CHECK(shape.elements() > 256);
     CHECK(shape.elements() % 64 != 0);
+    if (shape.rank() > 1 && shape[-2] == shape[-1]) shape[-2] = 10;  // a matrix stays square
     shape[-1] = 10;
     const TestInputs samples = make_samples(op, {.shape = shape});
     for (const TestInput& sample : samples.cases) CHECK(sample.tensors("x").shape() == shape);
