@@ -36,6 +36,18 @@ TEST_CASE("what a model computes from a length, its file computes from any other
        [](X x) {
          return pad(x, {0, 0, 0, (8 - x.shape()[1] % 8) % 8});
        }},
+      {"padding to a large multiple",
+       [](X x) {
+         return pad(x, {0, 0, 0, (128 - x.shape()[1] % 128) % 128});
+       }},
+      {"padding to an even length",
+       [](X x) {
+         return pad(x, {0, 0, 0, x.shape()[1] % 2});
+       }},
+      {"cutting to a multiple",
+       [](X x) {
+         return x[{range(), range(0, x.shape()[1] / 4 * 4)}];
+       }},
       {"a mean by hand", [](X x) { return sum(x, 1) / length_of(x); }},
       {"a root", [](X x) { return x * (3 / std::sqrt(length_of(x))); }},
       {"a variance",
@@ -135,7 +147,6 @@ TEST_CASE("inputs share a free axis by its name, and may have the batch on anoth
                  function(inputs)[0]) < 1e-5);
 
   CHECK_REFUSED(save_with({{"time", 2}}), "'time'", "need one name");
-  CHECK_REFUSED(save_with({{"time", 2}, {"time", 1, 2}}), "'time'", "size 6", "3");
   CHECK_REFUSED(save_with({{"time", 3}}), "'time'", "axis 3");
   CHECK_REFUSED(save_with({{"time", 1, 3}}), "input 3", "3 inputs");
   CHECK_REFUSED(save_with({{"a", 2}, {"b", -1}}), "named twice");
@@ -157,7 +168,7 @@ TEST_CASE("an axis that one graph cannot follow is refused with the cause") {
                 for (Index step = 0; step < x.shape()[1]; ++step) y = sin(y) + x;
                 return y;
               }),
-              "runs other ops at 'length'"));
+              "runs fewer ops at 'length'"));
   CHECK(holds(refusal([](X x) { return x * std::log(length_of(x)); }), "(Mul) reads a number"));
   CHECK(holds(refusal([](X x) {
                 std::vector<float> table;
@@ -166,7 +177,11 @@ TEST_CASE("an axis that one graph cannot follow is refused with the cause") {
               }),
               "reads a table"));
   CHECK(holds(refusal([](X x) { return x * std::min(length_of(x), 512.0); }),
-              "other values than the model at 'length' 1056"));
+              "(Mul) reads a number"));
+  CHECK(holds(refusal([](X x) { return avg_pool1d(transpose(x), x.shape()[1]); }),
+              "(AveragePool) has other settings"));
+  CHECK(holds(refusal([](X x) { return argsort(x.shape()[1] == 1 ? x : -x); }),
+              "other values than the model at 'length' 1"));
 }
 
 TEST_CASE("the size of a selection by a mask is declared free") {
@@ -192,4 +207,75 @@ TEST_CASE("a step with a key-value cache runs on a past and a query of any lengt
     CHECK(distance(onnx::load(folder / "m.onnx").run(numbered('x', inputs)).at("output"),
                    step(inputs)[0]) < 1e-5);
   }
+}
+
+TEST_CASE("a U-Net that resizes, pads or crops at its skip connections runs at odd sizes") {
+  using Join = Tensor (*)(X skip, X up);
+  const std::map<std::string, Join> joins{
+      {"resize",
+       [](X skip, X up) {
+         return skip + resize(up, {skip.shape()[2], skip.shape()[3]});
+       }},
+      {"pad",
+       [](X skip, X up) {
+         const Index dy = skip.shape()[2] - up.shape()[2];
+         const Index dx = skip.shape()[3] - up.shape()[3];
+         return skip + pad(up, {dx / 2, dx - dx / 2, dy / 2, dy - dy / 2});
+       }},
+      {"crop", [](X skip, X up) {
+         const Index dy = (skip.shape()[2] - up.shape()[2]) / 2;
+         const Index dx = (skip.shape()[3] - up.shape()[3]) / 2;
+         return up + skip[{ellipsis, range(dy, dy + up.shape()[2]), range(dx, dx + up.shape()[3])}];
+       }}};
+  for (const auto& entry : joins) {
+    INFO(entry.first);
+    const Lambda network{[&](X x) {
+      Tensors skips{x};
+      for (int level = 0; level < 4; ++level) skips.push_back(max_pool2d(sin(skips.back()), 2));
+      Tensor y = skips.back();
+      for (auto skip = skips.rbegin() + 1; skip != skips.rend(); ++skip)
+        y = entry.second(*skip, resize_by(y, 2));
+      return y;
+    }};
+    const onnx::Model once = reloaded(network, randn({1, 1, 32, 32}), any_image);
+    const onnx::Model twice = reloaded(once, randn({1, 1, 32, 32}), {});
+    for (const Index side : {100, 68, 75, 47}) {
+      const Tensor x = randn({2, 1, side, 165 - side});
+      CHECK(distance(once(x), network(x)) < 1e-5);
+      CHECK(distance(twice(x), network(x)) < 1e-5);
+    }
+  }
+}
+
+TEST_CASE("a large model is still traced past the multiple that it pads to") {
+  const Lambda padded{[](X x) {
+    return mean(pad(x, {0, 0, 0, (128 - x.shape()[1] % 128) % 128}) * ones({32768}), 1);
+  }};
+  const Tensor x = randn({1, 129, 1});
+  CHECK(distance(reloaded(padded, randn({1, 10, 1}), any_length)(x), padded(x)) < 1e-6);
+}
+
+TEST_CASE("patches of an image are cut at any multiple of their size") {
+  for (const Index patch : {14, 16}) {
+    const Lambda patches{[=](X x) {
+      const Index rows = x.shape()[2] / patch * patch;
+      return pixel_unshuffle(x[{range(), range(), range(0, rows)}], patch)
+          .reshape({x.shape()[0], patch * patch, -1});
+    }};
+    const Tensor x = randn({3, 1, 9 * patch, patch});
+    CHECK(distance(reloaded(patches, randn({1, 1, 2 * patch, 2 * patch}), any_image)(x),
+                   patches(x)) == 0);
+  }
+}
+
+TEST_CASE("axes of one name keep the difference that they have in the examples") {
+  const Folder folder;
+  const auto step = [](const Tensors& x) {
+    return Tensors{concat({x[0], ones({x[0].shape()[0], 1})}, 1) * x[1]};
+  };
+  onnx::save(ReLU{}, step, {randn({1, 4}), randn({1, 5})}, folder / "m.onnx",
+             {.input_names = {"x0", "x1"}, .free_axes = {{"past", 1}, {"past", 1, 1}}});
+  const Tensors inputs{randn({3, 40}), randn({3, 41})};
+  CHECK(distance(onnx::load(folder / "m.onnx").run(numbered('x', inputs)).at("output"),
+                 step(inputs)[0]) == 0);
 }

@@ -4,6 +4,7 @@
 #include <tare/resampling.hpp>
 
 #include "autograd/rules.hpp"
+#include "autograd/trace.hpp"
 #include "lib/fail.hpp"
 
 namespace tare {
@@ -58,7 +59,8 @@ Tensor pad(const Tensor& x, const std::vector<Index>& amounts, const PadOptions&
            most, axis, x.shape());
     }
   }
-  if (padding.before == none && padding.after == none) return x;
+  // A trace keeps it, since at other sizes the amounts may not be 0.
+  if (padding.before == none && padding.after == none && !Place::is_wanted()) return x;
   return record_padding(x, padding, options.value);
 }
 

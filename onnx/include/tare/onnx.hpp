@@ -66,7 +66,8 @@ struct LoadOptions {
 /// damaged or past a limit, or with a list of every operator and attribute that is not supported.
 Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
-/// An axis of an input that may have any size. Axes of one name have one size.
+/// An axis of an input that may have any size. Axes of one name change together, so they keep the
+/// differences that they have in the examples.
 struct FreeAxis {
   std::string name{};
   int axis = 1;

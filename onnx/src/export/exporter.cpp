@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "../import/program.hpp"
 
@@ -12,9 +13,13 @@ namespace {
 // decides.
 bool is_about(const Tensor& found, const Tensor& expected) {
   if (found.shape() != expected.shape() || found.dtype() != expected.dtype()) return false;
-  if (!is_floating(expected.dtype())) return true;
   const Floats ours = found.to_vector<double>();
   const Floats theirs = expected.to_vector<double>();
+  if (!is_floating(expected.dtype())) {
+    const std::size_t differing = std::transform_reduce(
+        ours.begin(), ours.end(), theirs.begin(), std::size_t{0}, std::plus{}, std::not_equal_to{});
+    return differing <= 1 + ours.size() / 4;
+  }
   double errors = 0;
   double sizes = 0;
   for (std::size_t i = 0; i < ours.size(); ++i) {

@@ -17,7 +17,7 @@ struct InputAxis {
   bool operator==(const InputAxis&) const = default;
 };
 
-// A size, and the axes that have it.
+// A size, and the axes that change with it.
 struct Symbol {
   std::string name;
   std::vector<InputAxis> axes;
@@ -43,10 +43,8 @@ class SymbolList {
     const InputAxis place{input, resolve_axis("free axis " + quote(given.name), given.axis, shape)};
     if (is_listed(place)) fail("axis {} of input {} is named twice", place.axis, input);
     if (shape.elements() == 0) fail("free axis {} is of an empty example", quote(given.name));
-    if (!add(given.name, place, true)) {
-      fail("free axis {} has size {} in one example and {} in another", quote(given.name),
-           find(given.name)->example, shape[place.axis]);
-    }
+    if (find(given.name) == nullptr) symbols_.push_back({given.name, {}, shape[place.axis], true});
+    find(given.name)->axes.push_back(place);
   }
 
   // The examples of a function need not be the model's inputs, which the checks then show.
@@ -57,8 +55,8 @@ class SymbolList {
         if (shape[axis] != free_size || is_listed({i, axis}) || inputs_[i].size() == 0) continue;
         const std::string& name = declared[i].axis_names[static_cast<std::size_t>(axis)];
         if (name.empty() && axis == 0) continue;  // taken for the batch
-        if (name.empty() || !add(name, {i, axis}, false))
-          add(fmt::format("{}_{}", declared[i].name, axis), {i, axis}, false);
+        if (name.empty() || !add(name, {i, axis}))
+          add(fmt::format("{}_{}", declared[i].name, axis), {i, axis});
       }
     }
   }
@@ -67,13 +65,13 @@ class SymbolList {
   Symbols with_batch() && {
     const Tensor& first = inputs_[0];
     if (first.rank() == 0 || first.size() == 0) return symbols_;
-    if (!is_listed({0, 0}) && !has_axis_of(0, "batch")) add("batch", {0, 0}, false);
+    if (!is_listed({0, 0}) && !has_axis_of(0, "batch")) add("batch", {0, 0});
     for (Symbol& symbol : symbols_) {
       symbol.is_batch = symbol.name == "batch" || (!symbol.is_required && has(symbol, {0, 0}));
       if (!symbol.is_batch || !has(symbol, {0, 0})) continue;
       for (std::size_t i = 1; i < inputs_.size(); ++i) {
         if (inputs_[i].rank() > 0 && !is_listed({i, 0}) && !has_axis_of(i, symbol.name))
-          add(symbol.name, {i, 0}, false);
+          add(symbol.name, {i, 0});
       }
     }
     return symbols_;
@@ -102,9 +100,9 @@ class SymbolList {
   }
 
   // False if the name stands for another size.
-  bool add(const std::string& name, const InputAxis& place, bool is_required) {
+  bool add(const std::string& name, const InputAxis& place) {
     const Index size = inputs_[place.input].shape()[place.axis];
-    if (find(name) == nullptr) symbols_.push_back({name, {}, size, is_required});
+    if (find(name) == nullptr) symbols_.push_back({name, {}, size});
     if (find(name)->example != size) return false;
     find(name)->axes.push_back(place);
     return true;
@@ -114,15 +112,15 @@ class SymbolList {
   Symbols symbols_;
 };
 
-// Odd and even, near and far, and multiples for the models that halve their input several times.
+// Odd and even; just below a multiple of 64, where each halving in turn leaves a remainder; and
+// multiples or smaller ones, for the models that take no others.
 Integers sizes_to_try(const Symbol& symbol) {
   if (symbol.is_batch) return {2, 3, 7};
   const Index n = symbol.example;
-  return {n,      n + 1, 2 * n + 1, (n / 96 + 1) * 96,
-          n + 2,  n + 3, 2 * n,     n / 2,
-          n - 1,  n - 2, n + 8,     n + 16,
-          n + 32, 3 * n, n - 8,     n - 3,
-          n - 5};
+  const Index top = (n + 96) / 64 * 64;
+  return {n,     n + 1, top - 1, top - 2,  top - 4,   top - 8, top - 16, top - 32, top,
+          2 * n, n + 2, n + 3,   top - 27, 2 * n + 1, 3 * n,   n / 2,    n - 1,    n - 2,
+          n - 3, n - 4, n - 5,   n - 8,    n - 16,    5 * n,   4 * n,    7 * n};
 }
 
 class Search {
@@ -147,10 +145,12 @@ class Search {
     Tensors inputs = inputs_;
     for (std::size_t s = 0; s < sizes.size(); ++s) {
       const Symbol& symbol = symbols_[s];
-      Integers places;
-      for (Index i = 0; i < sizes[s]; ++i) places.push_back(i % symbol.example);
-      for (const auto& [input, axis] : symbol.axes)
+      for (const auto& [input, axis] : symbol.axes) {
+        const Index before = inputs[input].shape()[axis];
+        Integers places;
+        for (Index i = 0; i < before + sizes[s] - symbol.example; ++i) places.push_back(i % before);
         inputs[input] = index_select(inputs[input], axis, tensor(places));
+      }
       if (symbol.is_batch || sizes[s] >= symbol.example) continue;
       for (Tensor& x : inputs) {
         if (x.rank() == 1 && x.dtype() == DType::i64)
@@ -172,35 +172,74 @@ class Search {
     return fmt::format("{}", fmt::join(parts, ", "));
   }
 
-  // One size changes at a time, and then all together. At size 1 ops are skipped, so none is 1.
-  void choose_sizes() {
-    constexpr std::size_t most_sizes = 7;
-    Integers base = example_;
-    std::vector<Integers> taken(symbols_.size());
-    for (std::size_t s = 0; s < symbols_.size(); ++s) {
-      for (const Index size : sizes_to_try(symbols_[s])) {
-        if (size > 1 && taken[s].size() < most_sizes &&
-            std::count(taken[s].begin(), taken[s].end(), size) == 0 &&
-            exporter_.takes(inputs_at(with(base, s, size))))
-          taken[s].push_back(size);
-      }
-      if (taken[s].size() < 3) {
-        fail("the model takes hardly any size of {} but {}; axes that must be equal need one name",
-             quote(symbols_[s].name), symbols_[s].example);
-      }
-      base[s] = taken[s][0];
+  bool takes(const Integers& sizes) const { return exporter_.takes(inputs_at(sizes)); }
+
+  // At size 1 ops are skipped, so it is only checked.
+  Integers sizes_taken(std::size_t s) const {
+    constexpr std::size_t most_sizes = 14;
+    Integers taken;
+    for (const Index size : sizes_to_try(symbols_[s])) {
+      if (size > 1 && taken.size() < most_sizes &&
+          std::count(taken.begin(), taken.end(), size) == 0 && takes(with(base_, s, size)))
+        taken.push_back(size);
     }
+    if (taken.size() < 3) {
+      fail("the model takes hardly any size of {} but {}; axes that change together need one name",
+           quote(symbols_[s].name), symbols_[s].example);
+    }
+    return taken;
+  }
+
+  double elements_at(const Integers& sizes) const {
+    double elements = 0;
+    for (const auto& [name, shape] : exporter_.trace(inputs_at(sizes)).shapes)
+      elements += static_cast<double>(shape.elements());
+    return elements;
+  }
+
+  // One past the others, as far as a trace of some hundred megabytes reaches; else 0.
+  Index far_size(std::size_t s, Index least, Index largest) const {
+    const double so_far = elements_at(with(base_, s, largest));
+    const double growth =
+        (so_far - elements_at(with(base_, s, least))) / static_cast<double>(largest - least);
+    const double room = (symbols_[s].is_batch ? 0x1p22 : 0x1p26) - so_far;
+    const auto more = static_cast<Index>(std::clamp(room / std::max(growth, 1.0), 0.0, 1088.0));
+    const Index n = symbols_[s].example;
+    for (Index far = std::min<Index>(1088, largest + more); far > largest + 32; far /= 2) {
+      for (const Index size : {far / 32 * 32 - 1, far / 32 * 32, far / n * n}) {
+        if (size > largest && takes(with(base_, s, size))) return size;
+      }
+    }
+    return 0;
+  }
+
+  // One size changes at a time, and then all together.
+  void choose_sizes() {
+    base_ = example_;
+    std::vector<Integers> taken;
+    for (std::size_t s = 0; s < symbols_.size(); ++s)
+      base_[s] = taken.emplace_back(sizes_taken(s))[0];
+
     std::set<Integers> all;
+    checked_at_ = {example_};
     for (std::size_t s = 0; s < symbols_.size(); ++s) {
-      for (const Index size : taken[s]) all.insert(with(base, s, size));
-      std::sort(taken[s].begin(), taken[s].end());
+      Integers& sizes = taken[s];
+      const Integers single = with(base_, s, 1);
+      if (takes(single) && exporter_.function(inputs_at(single)).at(0).size() > 0)
+        checked_at_.insert(single);
+      for (int held_out = 0; held_out < 2 && sizes.size() > 8; ++held_out) {
+        checked_at_.insert(with(base_, s, sizes.back()));
+        sizes.pop_back();
+      }
+      std::sort(sizes.begin(), sizes.end());
+      if (const Index far = far_size(s, sizes.front(), sizes.back()); far > 0) sizes.push_back(far);
+      for (const Index size : sizes) all.insert(with(base_, s, size));
     }
     for (std::size_t round = 0; round < 3; ++round) {
       Integers sizes;
       for (const Integers& choices : taken) sizes.push_back(choices[(round + sizes.size()) % 3]);
-      if (!all.contains(sizes) && exporter_.takes(inputs_at(sizes))) all.insert(sizes);
+      if (!all.contains(sizes) && takes(sizes)) all.insert(sizes);
     }
-    base_ = base;
     traced_at_ = {all.begin(), all.end()};
   }
 
@@ -225,35 +264,22 @@ class Search {
     Graph graph = generalize(alike);
     declare_sizes(graph, traces);
     for (const std::size_t i : unlike) {
-      if (traces[i].graph.nodes.size() < longest->graph.nodes.size() &&
-          holds_at(graph, traced_at_[i]))
-        continue;
+      const bool is_shorter = traces[i].graph.nodes.size() < longest->graph.nodes.size();
+      if (is_shorter && holds_at(graph, traced_at_[i])) continue;
+      const std::string node = label_of(*first_unlike(longest->graph, traces[i].graph));
+      if (!is_shorter)
+        fail("{} has other settings at {} than at {}", node, text_of(traced_at_[i]),
+             text_of(longest_at));
       fail(
-          "the model runs other ops at {} than at {}, from {} on; a loop over a free axis cannot "
-          "be written",
-          text_of(traced_at_[i]), text_of(longest_at),
-          label_of(*first_unlike(longest->graph, traces[i].graph)));
+          "the model runs fewer ops at {} than at {}, from {} on, as a loop or a branch on a size "
+          "does",
+          text_of(traced_at_[i]), text_of(longest_at), node);
     }
-    for (const Integers& sizes : sizes_to_check(traces.front())) {
-      if (exporter_.takes(inputs_at(sizes)) && !holds_at(graph, sizes))
+    for (const Integers& sizes : checked_at_) {
+      if (!holds_at(graph, sizes))
         fail("the graph gives other values than the model at {}", text_of(sizes));
     }
     return graph;
-  }
-
-  // The example's, 1, and for a small model one that is far past the others.
-  std::set<Integers> sizes_to_check(const TracedGraph& trace) const {
-    constexpr Index far_size = 1056;
-    constexpr Index far_elements = Index{1} << 22;
-    Index elements = 1;
-    for (const auto& [name, shape] : trace.shapes) elements += shape.elements();
-    std::set<Integers> all{example_};
-    for (std::size_t s = 0; s < symbols_.size(); ++s) {
-      all.insert(with(base_, s, 1));
-      const Index far = std::min(far_size, base_[s] * (far_elements / elements) / 32 * 32);
-      if (far > base_[s]) all.insert(with(base_, s, far));
-    }
-    return all;
   }
 
   bool holds_at(const Graph& graph, const Integers& sizes) const try {
@@ -295,6 +321,7 @@ class Search {
   Integers example_;
   Integers base_;
   std::vector<Integers> traced_at_;
+  std::set<Integers> checked_at_;
 };
 
 }  // namespace

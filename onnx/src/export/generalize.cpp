@@ -150,11 +150,15 @@ class Generalizer {
     if (!y.empty()) return y;
     const std::optional<SizeFormula> f = size_formula(series, extents_);
     if (!f) refuse("a number");
-    y = size_of_extent(f->extent);
+    const auto add_other = [&](Index sign) {
+      if (sign != 0) y = add(sign > 0 ? "Add" : "Sub", {y, size_of_extent(*f->other)});
+    };
+    y = size_of_extent(*f->extent);
+    add_other(f->inner);
     if (f->rounding != 0) y = add("Add", {y, integers({f->rounding})});
     if (f->divisor != 1) y = add("Div", {y, integers({f->divisor})});
     if (f->scale != 1) y = add("Mul", {y, integers({f->scale})});
-    if (f->sign != 0) y = add(f->sign > 0 ? "Add" : "Sub", {y, size_of_extent(f->other)});
+    add_other(f->outer);
     if (f->offset != 0) y = add("Add", {y, integers({f->offset})});
     return y;
   }
@@ -211,7 +215,7 @@ class Generalizer {
     } else {
       const auto f = first.size() == 1 ? power_formula(column(numbers, 0), extents_) : std::nullopt;
       if (!f) refuse(first.size() == 1 ? "a number" : "a table");
-      y = cast(reshaped(size_of_extent(f->extent), first.shape()), DType::f64);
+      y = cast(reshaped(size_of_extent(*f->extent), first.shape()), DType::f64);
       y = add("Mul", {add("Pow", {y, constant(scalar(f->exponent))}), constant(scalar(f->scale))});
     }
     if (first.dtype() != DType::i64) cast(y, first.dtype());
@@ -247,10 +251,9 @@ class Generalizer {
     const auto reader = std::find_if(nodes.begin(), nodes.end(), [&](const Node& node) {
       return std::count(node.inputs.begin(), node.inputs.end(), node_->outputs[0]) > 0;
     });
-    fail(
-        "{} reads {} that changes with the sizes by no rule that tare finds; compute it with ops, "
-        "such as `arange`",
-        label_of(reader != nodes.end() ? *reader : *node_), what);
+    fail("{} reads {} that changes with the sizes by no rule that tare finds{}",
+         label_of(reader != nodes.end() ? *reader : *node_), what,
+         what == "a table" ? "; compute it with ops, such as `arange`" : "");
   }
 
   const std::vector<const TracedGraph*>& traces_;

@@ -59,6 +59,9 @@ class Planner {
 
   void add(TracedStep step) {
     for (Slot& input : step.inputs) input = origin_of(input);
+    if (folding_ == Folding::all && step.op == "pad" && step.inputs.size() == 1 &&
+        trace_.values[step.inputs[0]].shape == trace_.values[step.outputs[0]].shape)
+      step.op = "watch";  // which has no node
     append(std::move(step));
   }
 

@@ -21,7 +21,8 @@ struct Plan {
   std::string first_read;
 };
 
-/// Which of the steps that read only constants give way to their results.
+/// Which of the steps that read only constants give way to their results. With `all`, so does a
+/// padding by nothing.
 enum class Folding { all, formless };
 
 Plan plan_of(const Module& model, const Function& function, const Tensors& inputs, Folding folding);

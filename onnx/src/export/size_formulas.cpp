@@ -6,45 +6,87 @@
 namespace tare::onnx {
 namespace {
 
-constexpr Index largest_divisor = 64;
+constexpr Index largest_divisor = 512;
 
 std::size_t distinct_values(const Series& series) {
   return std::set<Index>{series.begin(), series.end()}.size();
 }
 
-// Sets the scale and the offset, if some give the numbers.
-bool solve_for(SizeFormula& f, const Series& numbers) {
-  const auto quotient = [&](std::size_t i) {
-    return (f.extent.series[i] + f.rounding) / f.divisor;
-  };
-  const auto rest = [&](std::size_t i) {
-    return f.sign == 0 ? numbers[i] : numbers[i] - f.sign * f.other.series[i];
-  };
-  std::size_t apart = 1;
-  while (apart < numbers.size() && quotient(apart) == quotient(0)) ++apart;
-  if (apart == numbers.size()) return false;
-  f.scale = (rest(apart) - rest(0)) / (quotient(apart) - quotient(0));
-  f.offset = rest(0) - f.scale * quotient(0);
-  for (std::size_t i = 0; i < numbers.size(); ++i) {
-    if (f.scale * quotient(i) + f.offset != rest(i)) return false;
-  }
-  return true;
-}
+// The formulas that give some numbers.
+class Fits {
+ public:
+  explicit Fits(const Series& numbers) : numbers_{numbers} {}
 
-// With a sign it is a remainder, or the padding up to a multiple.
-void add_quotients(std::vector<SizeFormula>& fitting, SizeFormula f, const Series& numbers) {
-  for (f.divisor = 2; f.divisor <= largest_divisor; ++f.divisor) {
-    for (const Index rounding : {Index{0}, f.divisor - 1}) {
-      f.rounding = rounding;
-      if (solve_for(f, numbers) && (f.sign == 0 || f.scale == -f.sign * f.divisor))
-        fitting.push_back(f);
+  void try_extent(const Extent& extent, const std::vector<Extent>& all) {
+    const std::size_t evidence = distinct_values(extent.series);
+    if (evidence < 3) return;
+    solve({&extent});
+    for (Index divisor = 2; divisor <= largest_divisor; ++divisor) {
+      if (evidence < 5 && !divides(divisor, extent)) continue;
+      for (const Index outer : {0, 1, -1})
+        solve_both_roundings({.extent = &extent, .outer = outer, .divisor = divisor});
+    }
+    for (const Extent& other : all) {
+      if (evidence < 5 || &other == &extent) continue;
+      for (const Index sign : {1, -1}) {
+        solve({.extent = &extent, .other = &other, .outer = sign});
+        solve_both_roundings({.extent = &extent, .other = &other, .inner = sign, .divisor = 2});
+      }
     }
   }
-}
 
-int parts_in(const SizeFormula& f) {
-  return int{f.scale != 1} + int{f.offset != 0} + 2 * int{f.divisor != 1} + 2 * int{f.sign != 0};
-}
+  std::optional<SizeFormula> simplest() const {
+    if (found_.empty()) return std::nullopt;
+    const SizeFormula& best =
+        *std::min_element(found_.begin(), found_.end(),
+                          [](const auto& a, const auto& b) { return cost_of(a) < cost_of(b); });
+    const bool has_rival = std::any_of(found_.begin(), found_.end(), [&](const SizeFormula& f) {
+      return cost_of(f) == cost_of(best) && f.extent == best.extent && f.other == best.other &&
+             f.outer == best.outer && f.divisor != best.divisor;
+    });
+    return has_rival ? std::nullopt : std::optional{best};
+  }
+
+ private:
+  static bool divides(Index divisor, const Extent& extent) {
+    return std::all_of(extent.series.begin(), extent.series.end(),
+                       [=](Index size) { return size % divisor == 0; });
+  }
+
+  static int cost_of(const SizeFormula& f) {
+    const int division = f.divisor == 1 ? 0 : divides(f.divisor, *f.extent) ? 2 : 3;
+    return int{f.scale != 1} + int{f.offset != 0} + division +
+           (f.inner != 0 || f.outer != 0 ? 2 : 0);
+  }
+
+  void solve_both_roundings(SizeFormula f) {
+    solve(f);
+    f.rounding = f.divisor - 1;
+    solve(f);
+  }
+
+  // Finds the scale and the offset.
+  void solve(SizeFormula f) {
+    const auto quotient = [&](std::size_t i) {
+      return (f.extent->series[i] + f.inner * f.other->series[i] + f.rounding) / f.divisor;
+    };
+    const auto rest = [&](std::size_t i) { return numbers_[i] - f.outer * f.other->series[i]; };
+    std::size_t apart = 1;
+    while (apart < numbers_.size() && quotient(apart) == quotient(0)) ++apart;
+    if (apart == numbers_.size()) return;
+    f.scale = (rest(apart) - rest(0)) / (quotient(apart) - quotient(0));
+    f.offset = rest(0) - f.scale * quotient(0);
+    // Beside its own quotient a size makes a remainder, or the padding up to a multiple.
+    if (f.outer != 0 && f.other == f.extent && f.scale != -f.outer * f.divisor) return;
+    for (std::size_t i = 0; i < numbers_.size(); ++i) {
+      if (f.scale * quotient(i) + f.offset != rest(i)) return;
+    }
+    found_.push_back(f);
+  }
+
+  const Series& numbers_;
+  std::vector<SizeFormula> found_;
+};
 
 }  // namespace
 
@@ -53,37 +95,12 @@ std::optional<SizeFormula> size_formula(const Series& numbers, const std::vector
   if (std::any_of(numbers.begin(), numbers.end(),
                   [](Index n) { return n <= -limit || n >= limit; }))
     return std::nullopt;
-  std::vector<SizeFormula> fitting;
   for (const Extent& extent : extents) {
-    if (extent.series == numbers) return SizeFormula{extent};
+    if (extent.series == numbers) return SizeFormula{&extent};
   }
-  for (const Extent& extent : extents) {
-    const std::size_t evidence = distinct_values(extent.series);
-    SizeFormula f{extent};
-    if (evidence >= 3 && solve_for(f, numbers)) fitting.push_back(f);
-    if (evidence < 5) continue;
-    add_quotients(fitting, f, numbers);
-    for (const Index sign : {1, -1}) {
-      f.sign = sign;
-      for (const Extent& other : extents) {
-        f.other = other;
-        if (&other == &extent) {
-          add_quotients(fitting, f, numbers);
-        } else if (solve_for(f, numbers)) {
-          fitting.push_back(f);
-        }
-      }
-    }
-  }
-  if (fitting.empty()) return std::nullopt;
-  const SizeFormula& simplest =
-      *std::min_element(fitting.begin(), fitting.end(),
-                        [](const auto& a, const auto& b) { return parts_in(a) < parts_in(b); });
-  const bool has_rival = std::any_of(fitting.begin(), fitting.end(), [&](const SizeFormula& f) {
-    return parts_in(f) == parts_in(simplest) && f.extent.series == simplest.extent.series &&
-           f.sign == simplest.sign && f.divisor != simplest.divisor;
-  });
-  return has_rival ? std::nullopt : std::optional{simplest};
+  Fits fits{numbers};
+  for (const Extent& extent : extents) fits.try_extent(extent, extents);
+  return fits.simplest();
 }
 
 std::optional<PowerFormula> power_formula(const Floats& numbers,
@@ -97,7 +114,7 @@ std::optional<PowerFormula> power_formula(const Floats& numbers,
         return std::abs(scale * power(size) - number) <= 0x1p-22 * std::abs(number);
       };
       if (std::equal(numbers.begin(), numbers.end(), extent.series.begin(), agree))
-        return PowerFormula{extent, exponent, scale};
+        return PowerFormula{&extent, exponent, scale};
     }
   }
   return std::nullopt;

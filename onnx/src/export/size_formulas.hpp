@@ -15,20 +15,21 @@ struct Extent {
   Series series;
 };
 
-/// scale * ((extent + rounding) / divisor) + sign * other + offset, in integers.
+/// scale * ((extent + inner * other + rounding) / divisor) + outer * other + offset, in integers.
 struct SizeFormula {
-  Extent extent;
+  const Extent* extent;
+  const Extent* other = extent;
+  Index inner = 0;  ///< This and the next are -1, 0 or 1.
+  Index outer = 0;
   Index rounding = 0;
   Index divisor = 1;
   Index scale = 1;
   Index offset = 0;
-  Index sign = 0;
-  Extent other{};
 };
 
 /// scale * extent^exponent, such as the 1 / length of a mean.
 struct PowerFormula {
-  Extent extent;
+  const Extent* extent;
   double exponent;
   double scale;
 };
