@@ -7,12 +7,13 @@ set(import_sources src/graph.cpp
   src/operators/shaping.cpp src/operators/table.cpp src/operators/windows.cpp
   src/operators/indexing.cpp src/operators/linalg.cpp src/operators/recurrent.cpp)
 set(export_sources
-  src/export/exporter.cpp src/export/free_axes.cpp src/export/generalize.cpp
-  src/export/size_formulas.cpp src/export/attention_forms.cpp src/export/marks.cpp
-  src/export/norm_forms.cpp src/export/padded_batch.cpp src/export/plan.cpp
-  src/export/reduction_forms.cpp src/export/save.cpp src/export/tensor_forms.cpp
-  src/export/translation.cpp src/export/window_forms.cpp src/export/elementwise_forms.cpp
-  src/export/indexing_forms.cpp src/export/linalg_forms.cpp src/export/recurrent_forms.cpp)
+  src/export/attention_forms.cpp src/export/elementwise_forms.cpp src/export/exporter.cpp
+  src/export/free_axes.cpp src/export/generalize.cpp src/export/indexing_forms.cpp
+  src/export/linalg_forms.cpp src/export/marks.cpp src/export/norm_forms.cpp
+  src/export/padded_batch.cpp src/export/plan.cpp src/export/recurrent_forms.cpp
+  src/export/reduction_forms.cpp src/export/save.cpp src/export/size_formulas.cpp
+  src/export/symbols.cpp src/export/tensor_forms.cpp src/export/translation.cpp
+  src/export/window_forms.cpp)
 
 tare_add_library(onnx USES layers autograd lib
                  SOURCES ${file_sources} ${import_sources} ${export_sources})
