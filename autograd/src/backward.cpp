@@ -2,6 +2,7 @@
 #include <tare/mixed_precision.hpp>
 #include <utility>
 
+#include "captures.hpp"
 #include "lib/fail.hpp"
 #include "recording.hpp"
 #include "rule_call.hpp"
@@ -12,8 +13,9 @@ namespace tare {
 namespace {
 
 // The targets that y depends on. Throws for one that it does not, unless that is allowed.
-NodeSet used_targets(const Recording& tape, Node y, std::span<Target> targets, bool allow_unused) {
-  const NodeSet sources = tape.sources_of(y);
+NodeSet used_targets(const Recording& tape, Node y, std::span<Target> targets, bool allow_unused,
+                     std::span<const std::uint32_t> cut = {}) {
+  const NodeSet sources = tape.sources_of(y, cut);
   NodeSet used{tape.nodes};
   for (std::size_t i = 0; i < targets.size(); ++i) {
     if (!tape.follows(targets[i].id)) {
@@ -62,6 +64,12 @@ class Pass {
     }
   }
 
+  // The inputs of recomputed functions that their used results turned out not to depend on.
+  std::span<const std::uint32_t> unused_edges() {
+    std::ranges::sort(unused_edges_, std::greater{});
+    return unused_edges_;
+  }
+
   Tensor gradient_of(const Target& target) {
     return sums_.take(tape_.find(target.id), target.shape, target.dtype);
   }
@@ -86,7 +94,12 @@ class Pass {
     dy_.clear();  // so that a rule which passed dy on hands over its buffer
 
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (!is_needed(inputs[i]) || !contributions[i].defined()) continue;
+      if (!is_needed(inputs[i])) continue;
+      if (!contributions[i].defined()) {
+        if (hidden_run(operation) != nullptr)
+          unused_edges_.push_back(entry.first_edge + static_cast<std::uint32_t>(i));
+        continue;
+      }
       if (sums_.adds_in_place()) {
         sums_.add_in_place(inputs[i], std::move(contributions[i]));
         continue;
@@ -104,6 +117,7 @@ class Pass {
   Sums sums_;
   Tensors dy_;  // these two serve every step, so that a step allocates little
   Needs needs_;
+  std::vector<std::uint32_t> unused_edges_;
 };
 
 }  // namespace
@@ -121,6 +135,8 @@ Tensors Recording::gradient(const Tensor& y, const Tensor& dy, std::span<Target>
   Pass pass{*this, used};
   live.notify(*this, [&](Observer& observer) { observer.before_pass(y, dy); });
   pass.run(output, dy);
+  if (const auto cut = pass.unused_edges(); !cut.empty())
+    used_targets(*this, output, targets, asked.allow_unused, cut);
 
   Tensors gradients;
   gradients.reserve(targets.size());

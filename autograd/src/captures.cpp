@@ -25,8 +25,21 @@ bool Captures::note(const Tensor& x) {
   return Identity::of(x) != 0 || lineage != nullptr;
 }
 
+void Captures::add_to_summary(const Op& op) {
+  if (op.name == "recompute") return;  // the ops of its function have been counted
+  const auto is_own_pass = [&](const auto& tape) { return tape->walking && tape->began > began_; };
+  if (std::ranges::none_of(LiveTapes::here().all, is_own_pass)) ++summary.ops;
+  summary.bytes += sizeof(Operation);
+  for (const Tensor& y : op.outputs) {
+    summary.bytes += Identity::value_of(y).bytes();
+    if (is_floating(y.dtype()) && size_of(y.dtype()) < size_of(summary.narrowest))
+      summary.narrowest = y.dtype();
+  }
+}
+
 void Captures::after_record(const Op& op, const Attributes& /*attributes*/,
                             Operation* /*recorded*/) {
+  add_to_summary(op);
   if (LiveTapes::here().paused_before != paused_before_) return;
   bool is_dependent = false;
   for (const Tensor& x : op.inputs) is_dependent |= note(x);
@@ -42,7 +55,6 @@ void Captures::before_refill(const Parameter& buffer) {
 
 // A fused op's kernel reads dy outside any op.
 void Captures::before_pass(const Tensor& /*y*/, const Tensor& dy) {
-  has_passes = true;
   if (LiveTapes::here().paused_before == paused_before_) note(dy);
 }
 

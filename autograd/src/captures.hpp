@@ -17,6 +17,16 @@ struct EarlierValue {
   Array value;
 };
 
+/// The size of one run of a function.
+struct RunSummary {
+  Index ops = 0;                 ///< Outside its own backward passes.
+  std::size_t bytes = 0;         ///< About what a tape would keep of it.
+  DType narrowest = DType::f64;  ///< Of its floating values.
+};
+
+/// The first run that an op of `recompute` stands for; null for any other op.
+const RunSummary* hidden_run(const Operation& operation);
+
 /// While it lives, notes the older tensors and parameters that this thread's ops read, unless a
 /// newer `NoRecord` hides them.
 class Captures : ThreadObserver {
@@ -32,11 +42,12 @@ class Captures : ThreadObserver {
 
   std::map<Id, Tensor> tensors;
   std::map<Id, EarlierValue> refilled;
-  std::vector<Gap> gaps;    ///< Behind the constants that were read.
-  bool has_passes = false;  ///< Whether a tape has taken a gradient.
+  std::vector<Gap> gaps;  ///< Behind the constants that were read.
+  RunSummary summary;
 
  private:
   void after_record(const Op& op, const Attributes& attributes, Operation* recorded) override;
+  void add_to_summary(const Op& op);
   void before_refill(const Parameter& buffer) override;
   void before_pass(const Tensor& y, const Tensor& dy) override;
 

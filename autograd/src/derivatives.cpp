@@ -5,20 +5,28 @@
 #include <tare/shaping.hpp>
 #include <tare/tape.hpp>
 
+#include "captures.hpp"
 #include "lib/fail.hpp"
-#include "precision.hpp"
-#include "recording.hpp"
+#include "lib/storage.hpp"
+#include "rule_call.hpp"
 
 namespace tare {
 namespace {
 
 constexpr GradientOptions or_zeros{.allow_unused = true};
 
+Tensor result_of(std::string_view op, const TensorFunction& function, const Tensor& x) {
+  if (!function) fail("{}: the function is empty", op);
+  Tensor y = function(x);
+  require_floating(op, y.value(), "the function's result");
+  return y;
+}
+
 TensorFunction gradient_of(std::string_view op, const TensorFunction& function) {
   return [op, &function](const Tensor& x) {
     Tape tape;
     const Tensor watched = tape.watch(x);
-    const Tensor y = function(watched);
+    const Tensor y = result_of(op, function, watched);
     if (y.size() != 1)
       fail("{}: the function must give one element, but gave {}", op, describe(y.value()));
     return tape.gradient(y, watched, or_zeros);
@@ -42,33 +50,91 @@ Tensor gradient_rows(Tape& tape, const Tensor& y, const Tensor& x) {
   return concat(rows).reshape({y.size(), x.size()});
 }
 
-// Whether dx = Jᵀ dy, to within rounding. NaN and infinity never are.
-bool gives_gradient(const Array& columns, const Array& dy, const Array& dx) {
-  const NoRecord pause;
-  const Tensor terms = Tensor{columns.to(DType::f64)} * dy.to(DType::f64).reshape({dy.size()});
-  const Tensor error = max(abs(sum(terms, 1) - dx.to(DType::f64).reshape({dx.size()})));
-  const double tolerance = is_mixed_precision() || size_of(dx.dtype()) == 2 ? 1e-2
-                           : dx.dtype() == DType::f32                       ? 1e-5
-                                                                            : 1e-12;
-  return (error - tolerance * max(sum(abs(terms), 1))).value().item() <= 0;
+// Costs are in rows. A column costs `plain_column`, but an op's share of it is `defined_column` if
+// the op's definition takes the place of its kernel.
+constexpr double recorded_pass = 4;
+constexpr double plain_column = 2;
+constexpr double defined_column = 40;
+
+bool are_columns_cheaper(double column, const Tensor& y, const Tensor& x) {
+  return recorded_pass + column * static_cast<double>(x.size()) < static_cast<double>(y.size());
 }
 
-// The backward pass gives Jᵀ dy, so its own Jacobian with respect to dy is Jᵀ. That fails if a rule
-// is a raw kernel, or is not linear in dy, and then the result is empty.
-Tensor jacobian_by_columns(Tape& tape, Recording& recording, const Tensor& y, const Tensor& x) {
-  Tensor columns;
-  try {
-    Tape outer{{.reusable = true}};
-    const Tensor dy = outer.watch(Generator{}.normal(y.shape(), 0, 1, y.dtype()));
-    const Tensor dx = tape.gradient(y, x, dy, or_zeros);
-    recording.walking = true;  // these passes too are its own, and it need not record them
-    columns = gradient_rows(outer, dx, dy);
-    if (!gives_gradient(columns.value(), dy.value(), dx.value())) columns = {};
-  } catch (const Error&) {
-    columns = {};  // an error that is not about a second derivative comes again with the rows
+double cost_of_column(const Recording& backward_pass) {
+  constexpr double overhead = 4000;  // of an op, in elements
+  double row = overhead;
+  double column = plain_column * overhead;
+  for (const Entry& entry : backward_pass.entries) {
+    const Operation& op = *entry.operation;
+    double work = overhead;
+    for (const Operand& x : op.operands()) work += static_cast<double>(op.shape_of(x).elements());
+    row += work;
+    column += work * (runs_definition(op) ? defined_column : plain_column);
   }
+  return column / row;
+}
+
+// The tape of the backward pass would keep all that `recompute` was asked to drop.
+bool hides_much(const Recording& tape) {
+  std::size_t bytes = 0;
+  for (const Entry& entry : tape.entries) {
+    if (const RunSummary* const run = hidden_run(*entry.operation)) bytes += run->bytes;
+  }
+  return bytes > std::size_t{16} << 20;
+}
+
+// Half the digits of the narrowest dtype, since a badly conditioned function loses many.
+double plausible_rounding(const Recording& tape) {
+  double bound = 1e-7;
+  for (const Entry& entry : tape.entries) {
+    for (const Operand& y : entry.operation->outputs()) {
+      if (is_floating(y.dtype) && y.dtype != DType::f64)
+        bound = std::max(bound, y.dtype == DType::f32 ? 1e-3 : 5e-2);
+    }
+  }
+  return bound;
+}
+
+// How far Jᵀ dy is from dx, relative to its terms. NaN if one of them is not finite.
+double mismatch(const Array& columns, const Array& dy, const Array& dx) {
+  const Tensor terms = Tensor{columns.to(DType::f64)} * dy.to(DType::f64).reshape({dy.size()});
+  const double error =
+      max(abs(sum(terms, 1) - dx.to(DType::f64).reshape({dx.size()}))).value().item();
+  return error == 0 ? 0 : error / max(sum(abs(terms), 1)).value().item();
+}
+
+// The backward pass gives Jᵀ dy, so its own Jacobian with respect to dy is Jᵀ. The result is empty
+// if that costs more than the rows, or if a rule is a raw kernel or is not linear in dy.
+Tensor columns_of(Tape& tape, Recording& recording, const Tensor& y, const Tensor& x) {
+  const int tapes = LiveTapes::here().apparent_count();  // `outer` takes the place of `tape`
+  Tape outer{{.reusable = true}};
+  const Recording& backward_pass = *LiveTapes::here().all.back();
+  const Tensor dy = outer.watch(Generator{}.normal(y.shape(), 0, 1, y.dtype()));
+  const Tensor dx = tape.gradient(y, x, dy, or_zeros);
+  if (!are_columns_cheaper(cost_of_column(backward_pass), y, x)) return {};
+  recording.walking = true;  // these passes too are its own, and it need not record them
+  Tensor columns = gradient_rows(outer, dx, dy);
   recording.walking = false;
-  return columns.defined() ? transpose(columns) : columns;
+
+  const NoRecord pause;
+  const double error = mismatch(columns.value(), dy.value(), dx.value());
+  if (error <= (x.dtype() == DType::f64 ? 1e-12 : 1e-5)) return columns;
+  if (!(error <= plausible_rounding(backward_pass))) return {};
+  // Scaling by a power of two commutes with rounding, but not with a rule such as clipping.
+  const AssumedTapes same_kernels{tapes};
+  const Tensor scaled = tape.gradient(y, x, -2 * dy, or_zeros);
+  return max(abs(scaled + 2 * dx)).value().item() == 0 ? columns : Tensor{};
+}
+
+Tensor jacobian_by_columns(Tape& tape, Recording& recording, const Tensor& y, const Tensor& x) {
+  if (x.size() == 0 || !are_columns_cheaper(plain_column, y, x) || hides_much(recording)) return {};
+  try {
+    const Tensor columns = columns_of(tape, recording, y, x);
+    return columns.defined() ? transpose(columns).to(x.dtype()) : columns;
+  } catch (const Error&) {
+    recording.walking = false;
+    return {};  // an error that is not about a second derivative comes again with the rows
+  }
 }
 
 }  // namespace
@@ -77,13 +143,11 @@ Tensor jacobian(const TensorFunction& function, const Tensor& x) {
   Tape tape{{.reusable = true}};
   Recording& recording = *LiveTapes::here().all.back();
   const Tensor watched = tape.watch(x);
-  const Tensor y = function(watched);
+  const Tensor y = result_of("jacobian", function, watched);
   Shape shape = y.shape();
   for (const Index size : x.shape()) shape.push_back(size);
 
-  // The columns first cost a recorded backward pass, and then each costs more than a row.
-  const bool is_tall = x.size() > 0 && y.size() > 2 * (x.size() + 2) && y.dtype() == x.dtype();
-  const Tensor matrix = is_tall ? jacobian_by_columns(tape, recording, y, watched) : Tensor{};
+  const Tensor matrix = jacobian_by_columns(tape, recording, y, watched);
   return (matrix.defined() ? matrix : gradient_rows(tape, y, watched)).reshape(shape);
 }
 
@@ -97,7 +161,7 @@ Tensor jvp(const TensorFunction& function, const Tensor& x, const Tensor& v) {
   Tape outer;
   Tape inner;
   const Tensor watched = inner.watch(x);
-  const Tensor y = function(watched);
+  const Tensor y = result_of("jvp", function, watched);
   const Tensor dy = outer.watch(zeros(y.shape(), y.dtype()));
   return outer.gradient(inner.gradient(y, watched, dy, or_zeros), dy, v, or_zeros);
 }

@@ -23,9 +23,13 @@ Tensor joined_where_used(const Tensors& parts, const Tensors& dy) {
 
 // The rule of a fused op's backward kernel, whose inputs are the op's and then each dy, and whose
 // outputs are the gradients of the inputs in `produced`. It differentiates the definition twice.
-Rule rule_from_definition(const FusedDefinition& definition, int count, std::vector<int> produced) {
-  return [function = definition.function, count, all = count + definition.outputs,
-          produced = std::move(produced)](const Backward& b) {
+struct RuleFromDefinition {
+  std::function<Tensors(const Tensors&)> function;
+  int count;  // of the op's inputs
+  int all;
+  std::vector<int> produced;
+
+  Tensors operator()(const Backward& b) const {
     Tape second;
     Tensors arguments;
     Tensors wanted;
@@ -49,10 +53,14 @@ Rule rule_from_definition(const FusedDefinition& definition, int count, std::vec
     auto next = seconds.begin();
     for (int i = 0; i < all; ++i) result.push_back(b.needs(i) ? *next++ : Tensor{});
     return result;
-  };
-}
+  }
+};
 
 }  // namespace
+
+bool runs_definition(const Operation& operation) {
+  return operation.rule.target<RuleFromDefinition>() != nullptr;
+}
 
 void record_gradients(const FusedDefinition& definition, const Backward& b, Tensors& gradients) {
   const int count = static_cast<int>(gradients.size());
@@ -66,9 +74,10 @@ void record_gradients(const FusedDefinition& definition, const Backward& b, Tens
     values.push_back(gradients[i].value());
   }
   for (int i = 0; i < definition.outputs; ++i) inputs.push_back(b.dy(i));
-  const Tensors outputs = record(std::string{definition.name} + "_backward", values, inputs,
-                                 rule_from_definition(definition, count, produced),
-                                 {.attributes = definition.attributes, .saves = Saves::inputs});
+  const Tensors outputs =
+      record(std::string{definition.name} + "_backward", values, inputs,
+             RuleFromDefinition{definition.function, count, count + definition.outputs, produced},
+             {.attributes = definition.attributes, .saves = Saves::inputs});
   for (std::size_t i = 0; i < produced.size(); ++i) gradients[produced[i]] = outputs[i];
 }
 

@@ -8,11 +8,11 @@
 #include <tare/mixed_precision.hpp>
 #include <tare/recompute.hpp>
 #include <tare/reductions.hpp>
+#include <tare/runtime.hpp>
 
 #include "autograd/rules.hpp"
 #include "captures.hpp"
 #include "lib/draw_log.hpp"
-#include "lib/elementwise.hpp"
 #include "lib/fail.hpp"
 #include "precision.hpp"
 #include "recording.hpp"
@@ -21,12 +21,39 @@
 namespace tare {
 namespace {
 
+// Whether they differ by no more than the rounding of other kernels, and not at all where either is
+// not finite.
+bool is_within_rounding(const Array& again, const Array& first, DType narrowest) {
+  const std::vector<double> found = again.to_vector<double>();
+  const std::vector<double> expected = first.to_vector<double>();
+  double largest = 0;
+  double error = 0;
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    if (std::isfinite(found[i]) && std::isfinite(expected[i])) {
+      largest = std::max(largest, std::abs(expected[i]));
+      error = std::max(error, std::abs(found[i] - expected[i]));
+    } else if (found[i] != expected[i] && !(std::isnan(found[i]) && std::isnan(expected[i]))) {
+      return false;
+    }
+  }
+  return error <= largest * (narrowest == DType::f64   ? 1e-11
+                             : narrowest == DType::f32 ? 1e-4
+                                                       : 5e-2);
+}
+
 class Recomputation {
  public:
+  struct Differentiate {
+    std::shared_ptr<const Recomputation> call;
+    Tensors operator()(const Backward& b) const { return call->differentiate(b); }
+  };
+
   static constexpr std::string_view name = "recompute";
 
   Recomputation(std::function<Tensors(const Tensors&)> function, Tensors inputs)
       : function_{std::move(function)}, inputs_{std::move(inputs)} {}
+
+  const RunSummary& first_run() const { return first_run_; }
 
   static Tensors record_first_run(const std::shared_ptr<Recomputation>& call) {
     const auto mark = std::make_shared<Lineage>(Lineage{.latest = Identity::fresh()});
@@ -39,9 +66,8 @@ class Recomputation {
     for (const auto& [id, x] : call->captured_) captured.push_back(x);
     std::vector<Array> values;
     for (const std::size_t i : call->made_) values.push_back(results[i].value());
-    const auto rule = [call](const Backward& b) { return call->differentiate(b); };
-    Tensors outputs =
-        record(name, values, captured, rule, {.saves = Saves::output, .fills_unused_dy = false});
+    Tensors outputs = record(name, values, captured, Differentiate{call},
+                             {.saves = Saves::output, .fills_unused_dy = false});
     add_gaps(outputs, gaps);
     for (std::size_t i = 0; i < outputs.size(); ++i) results[call->made_[i]] = outputs[i];
     return results;
@@ -50,6 +76,7 @@ class Recomputation {
  private:
   Tensors run_first(std::shared_ptr<const Lineage> mark, std::vector<Gap>& gaps) {
     const NoRecord pause;
+    const AssumedTapes same_kernels{tapes_};
     const DrawLog log;
     Captures captures{std::move(mark)};
     Tensors results = function_(inputs_);
@@ -59,6 +86,7 @@ class Recomputation {
       captures.note(y);
       made_.push_back(i);
     }
+    first_run_ = captures.summary;
     draws_ = log.streams();
     captured_ = std::move(captures.tensors);
     refilled_ = std::move(captures.refilled);
@@ -98,6 +126,7 @@ class Recomputation {
     for (auto [id, earlier] : refilled_) earlier.buffer.assign(earlier.value);
     const DrawLog log{draws_};
     const MixedPrecision precision{is_mixed_ ? DType::bf16 : DType::f32};
+    const AssumedTapes same_kernels{tapes_};
     Captures captures;
     const Tensors results = function_(inputs_);
     const auto has_same_id = [](const auto& x, const auto& y) { return x.first == y.first; };
@@ -106,11 +135,13 @@ class Recomputation {
           "recompute: the function read other tensors or parameters in the backward pass; pass a "
           "tensor that changes as an input, or capture it by value");
     }
-    const bool is_nested = captures.has_passes || has_nested_tapes();
+    // Sums are split by thread, and layers are not fused while something observes them.
+    const bool is_exact =
+        num_threads() == threads_ && !Place::is_wanted() && captures.summary.ops == first_run_.ops;
     Tensors made;
     for (const std::size_t i : made_) {
       const Array& first = b.output(static_cast<int>(made.size())).value();
-      if (i >= results.size() || !repeats(results[i].value(), first, is_nested)) {
+      if (i >= results.size() || !repeats(results[i].value(), first, is_exact)) {
         fail(
             "recompute: result {} ({}) came out differently in the backward pass; what the "
             "function captures by reference, and its layers' modes and buffers, must not change",
@@ -121,18 +152,15 @@ class Recomputation {
     return made;
   }
 
-  // Fused ops take other kernels under nested tapes, so the two may then differ by much rounding.
-  bool repeats(const Array& again, const Array& first, bool is_nested) const {
+  bool repeats(const Array& again, const Array& first, bool is_exact) const {
     if (!again.defined() || again.shape() != first.shape() || again.dtype() != first.dtype())
       return false;
-    if (std::memcmp(again.data(), first.data(), first.bytes()) == 0) return true;
-    const double tolerance = is_mixed_ || size_of(first.dtype()) == 2   ? 1e-1
-                             : is_nested && first.dtype() == DType::f32 ? 1e-2
-                                                                        : 1e-5;
-    const Array difference = raw::binary(name, functions::Binary::sub, again, first);
-    return !(raw::sum_of_squares(difference, 1) > raw::sum_of_squares(first, tolerance));
+    if (first.size() == 0 || std::memcmp(again.data(), first.data(), first.bytes()) == 0)
+      return true;
+    return !is_exact && is_within_rounding(again, first, first_run_.narrowest);
   }
 
+  // An input that the used results do not depend on gets `Tensor{}`.
   Tensors differentiate(const Backward& b) const {
     std::vector<int> used;
     for (int i = 0; i < std::ssize(made_); ++i) {
@@ -142,13 +170,14 @@ class Recomputation {
     Tensors dy;
     for (const int i : used) dy.push_back(Tape{}.watch(b.dy(i)));
 
-    Tape tape;
-    Tensors targets;
+    const Tape tape;
+    Recording& recording = *LiveTapes::here().all.back();
+    std::vector<Target> targets;
     int input = 0;
     for (const auto& [id, x] : captured_) {
       if (!b.needs(input++)) continue;
-      LiveTapes::here().all.back()->adopt(id);
-      targets.push_back(x);
+      recording.adopt(id);
+      targets.push_back({id, x.shape(), x.dtype(), {}});
     }
     const Tensors results = run_again(b);
     Tensor y = results[used[0]];
@@ -158,16 +187,22 @@ class Recomputation {
         y += sum(results[used[i]] * dy[i]).to(DType::f64);
       dy = {scalar(1.0)};
     }
-    const Tensors found = tape.gradient(y, targets, dy[0], {.allow_unused = true});
-    Tensors gradients;
-    auto next = found.begin();
-    for (int i = 0; i < input; ++i) gradients.push_back(b.needs(i) ? *next++ : Tensor{});
+    const Tensors found = recording.gradient(y, dy[0], targets, {.allow_unused = true});
+    Tensors gradients(captured_.size());
+    for (int i = 0, next = 0; i < input; ++i) {
+      if (!b.needs(i)) continue;
+      if (targets[next].is_used) gradients[i] = found[next];
+      ++next;
+    }
     return gradients;
   }
 
   std::function<Tensors(const Tensors&)> function_;
   Tensors inputs_;
   bool is_mixed_ = is_mixed_precision();
+  int tapes_ = LiveTapes::here().apparent_count();
+  int threads_ = num_threads();
+  RunSummary first_run_;
   std::vector<RandomStream> draws_;
   std::map<Id, Tensor> captured_;  // the op's inputs
   std::map<Id, EarlierValue> refilled_;
@@ -176,9 +211,14 @@ class Recomputation {
 
 }  // namespace
 
+const RunSummary* hidden_run(const Operation& operation) {
+  const auto* const rule = operation.rule.target<Recomputation::Differentiate>();
+  return rule != nullptr ? &rule->call->first_run() : nullptr;
+}
+
 Tensors recompute(std::function<Tensors(const Tensors&)> function, const Tensors& inputs) {
   if (!function) fail("recompute: the function is empty");
-  if (!is_recording() || Place::is_wanted()) return function(inputs);
+  if (!LiveTapes::here().any_recording() || Place::is_wanted()) return function(inputs);
   return Recomputation::record_first_run(
       std::make_shared<Recomputation>(std::move(function), inputs));
 }

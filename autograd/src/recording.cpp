@@ -42,14 +42,17 @@ const Entry* Recording::entry_of(Node node) const {
   return found != entries.end() && found->first_output <= node ? &*found : nullptr;
 }
 
-NodeSet Recording::sources_of(Node y) const {
+NodeSet Recording::sources_of(Node y, std::span<const std::uint32_t> cut) const {
   NodeSet set{nodes};
   set[y] = y != no_node;
   for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
     bool is_source = false;
     for (Node node = entry->first_output; node < entry->end_output; ++node) is_source |= set[node];
     if (!is_source) continue;
-    for (const Node input : inputs_of(*entry)) set[input] = input != no_node;
+    for (std::uint32_t edge = entry->first_edge; edge < entry->end_edge; ++edge) {
+      if (!std::ranges::binary_search(cut, edge, std::greater{}))
+        set[edges[edge]] = edges[edge] != no_node;
+    }
   }
   return set;
 }

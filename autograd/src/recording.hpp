@@ -7,6 +7,7 @@
 #include <span>
 #include <tare/tape.hpp>
 #include <unordered_map>
+#include <utility>
 
 #include "autograd/observer.hpp"
 #include "gaps.hpp"
@@ -112,8 +113,9 @@ struct Recording {
   }
   /// The entry that made the node; null for a parameter or a watched tensor.
   const Entry* entry_of(Node node) const;
-  /// y, and the nodes that it was computed from.
-  NodeSet sources_of(Node y) const;
+  /// y, and the nodes that it was computed from, other than through the `cut` edges, which are in
+  /// falling order.
+  NodeSet sources_of(Node y, std::span<const std::uint32_t> cut = {}) const;
   /// Those nodes, and all that were computed from them.
   NodeSet results_of(NodeSet set) const;
 
@@ -134,6 +136,12 @@ struct LiveTapes {
   Id thread = Identity::fresh();
   Id paused_before = 0;  ///< NoRecord pauses those that began before it.
 
+  /// To an op that chooses its kernels, the tapes older than `before` are `count` recording ones.
+  struct Assumed {
+    Id before = 0;
+    int count = 0;
+  } assumed;
+
   static LiveTapes& here() { return per_thread<LiveTapes>(); }
 
   bool is_recording(const Recording& tape) const {
@@ -144,6 +152,13 @@ struct LiveTapes {
       if (is_recording(*tape)) return true;
     }
     return false;
+  }
+
+  /// How many are recording, as an op that chooses its kernels sees it.
+  int apparent_count() const {
+    int count = paused_before < assumed.before ? assumed.count : 0;
+    for (const auto& tape : all) count += is_recording(*tape) && tape->began > assumed.before;
+    return count;
   }
 
   /// Calls `tell` for each observer of the ops that run now.
@@ -169,6 +184,20 @@ struct LiveTapes {
     notify(tape, [&](const Observer& observer) { answer = answer || (observer.*question)(); });
     return answer;
   }
+};
+
+/// While it lives, ops and rules take the kernels that they would under `count` tapes, one or more,
+/// and those made later. So a computation repeats to the bit, whichever tapes really record it.
+class AssumedTapes {
+ public:
+  explicit AssumedTapes(int count)
+      : outer_{std::exchange(LiveTapes::here().assumed, {Identity::fresh(), count})} {}
+  AssumedTapes(const AssumedTapes&) = delete;
+  AssumedTapes& operator=(const AssumedTapes&) = delete;
+  ~AssumedTapes() { LiveTapes::here().assumed = outer_; }
+
+ private:
+  LiveTapes::Assumed outer_;
 };
 
 /// The observers that `TapeOptions` asks for.

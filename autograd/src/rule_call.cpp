@@ -76,8 +76,9 @@ const Tensor& saved_value(const RuleCall& call, const Operand& x, std::string_vi
 Tensors RuleCall::run() const {
   const Backward b{*this};
   const LiveTapes& live = LiveTapes::here();
-  return live.any_recording() || live.rule != nullptr ? run_under_tape(*this, b, live)
-                                                      : checked_run(*this, b);
+  return live.any_recording() || live.rule != nullptr || live.assumed.count > 0
+             ? run_under_tape(*this, b, live)
+             : checked_run(*this, b);
 }
 
 const Tensor& Backward::dy(int output) const {

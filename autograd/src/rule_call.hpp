@@ -51,4 +51,7 @@ struct RuleCall {
 /// differentiates the fused op's definition.
 void record_kernel(const Operation& operation, const Backward& b, Tensors& contributions);
 
+/// Whether it is such an op.
+bool runs_definition(const Operation& operation);
+
 }  // namespace tare

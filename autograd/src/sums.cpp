@@ -15,7 +15,7 @@ bool is_watched(const Recording& tape) {
     return other.get() != &tape && live.is_recording(*other);
   };
   return std::ranges::any_of(live.all, is_outer) || live.rule != nullptr ||
-         live.any_observer(tape, &Observer::needs_contributions);
+         live.assumed.count > 0 || live.any_observer(tape, &Observer::needs_contributions);
 }
 
 bool is_reshape(const Entry* entry) {

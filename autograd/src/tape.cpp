@@ -168,12 +168,8 @@ NoRecord::NoRecord()
     : paused_before_{std::exchange(LiveTapes::here().paused_before, Identity::fresh())} {}
 NoRecord::~NoRecord() { LiveTapes::here().paused_before = paused_before_; }
 
-bool is_recording() { return LiveTapes::here().any_recording(); }
+bool is_recording() { return LiveTapes::here().apparent_count() > 0; }
 
-bool has_nested_tapes() {
-  const LiveTapes& live = LiveTapes::here();
-  return std::ranges::count_if(live.all,
-                               [&](const auto& tape) { return live.is_recording(*tape); }) > 1;
-}
+bool has_nested_tapes() { return LiveTapes::here().apparent_count() > 1; }
 
 }  // namespace tare

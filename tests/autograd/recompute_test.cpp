@@ -236,3 +236,81 @@ TEST_CASE("the second run reads buffers as the first found them, and leaves them
   for (const auto& [name, value] : state_dict(plain))
     CHECK(distance(state_dict(recomputed).at(name), value) == 0);
 }
+
+TEST_CASE("recompute notices a change beside an infinity, and one of the last bits") {
+  const Parameter p{scalar(2.0)};
+  const bool detects_nan = GENERATE(false, true);  // then the second run may take other kernels
+  double scale = 1;
+  Tape tape{{.reusable = true}};
+  const Tensor y = recompute(
+      [&](const Tensor& z) { return where(z > 0, z * p * scale, -INFINITY); }, tensor({1.0, -1.0}));
+  double dt = 0;
+  const auto step = [&](const Tensor& z) { return z - dt * p * z; };
+  const auto step_down_the_slope = [&](const Tensor& z) {
+    Tape own;
+    const Tensor watched = own.watch(z);
+    return z - dt * own.gradient(p * square(watched), watched);
+  };
+  const Tensor stepped = recompute(step, scalar(1.0));
+  const Tensor descended = recompute(step_down_the_slope, scalar(1.0));
+
+  const Tape outer{{.detect_nan = detects_nan}};
+  CHECK(tape.gradient(y, p, tensor({1.0, 0.0})).item() == 1);
+  scale = 5;
+  CHECK_REFUSED(tape.gradient(y, p, tensor({1.0, 0.0})), "recompute:", "differently");
+  dt = detects_nan ? 1e-9 : 1e-16;
+  CHECK_REFUSED(tape.gradient(stepped, p), "recompute:", "differently");
+  CHECK_REFUSED(tape.gradient(descended, p), "recompute:", "differently");
+}
+
+TEST_CASE("recompute takes the kernels of a plain call in both runs, whichever tapes record") {
+  const DType dtype = GENERATE(DType::f64, DType::f32, DType::bf16);
+  const int outer_tape = GENERATE(0, 1, 2);  // none, from the start, or for the backward pass
+  CAPTURE(dtype, outer_tape);
+  manual_seed(1);
+  Sequential net{Linear{4, 8},
+                 LayerNorm{8},
+                 GELU{},
+                 GRU{8, 8},
+                 TransformerEncoderLayer{8, 2, {.dim_feedforward = 8, .dropout = 0}},
+                 Linear{8, 4}};
+  net.to(dtype);
+  const auto block = [&](const Tensor& x) {
+    return mean_variance_normalize(lp_normalize(net(x)), {{1}});
+  };
+  const auto slope = [&](const Tensor& x) {
+    Tape own;
+    const Tensor watched = own.watch(x);
+    const Tensor y = recompute(block, watched);
+    return own.gradient(sum(prod(y + 2, 2)) + sum(det(watched)) + sum(y[0] * y[1]), watched);
+  };
+  for (const TensorFunction& function : {TensorFunction{block}, TensorFunction{slope}}) {
+    std::optional<Tape> outer;
+    if (outer_tape == 1) outer.emplace();
+    Tape tape;
+    const Tensor x = tape.watch(randn({2, 4, 4}, dtype));
+    const Tensor y = recompute(function, x);
+    CHECK(distance(y, function(x)) == 0);
+    if (outer_tape == 2) outer.emplace();
+    CHECK_NOTHROW(tape.gradient(sum(y), x));
+  }
+}
+
+TEST_CASE("what only an unused result of recompute depends on is unused") {
+  const Parameter p{scalar(2.0)};
+  const Parameter q{scalar(3.0)};
+  const Parameters both{{"p", p}, {"q", q}};
+  const auto step = [&](const Tensors& z, Index) { return Tensors{z[0] * p, z[1] * q}; };
+  Tape tape{{.reusable = true}};
+  const Tensors y = recompute_steps(step, {scalar(1.0), 1 * q}, 4);
+  const Gradients gradients = tape.gradient(y[0], both, {.allow_unused = true});
+  CHECK(gradients[p].item() == 32);
+  CHECK(gradients.is_used(p));
+  CHECK_FALSE(gradients.is_used(q));
+  CHECK_REFUSED(tape.gradient(y[0], both), "does not depend on q");
+  CHECK(tape.gradient(y[0] + 0 * y[1], both).is_used(q));
+  CHECK(tape.gradient(y[0] + q, both)[q].item() == 1);
+
+  const Tensor compared = recompute([&](const Tensor& z) { return where(z < q, z, 0.0); }, p);
+  CHECK_FALSE(tape.gradient(compared, both, {.allow_unused = true}).is_used(q));
+}

@@ -11,8 +11,8 @@ namespace tare {
 using TensorFunction = std::function<Tensor(const Tensor&)>;
 
 /// Every first derivative: y's axes, then x's. It calls the function once, and takes one
-/// backward pass for each element of y; or for each element of x, if x is under half y's size and
-/// the backward rules can be differentiated, as for `jvp`.
+/// backward pass for each element of y; or for each element of x, if that is estimated to cost less
+/// and the backward rules can be differentiated, as for `jvp`.
 Tensor jacobian(const TensorFunction& function, const Tensor& x);
 
 /// Every second derivative of a one-element result: x's axes, twice.
