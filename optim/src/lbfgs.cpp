@@ -20,6 +20,9 @@ namespace {
 // A pair with less would make the inverse Hessian indefinite, or huge.
 constexpr double least_curvature = 1e-10;
 
+// By default, so that a step of few iterations can finish a line search.
+constexpr Index least_max_eval = 25;
+
 double inner_product(const Array& a, const Array& b) {
   return raw::matmul(a.reshape({1, a.size()}), b.reshape({1, b.size()}), false, true).item();
 }
@@ -110,7 +113,8 @@ LBFGSResult LBFGS::step(const std::function<Tensor()>& loss) {
     return result;
   };
   const Index max_eval =
-      options_.max_eval.value_or(std::min(options_.max_iter, max_elements) * 5 / 4);
+      options_.max_eval.value_or(std::max(std::min(options_.max_iter, max_elements) * 5 / 4,
+                                          options_.strong_wolfe ? least_max_eval : 0));
   Array x = flat.read();
   for (bool has_changed = true;;) {
     if (largest_magnitude(here.gradient) <= options_.tolerance_grad)

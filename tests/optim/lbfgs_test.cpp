@@ -159,3 +159,12 @@ TEST_CASE("L-BFGS refuses bad settings and losses") {
   CHECK_REFUSED(static_cast<Optimizer&>(optimizer).step(tape.gradient(loss(), parameters)),
                 "LBFGS:", "function");
 }
+
+TEST_CASE("L-BFGS has room for its line search in steps of few iterations") {
+  const Index max_iter = GENERATE(1, 2, 3);
+  const Rosenbrock loss;
+  LBFGS optimizer{loss.parameters(), {.max_iter = max_iter}};
+  for (int step = 0; step < 60; ++step) optimizer.step(loss);
+  CHECK(loss.x.item() == Approx(1).margin(1e-3));
+  CHECK(loss.y.item() == Approx(1).margin(1e-3));
+}

@@ -8,7 +8,8 @@
 
 namespace tare {
 
-/// The settings of L-BFGS. They are PyTorch's, except that the line search is on by default.
+/// The settings of L-BFGS. They are PyTorch's, except that the line search is on by default, and
+/// that with it the default `max_eval` is at least 25.
 struct LBFGSOptions {
   double learning_rate = 1;         ///< The step length that is tried first.
   Index max_iter = 20;              ///< Iterations in one `step`.

@@ -14,12 +14,14 @@ Tensor lbfgs_loss(const std::string& name, const Tensor& w, In x) {
 // The parameters after each step, and the count of evaluations if that is asked for.
 Tensors lbfgs_iterates(In x, Given given) {
   const Parameter w{x[0]};
-  LBFGS optimizer{{{"w", w}},
-                  {.learning_rate = given.number("lr", 1),
-                   .max_iter = given.integer("max_iter", 20),
-                   .tolerance_change = given.number("tolerance_change", 1e-9),
-                   .history_size = given.integer("history_size", 100),
-                   .strong_wolfe = !given.flag("fixed")}};
+  LBFGS optimizer{
+      {{"w", w}},
+      {.learning_rate = given.number("lr", 1),
+       .max_iter = given.integer("max_iter", 20),
+       .max_eval = given.has("max_eval") ? std::optional{given.integer("max_eval")} : std::nullopt,
+       .tolerance_change = given.number("tolerance_change", 1e-9),
+       .history_size = given.integer("history_size", 100),
+       .strong_wolfe = !given.flag("fixed")}};
   Tensors results;
   Index evaluations = 0;
   for (Index step = 0; step < given.integer("steps"); ++step) {

@@ -55,9 +55,9 @@ def lbfgs_loss(name, w, data):
 def lbfgs(inputs, loss, steps, fixed=False, **options):
     def iterates(start, *data):
         w = start.clone().requires_grad_()
-        optimizer = torch.optim.LBFGS(
-            [w], line_search_fn=None if fixed else "strong_wolfe", **options
-        )
+        # tare's default for max_eval, with up to 20 iterations
+        search = {} if fixed else {"line_search_fn": "strong_wolfe", "max_eval": 25}
+        optimizer = torch.optim.LBFGS([w], **search | options)
 
         def closure():
             optimizer.zero_grad()
@@ -111,11 +111,12 @@ def checks():
     network = [torch.randn(5, 3), torch.randn(20, 5), torch.randn(20, 3)]
     for inputs, loss in [(valley, "rosenbrock"), (network, "network")]:
         yield lbfgs(inputs, loss, 1)
-        yield lbfgs(inputs, loss, 4, max_iter=5, history_size=3)
+        yield lbfgs(inputs, loss, 4, max_iter=5, max_eval=6, history_size=3)
         yield lbfgs(inputs, loss, 5, max_iter=1)
+        yield lbfgs(inputs, loss, 5, max_iter=1, max_eval=1)
         yield lbfgs(inputs, loss, 1, tolerance_change=1e-2)
         for lr in (0.02, 30):
-            yield lbfgs(inputs, loss, 3, lr=lr, max_iter=12)
+            yield lbfgs(inputs, loss, 3, lr=lr, max_iter=12, max_eval=15)
         yield lbfgs(inputs, loss, 2, fixed=True, lr=0.1, max_iter=4)
 
     yield Case("recompute", recomputed, [torch.randn(3, 5), torch.randn(5, 5)])
