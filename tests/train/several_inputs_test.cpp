@@ -142,3 +142,25 @@ TEST_CASE("inputs that do not fit each other or the model are refused") {
   };
   CHECK_REFUSED(fit({model, too_wide}, two), "in layer head.0");
 }
+
+TEST_CASE(
+    "a further input that maps the first, with no channels or with them last, keeps its axes") {
+  const bool flip = GENERATE(false, true);
+  const Tensor x = counting({4, 1, 3, 4, 5}).to(DType::f32);
+  const Tensor mask = squeeze(x, 1).to(DType::u8);
+  const TensorDataset data{
+      {x, mask, sin(squeeze(x, 1)) > 0, zeros({4, 6, 8, 10}), unsqueeze(squeeze(x, 1), 4)},
+      arange(4)};
+  const Batch batch = data.batches(4, {.layout = Layout::nhwc, .flip = flip})[0];
+  const Tensor moved = squeeze(batch.inputs, 4);
+  CHECK(batch.extra_inputs[0].shape() == mask.shape());
+  CHECK(batch.extra_inputs[0].dtype() == DType::u8);
+  CHECK(values(batch.extra_inputs[0]) == values(moved));
+  CHECK(values(batch.extra_inputs[1]) == values(sin(moved) > 0));
+  CHECK(batch.extra_inputs[2].shape() == Shape{4, 6, 8, 10});
+  CHECK(values(batch.extra_inputs[3]) == values(moved));
+
+  const TensorDataset with_photo{{x, zeros({4, 3, 7, 9})}, arange(4)};
+  CHECK(with_photo.batches(4, {.layout = Layout::nhwc})[0].extra_inputs[0].shape() ==
+        Shape{4, 7, 9, 3});
+}

@@ -45,6 +45,13 @@ std::optional<Layout> layout_of_map(const Shape& shape, const Shape& space, Layo
   return std::nullopt;
 }
 
+// Whether it is the input's space alone, at some scale.
+bool is_map_without_channels(const Shape& shape, const Shape& space) {
+  if (shape.rank() != space.rank() + 1) return false;
+  const Shape own = std::span{shape.begin() + 1, shape.end()};
+  return own == space || is_scaled(own, space);
+}
+
 // A companion that follows the input: its shape with channels, and where those are.
 struct MapForm {
   Shape shape;
@@ -71,7 +78,7 @@ std::optional<MapForm> form_of(const Companion& other, const Shape& inputs, Inde
   if (shape.rank() == inputs.rank() - 1) {
     form = {unsqueeze(other.values, 1).shape(), Layout::nchw};
     const Shape own = space_of(form.shape, Layout::nchw);
-    if (own != space && (!is_scaled(own, space) || (own[0] < space[0] && !other.is_label))) {
+    if (!is_map_without_channels(shape, space) || (own[0] < space[0] && !other.is_label)) {
       // With other proportions they are no maps of the image, but such as a sequence of vectors.
       const double ratio =
           static_cast<double>(own[0] * space[-1]) / static_cast<double>(own[-1] * space[0]);
@@ -159,6 +166,16 @@ class Moves {
 };
 
 }  // namespace
+
+bool has_channels_second(const Shape& shape, const Shape& inputs) {
+  if (inputs.rank() < 3) return shape.rank() >= 4;
+  const Shape space = space_of(inputs, Layout::nchw);
+  if (shape.rank() == inputs.rank()) {
+    if (space_of(shape, Layout::nchw) == space) return true;
+    if (space_of(shape, Layout::nhwc) == space) return false;
+  }
+  return shape.rank() >= 4 && !is_map_without_channels(shape, space);
+}
 
 Batch augment(const Batch& batch, const BatchOptions& options, Generator generator, Index first) {
   const Shape& shape = batch.inputs.shape();

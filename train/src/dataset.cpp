@@ -28,8 +28,7 @@ Tensor prepare(const Tensor& stored, const BatchOptions& options) {
 
 // Anything but an image, such as a mask or lengths, keeps its axes, and stays integer if it is.
 Tensor prepare_extra(const Tensor& x, const Shape& first, const BatchOptions& options) {
-  if (x.rank() >= 4 || (x.rank() == 3 && first.rank() == 3 && x.shape()[2] == first[2]))
-    return prepare(x, options);
+  if (has_channels_second(x.shape(), first)) return prepare(x, options);
   return is_floating(x.dtype()) ? x.to(options.dtype) : x;
 }
 

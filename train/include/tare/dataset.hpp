@@ -110,7 +110,8 @@ class Dataset {
 
   /// Those examples, with any channels second. Inputs in u8 are pixels, which `batches` and
   /// `inputs` scale to [0, 1]. Of the further inputs, only images get that and the batch's layout:
-  /// those with 4 axes or more, or with the first input's axes of space.
+  /// those with 4 axes or more, or with the first input's axes of space, but not a map of the first
+  /// that has no channels, or has them last.
   virtual Batch get(std::span<const Index> rows) const = 0;
 
   /// Names for its classes and rows, and the label to ignore.
