@@ -34,9 +34,24 @@ Tensor rotate_heads(const Tensor& x, Index heads, RotaryOptions options, Index o
       .reshape(shape);
 }
 
+// Broadcasting would read [N, queries, keys] by head, whenever there are N heads.
+Tensor without_joined_heads(const Tensor& mask, Index batch, Index heads) {
+  if (mask.rank() != 3) return mask;
+  const Shape& shape = mask.shape();
+  if (shape[0] == 1) return unsqueeze(mask, 0);
+  if (shape[0] != batch * heads) {
+    fail(
+        "MultiheadAttention: a mask of 3 axes is [N * heads, queries, keys] with N = {} and {} "
+        "heads, not {}; give one for each example as [N, 1, queries, keys], or for each head as "
+        "[1, heads, queries, keys]",
+        batch, heads, shape);
+  }
+  return mask.reshape({batch, heads, shape[1], shape[2]});
+}
+
 // The mask, with the padded keys hidden too.
-Tensor mask_with_padding(const AttentionInputs& inputs, Index batch, Index keys) {
-  const Tensor& mask = inputs.mask;
+Tensor mask_with_padding(const AttentionInputs& inputs, Index batch, Index heads, Index keys) {
+  Tensor mask = without_joined_heads(inputs.mask, batch, heads);
   const Tensor& given = inputs.key_padding_mask;
   if (!given.defined()) return mask;
   const bool is_added = is_floating(given.dtype());
@@ -85,7 +100,7 @@ AttentionOptions MultiheadAttention::checked_options(const Tensor& query, const 
     }
   }
   return {options_.causal || inputs.causal,
-          mask_with_padding(inputs, key.shape()[0], earlier_keys + key.shape()[1]),
+          mask_with_padding(inputs, key.shape()[0], heads_, earlier_keys + key.shape()[1]),
           is_training() ? options_.dropout : 0, options_.alignment};
 }
 
@@ -154,8 +169,11 @@ Tensor MultiheadAttention::cross_attention(const Tensor& query, const Tensor& ke
 
 Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value,
                                   const Tensor& mask) const {
-  return &query == &key && &query == &value ? self_attention(query, {mask})
-                                            : cross_attention(query, key, value, {mask});
+  const bool is_by_head =
+      mask.rank() == 3 && mask.dtype() == DType::boolean && mask.shape()[0] == heads_;
+  const AttentionInputs inputs{is_by_head ? unsqueeze(mask, 0) : mask};
+  return &query == &key && &query == &value ? self_attention(query, inputs)
+                                            : cross_attention(query, key, value, inputs);
 }
 
 Tensor MultiheadAttention::operator()(const Tensor& x, const AttentionInputs& inputs) const {

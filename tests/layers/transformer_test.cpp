@@ -228,3 +228,20 @@ TEST_CASE("a model takes its base's checkpoint and its adapters from separate fi
   CHECK(distance(other(x), plain(x)) > 0);
   CHECK_REFUSED(LoRAAdapters{plain}, "no LoRA");
 }
+
+TEST_CASE("a mask of three axes joins the batch and the heads, as PyTorch's does") {
+  const auto layer = with_random_weights(MultiheadAttention{4, 2});
+  Dice dice{3};
+  const Tensor x = dice.normal({2, 3, 4});
+  const Tensor scores = dice.normal({2, 2, 3, 3});
+  for (const Tensor& mask : {scores, scores > 0}) {
+    const Tensor expected = layer(x, {mask});
+    CHECK(distance(layer(x, {mask.reshape({4, 3, 3})}), expected) == 0);
+    CHECK(distance(layer.attend(x, x, x, mask.reshape({4, 3, 3})), expected) == 0);
+    CHECK(distance(layer(x, {mask[0][range(0, 1)]}), layer(x, {mask[0][0]})) == 0);
+    CHECK_REFUSED(layer(x, {mask[0]}), "MultiheadAttention:", "[2, 3, 3]", "[N, 1, queries, keys]");
+    CHECK_REFUSED(layer.attend_to(x, x, {mask[0]}), "N * heads");
+  }
+  const Tensor by_head = scores[0] > 0;
+  CHECK(distance(layer.attend(x, x, x, by_head), layer(x, {unsqueeze(by_head, 0)})) == 0);
+}

@@ -82,7 +82,9 @@ struct MultiheadAttentionOptions {
 
 /// What one call of an attention layer can take beside its sequences. The keys include a cache's.
 struct AttentionInputs {
-  Tensor mask{};  ///< As in AttentionOptions; it broadcasts to [N, heads, queries, keys].
+  /// As in AttentionOptions; it broadcasts to [N, heads, queries, keys]. One of 3 axes is [N *
+  /// heads, queries, keys], as in PyTorch, or [1, queries, keys].
+  Tensor mask{};
   /// [N, keys]. A boolean one is true at the keys to ignore; a floating one is added to the scores.
   Tensor key_padding_mask{};
   bool causal = false;  ///< Causal in this call, even if the layer is not.
@@ -100,7 +102,8 @@ class MultiheadAttention : public Layer {
   /// Self-attention.
   Tensor forward(const Tensor& x) const override { return attend(x, x, x); }
 
-  /// `mask` is as in AttentionOptions, and broadcasts to [N, heads, queries, keys].
+  /// `mask` is as in AttentionInputs. A boolean [heads, queries, keys] also broadcasts, so one for
+  /// each example must be [N, 1, queries, keys].
   Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
                 const Tensor& mask = {}) const;
 

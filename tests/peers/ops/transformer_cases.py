@@ -159,6 +159,7 @@ def checks():
         yield encoder([x, seen, pad], **given)
         yield encoder([x, torch.randn(7, 7), torch.randn(3, 7)], **given)
         yield encoder([x, seen, pad], **given, layers=2)
+        yield encoder([x, torch.randn(9, 7, 7), torch.randn(3, 7)], **given)
         yield decoder([x, memory], **given, gelu=True, no_bias=True)
         yield decoder([x, memory, pad, seen[:, :5], memory_pad], **given, causal=True)
         yield decoder([x, memory, pad, seen[:, :5], memory_pad], **given, layers=2)
