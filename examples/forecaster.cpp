@@ -2,8 +2,9 @@
 // Usage: forecaster [STEPS]
 #include <cmath>
 #include <iostream>
-#include <string>
 #include <tare/tare.hpp>
+
+#include "arguments.hpp"
 
 namespace {
 
@@ -53,13 +54,13 @@ struct Forecaster : Module {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  const int steps = argc > 1 ? std::stoi(argv[1]) : 1000;
+int main(int argc, char** argv) try {
+  const Index steps = argc > 1 ? whole_number("STEPS", argv[1]) : 1000;
   manual_seed(1);
   const Forecaster model;
   Adam optimizer{model.parameters(), {.learning_rate = 0.01}};
 
-  for (int step = 0; step < steps; ++step) {
+  for (Index step = 0; step < steps; ++step) {
     const Histories batch = draw(64);
     Tape tape;
     const Tensor loss = mse_loss(model.predict(batch), batch.future);
@@ -74,4 +75,7 @@ int main(int argc, char** argv) {
   std::cout << "mean squared error on new series: " << error
             << "; repeating the last value: " << naive << '\n';
   return error < naive / 10 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << "forecaster: " << error.what() << '\n';
+  return 1;
 }

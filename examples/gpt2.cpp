@@ -12,19 +12,28 @@
 #include <iterator>
 #include <sstream>
 
+#include "arguments.hpp"
+
 namespace {
 
 using namespace gpt2;
 
 constexpr Index adapter_rank = 8;
 
+// Spaces, commas and the brackets of a Python list separate them.
 Tensor read_tokens(const std::string& source) {
   std::string text = source;
-  if (std::ifstream file{source}) std::getline(file, text, '\0');
-  std::replace(text.begin(), text.end(), ',', ' ');
+  std::ifstream file{source};
+  if (file) text.assign(std::istreambuf_iterator<char>{file}, {});
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  std::ranges::replace_if(
+      text, [](char c) { return c == ',' || c == '[' || c == ']'; }, ' ');
+  const std::string name =
+      source + (file ? ": a token id in UTF-8" : " is no file, and a token id");
   std::istringstream words{text};
-  const std::vector<Index> ids(std::istream_iterator<Index>{words}, {});
-  if (ids.empty() || !words.eof()) throw Error{source + ": not token ids, or a file of them"};
+  std::vector<Index> ids;
+  for (std::string word; words >> word;) ids.push_back(whole_number(name, word, 0));
+  if (ids.empty()) throw Error{source + ": there are no token ids"};
   return tensor(ids);
 }
 
@@ -71,6 +80,7 @@ int tune(Model& model, const Tensor& text, const std::string& out, Index steps) 
   const LoRAAdapters adapters{model};
   const Tensor sample = draw_windows();
   const double before = loss_of(sample).item();
+  if (!std::ofstream{out, std::ios::app}) throw Error{out + ": cannot be written"};
   AdamW optimizer{adapters.parameters(), {.learning_rate = 3e-3}};
   for (Index step = 0; step < steps; ++step) {
     Tape tape;
@@ -97,9 +107,11 @@ int main(int argc, char** argv) try {
     return 2;
   }
   const Tensor ids = read_tokens(argv[3]);
+  const Index steps = command == "tune" && argc > 5 ? whole_number("STEPS", argv[5]) : 100;
+  const Index count = command != "tune" && argc > 4 ? whole_number("COUNT", argv[4]) : 20;
   Model model = load_model(argv[2]);
-  if (command == "tune") return tune(model, ids, argv[4], argc > 5 ? std::stoi(argv[5]) : 100);
-  return generate(model, ids, argc > 4 ? std::stoi(argv[4]) : 20, argc > 5 ? argv[5] : "");
+  if (command == "tune") return tune(model, ids, argv[4], steps);
+  return generate(model, ids, count, argc > 5 ? argv[5] : "");
 } catch (const std::exception& error) {
   std::cerr << "gpt2: " << error.what() << '\n';
   return 1;

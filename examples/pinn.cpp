@@ -3,8 +3,9 @@
 // Usage: pinn [ITERATIONS]
 #include <iostream>
 #include <numbers>
-#include <string>
 #include <tare/tare.hpp>
+
+#include "arguments.hpp"
 
 namespace {
 
@@ -34,8 +35,8 @@ Tensor residual(const Layer& u, const Tensor& points) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  const Index iterations = argc > 1 ? std::stoll(argv[1]) : 2000;
+int main(int argc, char** argv) try {
+  const Index iterations = argc > 1 ? whole_number("ITERATIONS", argv[1]) : 2000;
   manual_seed(1);
   Sequential u{Linear{2, 20}, Tanh{}, Linear{20, 20}, Tanh{}, Linear{20, 1}};
   u.to(DType::f64);
@@ -61,4 +62,7 @@ int main(int argc, char** argv) {
   const double error = max(abs(u(points) - exact(points))).item();
   std::cout << "largest error against the exact solution: " << error << '\n';
   return error < 0.01 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << "pinn: " << error.what() << '\n';
+  return 1;
 }

@@ -1,9 +1,10 @@
 // A 3-D U-Net finds an organ and a lesion in noisy volumes, trained by fit with flips and shifts.
 // Usage: segmenter [EPOCHS] [FOLDER for the weights and a report]
 #include <cstdio>
-#include <string>
+#include <iostream>
 #include <tare/tare.hpp>
 
+#include "arguments.hpp"
 #include "unet3d.hpp"
 
 namespace {
@@ -33,7 +34,7 @@ TensorDataset scans(Index count) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   manual_seed(1);
   const DataSplit data{scans(64), scans(16)};
   unet::UNet3d model{1, data.train.classes(), 8, layout};
@@ -43,7 +44,7 @@ int main(int argc, char** argv) {
                 metrics.train_loss, metrics.test.iou, metrics.test.dice);
   };
   const FitResult result = fit(model, data,
-                               {.epochs = argc > 1 ? std::stoi(argv[1]) : 16,
+                               {.epochs = argc > 1 ? whole_number("EPOCHS", argv[1]) : 16,
                                 .batch_size = 2,
                                 .learning_rate = 0.02,
                                 .flip = true,
@@ -56,4 +57,7 @@ int main(int argc, char** argv) {
   const EpochMetrics& last = result.history.back();
   if (last.assessment) std::puts(summary_of(*last.assessment).c_str());
   return last.test.dice > 0.9 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << "segmenter: " << error.what() << '\n';
+  return 1;
 }
