@@ -7,6 +7,8 @@
 #include <tare/tare.hpp>
 #include <vector>
 
+#include "arguments.hpp"
+
 namespace {
 
 using namespace tare;
@@ -61,13 +63,13 @@ double play(const Layer& policy, int episodes, Experience& seen) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  const int updates = argc > 1 ? std::stoi(argv[1]) : 100;
+int main(int argc, char** argv) try {
+  const Index updates = argc > 1 ? whole_number("UPDATES", argv[1]) : 100;
   manual_seed(1);
   const Sequential policy{Linear{4, 32}, Tanh{}, Linear{32, 2}};
   Adam optimizer{policy.parameters(), {.learning_rate = 0.02}};
 
-  for (int update = 0; update < updates; ++update) {
+  for (Index update = 0; update < updates; ++update) {
     Experience seen;
     const double length = play(policy, 16, seen);
     if (update % 10 == 0)
@@ -85,4 +87,7 @@ int main(int argc, char** argv) {
   const double length = play(policy, 100, unused);
   std::cout << "over 100 new episodes: " << length << " of " << longest_episode << " steps\n";
   return length > 400 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << "cartpole: " << error.what() << '\n';
+  return 2;
 }

@@ -4,6 +4,8 @@
 #include <string>
 #include <tare/tare.hpp>
 
+#include "arguments.hpp"
+
 namespace {
 
 using namespace tare;
@@ -50,8 +52,8 @@ void write_picture(const Tensor& images, const std::string& path) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  const Index steps = argc > 1 ? std::stoi(argv[1]) : 2000;
+int main(int argc, char** argv) try {
+  const Index steps = argc > 1 ? whole_number("STEPS", argv[1]) : 2000;
   const std::string picture = argc > 2 ? argv[2] : "rings.png";
   manual_seed(1);
 
@@ -97,4 +99,7 @@ int main(int argc, char** argv) {
   write_picture(concat({rings(12), draw(48)}), picture);
   std::cout << "wrote " << picture << '\n';
   return at_last < at_first / 3 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << "gan: " << error.what() << '\n';
+  return 2;
 }

@@ -20,14 +20,15 @@ using namespace gpt2;
 
 constexpr Index adapter_rank = 8;
 
-// Spaces, commas and the brackets of a Python list separate them.
+// Spaces separate them, as does the punctuation of a CSV file or a Python list.
 Tensor read_tokens(const std::string& source) {
   std::string text = source;
   std::ifstream file{source};
   if (file) text.assign(std::istreambuf_iterator<char>{file}, {});
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   std::ranges::replace_if(
-      text, [](char c) { return c == ',' || c == '[' || c == ']'; }, ' ');
+      text, [](char c) { return std::string_view{",;\"[]"}.find(c) != std::string_view::npos; },
+      ' ');
   const std::string name =
       source + (file ? ": a token id in UTF-8" : " is no file, and a token id");
   std::istringstream words{text};

@@ -9,6 +9,8 @@
 #include <sstream>
 #include <string>
 
+#include "arguments.hpp"
+
 namespace {
 
 using namespace resnet;
@@ -46,7 +48,8 @@ int classify(const std::string& weights, const std::string& path, const std::str
   Tensor image = read_image(path);
   if (image.dtype() != DType::u8) image = round(255 * image).to(DType::u8);  // it had 16 bits
   const std::string& size = file.metadata["image_size"];
-  const Tensor seen = size.empty() ? centre_crop(image) : resize_image(image, std::stoi(size));
+  const Tensor seen =
+      size.empty() ? centre_crop(image) : resize_image(image, whole_number("SIZE", size));
   const auto shares = softmax(model(model.batch_of(seen))).to_vector<double>();
 
   std::vector<int> order(shares.size());
@@ -107,8 +110,8 @@ int main(int argc, char** argv) try {
   if (command == "classify" && (argc == 4 || argc == 5))
     return classify(argv[2], argv[3], argc > 4 ? argv[4] : "");
   if (command == "tune" && argc >= 5 && argc <= 7) {
-    return tune(argv[2], argv[3], argv[4], argc > 5 ? std::stoi(argv[5]) : 3,
-                argc > 6 ? std::stoi(argv[6]) : 224);
+    return tune(argv[2], argv[3], argv[4], argc > 5 ? whole_number("EPOCHS", argv[5]) : 3,
+                argc > 6 ? whole_number("SIZE", argv[6]) : 224);
   }
   std::fputs(
       "usage: resnet18 classify WEIGHTS IMAGE [NAMES.txt]\n"

@@ -2,9 +2,12 @@
 // Usage: sigmoid_network [DATA] [STEPS] [SEEDS] [PLOT.svg]
 #include <algorithm>
 #include <cstdio>
+#include <iostream>
 #include <string>
 #include <tare/tare.hpp>
 #include <vector>
+
+#include "arguments.hpp"
 
 namespace {
 
@@ -57,10 +60,11 @@ Tensor learning_curve(const DataSplit& data, bool normalized, Index period) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const std::string source = argc > 1 ? argv[1] : "fashion-mnist";
-  const Index period = std::max<Index>(1, (argc > 2 ? std::stoi(argv[2]) : 50000) / points);
-  const int seeds = argc > 3 ? std::stoi(argv[3]) : 3;
+  const Index period =
+      std::max<Index>(1, (argc > 2 ? whole_number("STEPS", argv[2]) : 50000) / points);
+  const Index seeds = argc > 3 ? whole_number("SEEDS", argv[3]) : 3;
   const std::string picture = argc > 4 ? argv[4] : "sigmoid_network.svg";
   const DataSplit data = load_dataset(source);
 
@@ -69,7 +73,7 @@ int main(int argc, char** argv) {
   const auto steps = ((arange(points, DType::f64) + 1) * period).to_vector<double>();
   for (const bool normalized : {true, false}) {
     Tensors runs;
-    for (int seed = 1; seed <= seeds; ++seed) {
+    for (Index seed = 1; seed <= seeds; ++seed) {
       manual_seed(seed);
       runs.push_back(learning_curve(data, normalized, period));
     }
@@ -98,4 +102,7 @@ int main(int argc, char** argv) {
   // Faster means a point ahead, or more, over the first fifth of the run.
   const Tensor lead = tensor(plot.series[0].y) - tensor(plot.series[1].y);
   return mean(slice(lead, 0, 0, points / 5)).item() > 1 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << "sigmoid_network: " << error.what() << '\n';
+  return 2;
 }

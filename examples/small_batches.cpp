@@ -2,10 +2,13 @@
 // Usage: small_batches [IMAGES] [EPOCHS] [SEEDS] [PLOT.svg]
 #include <algorithm>
 #include <cstdio>
+#include <iostream>
 #include <string>
 #include <tare/tare.hpp>
 #include <utility>
 #include <vector>
+
+#include "arguments.hpp"
 
 namespace {
 
@@ -46,10 +49,10 @@ Sequential trained(const Dataset& data, bool by_batch, Index batch, Index epochs
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const std::string source = argc > 1 ? argv[1] : "fashion-mnist";
-  const Index epochs = argc > 2 ? std::stoi(argv[2]) : 1;
-  const int seeds = argc > 3 ? std::stoi(argv[3]) : 3;
+  const Index epochs = argc > 2 ? whole_number("EPOCHS", argv[2]) : 1;
+  const Index seeds = argc > 3 ? whole_number("SEEDS", argv[3]) : 3;
   const std::string picture = argc > 4 ? argv[4] : "small_batches.svg";
   const DataSplit data = load_dataset(source);
   const auto error_of = [&](Layer& model) {
@@ -64,7 +67,7 @@ int main(int argc, char** argv) {
   double worst = 0;
   for (const Index batch : {32, 16, 8, 4, 2}) {
     std::vector<std::vector<double>> errors(plot.series.size());
-    for (int seed = 1; seed <= seeds; ++seed) {
+    for (Index seed = 1; seed <= seeds; ++seed) {
       Sequential model = trained(data.train, true, batch, epochs, seed);
       errors[0].push_back(error_of(model));
       // With exact running statistics, what harm is left was done to the weights.
@@ -90,4 +93,7 @@ int main(int argc, char** argv) {
   // Which norm wins is for the data to say. Both must learn, at every size.
   const double guessing = 100 * (1 - 1.0 / data.train.classes());
   return worst < guessing / 2 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << "small_batches: " << error.what() << '\n';
+  return 2;
 }

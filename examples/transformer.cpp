@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "arguments.hpp"
+
 namespace {
 
 using namespace tare;
@@ -95,11 +97,14 @@ int run(Index steps) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  const Index steps = argc > 1 ? std::stoi(argv[1]) : 600;
+int main(int argc, char** argv) try {
+  const Index steps = argc > 1 ? whole_number("STEPS", argv[1]) : 600;
   const std::string norm = argc > 2 ? argv[2] : "layer";
   if (norm == "layer") return run<LayerNorm>(steps);
   if (norm == "rms") return run<RMSNorm>(steps);
   std::cerr << "the norm is layer or rms, not " << norm << '\n';
+  return 2;
+} catch (const std::exception& error) {
+  std::cerr << "transformer: " << error.what() << '\n';
   return 2;
 }
