@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <ostream>
 #include <tare/tensor.hpp>
 
@@ -6,6 +7,7 @@
 #include "lib/fail.hpp"
 #include "lib/progressions.hpp"
 #include "lib/raw.hpp"
+#include "lib/storage.hpp"
 
 namespace tare {
 namespace {
@@ -35,6 +37,10 @@ Tensor detail::arange_of(Index begin, Index end, Index step, DType dtype) {
 }
 Tensor detail::arange_of(double begin, double end, double step, DType dtype) {
   return stepped(begin, end, step, dtype);
+}
+Tensor detail::arange_of(double end, DType dtype) {
+  const bool is_count = end >= 0 && end <= static_cast<double>(max_elements);
+  return is_count ? arange(static_cast<Index>(std::ceil(end)), dtype) : stepped(0., end, 1., dtype);
 }
 
 Tensor linspace(double begin, double end, Index count, DType dtype) {

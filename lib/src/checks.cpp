@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "lib/fail.hpp"
@@ -26,11 +27,13 @@ void refuse_undefined(std::string_view op, std::string_view name) {
 
 void refuse_dtype(std::string_view op, const Array& x, std::string_view name) {
   require_defined(op, x, name);
-  fail("{}: {} is {}, but must be f64, f32, f16 or bf16", op, name, describe(x));
+  fail("{}: {} is {}, but must be f64, f32, f16 or bf16; convert it with to()", op, name,
+       describe(x));
 }
 
 void refuse_dtypes(std::string_view op, const Array& a, const Array& b) {
-  fail("{}: the dtypes of {} and {} differ; convert one with to()", op, describe(a), describe(b));
+  fail("{}: the dtypes of {} and {} differ; convert one with to(DType::{})", op, describe(a),
+       describe(b), std::min(a.dtype(), b.dtype()));
 }
 
 void require_from_zero(std::string_view op, std::string_view setting, double value) {

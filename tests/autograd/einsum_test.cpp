@@ -108,3 +108,17 @@ TEST_CASE("an equation that does not fit its operands is refused") {
   CHECK_REFUSED(einsum("i,i", arange(2), arange(2)), "einsum:", "i64");
   CHECK_REFUSED(einsum("abcde,fghi", ones({1, 1, 1, 1, 1}), ones({1, 1, 1, 1})), "8 axes");
 }
+
+TEST_CASE("stacks of tiny matrices multiply as the definition says") {
+  Dice dice{4};
+  for (Index n = 1; n <= 5; ++n) {
+    for (Index k = 1; k <= 5; ++k) {
+      const Tensor a = dice.normal({2, 1, dice.between(1, 4), k});
+      const Tensor b = dice.normal({2, 3, k, n});
+      const Tensor expected = einsum_by_loops({"abij", "abjk"}, "abik", {a, b});
+      CHECK(distance(matmul(a, b), expected) < 1e-13);
+      CHECK(distance(matmul(transpose(a), transpose(b), {true, true}), expected) < 1e-13);
+      CHECK(distance(matmul(a.to(DType::f32), b.to(DType::f32)), expected) < 1e-5);
+    }
+  }
+}

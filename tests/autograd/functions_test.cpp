@@ -4,6 +4,15 @@
 
 #include "support/testing.hpp"
 
+namespace {
+
+template <class T>
+concept ClampsWithoutBounds = requires(T x) {
+  clamp(x, {}, {});
+};
+
+}  // namespace
+
 TEST_CASE("the C library's functions of numbers stay in reach beside those of tensors") {
   CHECK(tan(0.5) == std::tan(0.5));
   CHECK(atan2(1, 2) == std::atan2(1, 2));
@@ -101,4 +110,38 @@ TEST_CASE("clamp gives the gradient to x within tensor bounds, and else to the b
   CHECK_REFUSED(clamp(x, Tensor{}, Tensor{}), "clamp:", "left out");
   CHECK_REFUSED(clamp(x, low, scalar(1.F)), "clamp:", "f64", "f32");
   CHECK_REFUSED(clamp(x, low, ones({2}, DType::f64)), "clamp:", "[5]", "[2]");
+}
+
+TEST_CASE("a bound of clamp that is left out holds nothing back") {
+  const Tensor x = tensor({-2.0, -0.5, 0.5, 2.0});
+  for (const Tensor& y :
+       {clamp(x, {}, 1.0), clamp(x, {}, 1), clamp(x, Tensor{}, 1.0), clamp(x, {}, 1.0L)})
+    CHECK(values(y) == Values{-2, -0.5, 0.5, 1});
+  for (const Tensor& y : {clamp(x, -1.0, {}), clamp(x, -1, {}), clamp(x, -1.F, Tensor{})})
+    CHECK(values(y) == Values{-1, -0.5, 0.5, 2});
+  CHECK(values(clamp(x, 0, {})) == Values{0, 0, 0.5, 2});
+  CHECK(values(clamp(arange(4), {}, 2)) == Values{0, 1, 2, 2});
+  CHECK(values(clamp(x, 0U, std::integral_constant<int, 1>{})) == Values{0, 0, 0.5, 1});
+  static_assert(!ClampsWithoutBounds<Tensor>);
+}
+
+TEST_CASE("clamp holds long rows to bounds that broadcast", "[simd]") {
+  Dice dice{3};
+  const ThreadCount threads{3};
+  for (const DType dtype : {DType::f64, DType::f32, DType::bf16}) {
+    const Tensor x = dice.normal({3, 17, 1029}, dtype);
+    for (const Shape& shape : {x.shape(), Shape{1029}, Shape{17, 1}, Shape{}}) {
+      const Tensor low = dice.normal(shape, dtype) - 1;
+      for (const Tensor& high : {dice.normal(shape, dtype) + 1, dice.normal({3, 1, 1029}, dtype)})
+        CHECK(distance(clamp(x, low, high), minimum(maximum(x, low), high)) == 0);
+    }
+  }
+}
+
+TEST_CASE("atan2 takes a number on either side") {
+  Tape tape;
+  const Tensor x = tape.watch(scalar(2.0));
+  CHECK(atan2(x, 1.0).item() == Approx(std::atan2(2, 1)));
+  CHECK(atan2(1, x).item() == Approx(std::atan2(1, 2)));
+  CHECK(tape.gradient(atan2(1, x), x).item() == Approx(-0.2));
 }

@@ -24,3 +24,23 @@ TEST_CASE("a mask takes the dtype beside it in products, losses and concat") {
   CHECK(values(concat({mask, x})) == Values{0, 1, -1, 2});
   CHECK_REFUSED(concat({mask, ones({1}), x}), "concat:", "differ");
 }
+
+TEST_CASE("a mask takes the dtype beside it in einsum and where values are placed") {
+  const Tensor x = tensor({-1.0, 2.0});
+  const Tensor mask = x > 0;
+  const Tensor swapped = tensor({1, 0});
+  CHECK(einsum("i,i", mask, x).item() == 2);
+  CHECK(einsum("i,i,i", mask, mask, x).dtype() == DType::f64);
+  CHECK(einsum("i,i", mask, mask).dtype() == DType::f32);
+  CHECK(values(index_put(x, swapped, mask)) == Values{1, 0});
+  CHECK(values(index_put(mask, 0, scalar(0.5))) == Values{0.5, 1});
+  CHECK(values(scatter_add(x, 0, swapped, mask)) == Values{0, 2});
+  CHECK(values(index_add(x, 0, swapped, mask)) == Values{0, 2});
+  CHECK(values(index_add(mask, 0, swapped, x)) == Values{2, 0});
+  CHECK(values(index_copy(x, 0, swapped, mask)) == Values{1, 0});
+}
+
+TEST_CASE("dividing by a mask's count says how to convert it") {
+  const Tensor x = tensor({-1.0, 2.0});
+  CHECK_REFUSED(sum(x * (x > 0)) / sum(x > 0), "div:", "i64", "to(DType::f64)");
+}

@@ -26,6 +26,14 @@ Tensor slopes_of_product(const Tensor& given) {
   return tape.gradient(prod(x), x);
 }
 
+template <class T>
+concept SortsByUnnamedOption = requires(T x) {
+  sort(x, {true});
+}
+|| requires(T x) { argsort(x, {}); }
+|| requires(T x) { topk(x, 1, {false}); };
+static_assert(!SortsByUnnamedOption<Tensor>);
+
 }  // namespace
 
 TEST_CASE("sort puts NaN last, takes the two zeros as equal, and keeps the order of ties") {
@@ -79,7 +87,8 @@ TEST_CASE("cumsum runs along any axis, keeps its digits, and counts integers exa
 
 TEST_CASE("prod multiplies along any axes, as a plain loop does", "[simd]") {
   Dice dice{2};
-  for (const Shape& shape : {Shape{3, 37, 5}, Shape{1, 700, 3}, Shape{2, 2, 20000}}) {
+  for (const Shape& shape :
+       {Shape{3, 37, 5}, Shape{1, 700, 3}, Shape{2, 2, 20000}, Shape{2, 150, 12}}) {
     for (const DType dtype : {DType::f64, DType::f32}) {
       const ThreadCount threads{dice.between(1, 3)};
       const Tensor x = (1 + dice.normal(shape) / 100).to(dtype);
@@ -207,4 +216,50 @@ TEST_CASE("orders, rearrangements and ranges that make no sense are refused") {
   CHECK_REFUSED(arange(0, std::nan("")), "arange:", "nan");
   CHECK_REFUSED(linspace(0, 1, -1), "linspace:", "-1");
   CHECK_REFUSED(eye(-1), "eye:", "[-1, -1]");
+}
+
+TEST_CASE("the options of a sort may come without an axis") {
+  const Tensor x = tensor({{2, 3, 1}});
+  CHECK(values(sort(x, {.descending = true}).values) == Values{3, 2, 1});
+  CHECK(values(argsort(x, {.descending = true})) == Values{1, 0, 2});
+  CHECK(values(topk(x, 2, {.largest = false}).values) == Values{1, 2});
+  CHECK(values(sort(x, 0).values) == Values{2, 3, 1});
+}
+
+TEST_CASE("topk is stable on ordered, constant and periodic values") {
+  for (const Index length : {32, 33, 4001}) {
+    const Tensor ramp = arange(length, DType::f32);
+    for (const Tensor& x : {ramp, -ramp, ramp * 0, ramp * NAN, ramp - 16 * floor(ramp / 16)}) {
+      for (const bool largest : {false, true}) {
+        const Values order = stable_order(values(x), largest);
+        for (const Index k : {Index{1}, length / 32})
+          CHECK(values(topk(x, k, 0, {largest}).indices) ==
+                Values(order.begin(), order.begin() + k));
+      }
+    }
+  }
+}
+
+TEST_CASE("prod's slopes are finite where large and small factors alternate") {
+  const auto check = [](const Tensor& given, const Tensor& expected) {
+    CHECK(relative_distance(slopes_of_product(given), expected) < 1e-4);
+    Tape outer;
+    CHECK(relative_distance(slopes_of_product(outer.watch(given)), expected) < 1e-4);
+  };
+  const Tensor x = repeat(tensor({100.F, .01F}), {32});
+  check(x, 1 / x);
+  const Tensor runs = repeat_interleave(tensor({100.F, .01F}), 32, 0);
+  check(runs, 1 / runs);
+  const Tensor wide = repeat(tensor({0x1p100, 0x1p-100}), {400});
+  check(concat({wide, tensor({0.})}), concat({wide * 0, tensor({1.})}));
+  check(concat({x, tensor({0.F})}), concat({x * 0, tensor({1.F})}));
+}
+
+TEST_CASE("arange counts up to an end that is not whole") {
+  CHECK(values(arange(2.5, DType::f32)) == Values{0, 1, 2});
+  CHECK(values(arange(0.5F)) == Values{0});
+  CHECK(values(arange(2.0)) == Values{0, 1});
+  CHECK(arange(2.0).dtype() == DType::i64);
+  CHECK_REFUSED(arange(-0.5), "arange:", "-0.5");
+  CHECK_REFUSED(arange(1e30), "arange:", "2^40");
 }

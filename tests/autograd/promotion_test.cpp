@@ -109,3 +109,25 @@ TEST_CASE("pixels are held to bounds as u8", "[simd]") {
   CHECK(is_exactly(minimum(abs(pixels), 200), DType::u8, {0, 100, 200}));
   CHECK_REFUSED(-pixels, "neg:", "u8");
 }
+
+TEST_CASE("where keeps the sign of an integer beside an unsigned one") {
+  const Tensor mask = tensor({false, true});
+  CHECK(is_exactly(where(mask, 1U, -1), DType::i64, {-1, 1}));
+  CHECK(is_exactly(where(~mask, -1, std::size_t{1}), DType::i64, {-1, 1}));
+  CHECK(is_exactly(where(mask, true, std::uint8_t{2}), DType::i64, {2, 1}));
+  CHECK_REFUSED(~arange(2), "not:", "i64");
+}
+
+TEST_CASE("a 64-bit integer keeps every digit where it takes an element's place") {
+  using Whole = std::vector<Index>;
+  const Tensor x = tensor({1, 2});
+  for (const Index big : {INT64_MAX, INT64_MAX - 1, (Index{1} << 53) + 1}) {
+    CHECK(minimum(x, big).to_vector<Index>() == Whole{1, 2});
+    CHECK(maximum(big, x).to_vector<Index>() == Whole{big, big});
+    CHECK(where(x == 1, x, big).to_vector<Index>() == Whole{1, big});
+    CHECK(where(x == 1, big, x).to_vector<Index>() == Whole{big, 2});
+    CHECK(index_put(x, 0, big).to_vector<Index>() == Whole{big, 2});
+    CHECK(scatter(x, 0, tensor({1}), big).to_vector<Index>() == Whole{1, big});
+  }
+  CHECK(is_exactly(minimum(tensor({1.F, 5.F}), Index{3}), DType::f32, {1, 3}));
+}

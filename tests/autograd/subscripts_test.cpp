@@ -36,6 +36,21 @@ concept IsSubscript = requires(Tensor x, T at) {
   x[at];
 };
 
+template <class T>
+concept BoundsRange = requires(T at) {
+  range(at, 2);
+}
+|| requires(T at) { range({}, at); }
+|| requires(T at) { range({}, {}, at); };
+template <class T>
+concept TakesListInBraces = requires(T x) {
+  x[{{0, 1}}];
+}
+|| requires(T x) { x[{{0}}]; }
+|| requires(T x) { x[{range(), {{0, 1}}}]; }
+|| requires(T x) { x[{range(), {0, 1}}]; };
+
+static_assert(BoundsRange<std::size_t> && !BoundsRange<double> && !TakesListInBraces<Tensor>);
 static_assert(!AssignsToPart<Tensor> && !AddsToPart<Tensor>);
 static_assert(IsSubscript<std::size_t> && !IsSubscript<double> && !IsSubscript<bool>);
 
@@ -230,4 +245,64 @@ TEST_CASE("subscripts and indices that do not fit are refused") {
   CHECK_REFUSED(masked_select(x, x), "masked_select:", "boolean");
   CHECK_REFUSED((Embedding{4, 2, {.padding_idx = 4}}), "Embedding:", "padding_idx 4");
   CHECK_REFUSED(embedding(tensor({0}), x, {.padding_idx = -3}), "embedding:", "padding_idx -3");
+}
+
+TEST_CASE("a few picks from a large part skip its copy, and give what they do under a trace") {
+  const Tensor given = counting({30, 20, 25, 6});
+  const Tensor i = tensor({3, -1, 3});
+  const Tensor j = tensor({{0}, {-2}});
+  const Tensor mask = counting({20, 25}) > 497;
+  const std::vector<Subscripts> cases{{i, range(1, 19)},
+                                      {i, range(), i},
+                                      {range(2, {}, 3), j, -2, i},
+                                      {range({}, {}, -1), i, new_axis, j, range(1, 4)},
+                                      {i, ellipsis, range({}, {}, -2), new_axis},
+                                      {range(1, {}), mask},
+                                      {range(1, {}), mask, 2},
+                                      {scalar(4), range(), i},
+                                      {scalar(true), 7, range(), scalar(2)},
+                                      {range(1, {}), zeros({0}, DType::i64)}};
+  for (const Subscripts& at : cases) {
+    CAPTURE(&at - cases.data());
+    const auto run = [&](bool traces) {
+      Tape tape{{.trace = traces}};
+      const Tensor x = tape.watch(given);
+      RecordedNames seen;
+      const Tensor y = x[at];
+      const auto copies = std::ranges::count_if(seen.names, [](const std::string& name) {
+        return name == "slice" || name == "index" || name == "permute";
+      });
+      CHECK((copies > 0) == traces);
+      return Tensors{y, tape.gradient(y, x, counting(y.shape()))};
+    };
+    const Tensors traced = run(true);
+    const Tensors direct = run(false);
+    CHECK(distance(direct[0], traced[0]) == 0);
+    CHECK(distance(direct[1], traced[1]) == 0);
+  }
+  CHECK(values(given[{i, 1, 2, range(0, 2)}]) == Values{9162, 9163, 87162, 87163, 9162, 9163});
+}
+
+TEST_CASE("a tensor that index_put replaces as a whole gets a gradient of zeros") {
+  const auto replaced = [](const Tensor& x) { return index_put(x, ellipsis, 5); };
+  CHECK(values(replaced(counting({2}))) == Values{5, 5});
+  CHECK(pulled_back(counting({2}), replaced) == Values{0, 0});
+  CHECK(pulled_back(counting({1}), [](auto& v) { return index_put(counting({2}), range(), v); }) ==
+        Values{2});
+}
+
+TEST_CASE("threads that share index_copy's rows keep the last value too") {
+  const ThreadCount threads{3};
+  Dice dice{6};
+  for (const Index inner : {1, 200}) {
+    const Tensor x = dice.normal({400 / inner, 100, inner});
+    const Tensor at = randint(0, 100, {150}, dice.generator);
+    const Tensor given = dice.normal({400 / inner, 150, inner});
+    const auto copied = [&](const Tensor& v) { return index_copy(x, 1, at, v); };
+    const auto scattered = [&](const Tensor& v) {
+      return scatter(x, 1, broadcast_to(at.reshape({150, 1}), v.shape()), v);
+    };
+    CHECK(distance(copied(given), scattered(given)) == 0);
+    CHECK(pulled_back(given, copied, x) == pulled_back(given, scattered, x));
+  }
 }

@@ -3,6 +3,8 @@
 // no other dtype beside it, it is f32. +, -, *, `abs`, `square` and `sign` also take i64.
 #pragma once
 
+#include <concepts>
+#include <initializer_list>
 #include <limits>
 #include <tare/tensor.hpp>
 
@@ -75,6 +77,8 @@ Tensor atan(const Tensor& x);
 
 /// The angle of the point (x, y), from -pi to pi. Its derivatives at the origin are 0.
 Tensor atan2(const Tensor& y, const Tensor& x);
+Tensor atan2(const Tensor& y, double x);
+Tensor atan2(double y, const Tensor& x);
 
 /// The hyperbolic functions beside `tanh`, and their inverses. `acosh` is NaN below 1, and `atanh`
 /// outside [-1, 1].
@@ -107,6 +111,24 @@ Tensor minimum(double a, const Tensor& b);
 Tensor maximum(double a, const Tensor& b);
 inline Tensor minimum(const Tensor& a, double b) { return minimum(b, a); }
 inline Tensor maximum(const Tensor& a, double b) { return maximum(b, a); }
+
+/// The same for a 64-bit integer, which keeps every digit beside i64.
+template <detail::LongInteger T>
+Tensor minimum(const Tensor& a, T b) {
+  return detail::with_every_digit(a, b, [&](const auto& number) { return minimum(a, number); });
+}
+template <detail::LongInteger T>
+Tensor maximum(const Tensor& a, T b) {
+  return detail::with_every_digit(a, b, [&](const auto& number) { return maximum(a, number); });
+}
+template <detail::LongInteger T>
+Tensor minimum(T a, const Tensor& b) {
+  return minimum(b, a);
+}
+template <detail::LongInteger T>
+Tensor maximum(T a, const Tensor& b) {
+  return maximum(b, a);
+}
 
 /// log(1 + exp(x)), without overflow.
 Tensor softplus(const Tensor& x);
@@ -149,18 +171,34 @@ Tensor hardswish(const Tensor& x);
 /// low <= high.
 Tensor clamp(const Tensor& x, double low, double high);
 
+namespace detail {
+// Only `{}` converts to this, and it prefers a list to a number, where it would be 0.
+enum class NoBound {};
+using LeftOut = std::initializer_list<NoBound>;
+}  // namespace detail
+
+/// The same on one side: `clamp(x, {}, 1)` and `clamp(x, 0, {})`.
+template <std::convertible_to<double> T>
+Tensor clamp(const Tensor& x, detail::LeftOut /*low*/, const T& high) {
+  return clamp(x, -std::numeric_limits<double>::infinity(), static_cast<double>(high));
+}
+template <std::convertible_to<double> T>
+Tensor clamp(const Tensor& x, const T& low, detail::LeftOut /*high*/) {
+  return clamp(x, static_cast<double>(low), std::numeric_limits<double>::infinity());
+}
+Tensor clamp(const Tensor& x, detail::LeftOut low, detail::LeftOut high) = delete;
+
 /// min(max(x, low), high), with bounds that broadcast. The gradient goes to x where it is within
-/// them, and else to the bound that is taken. One of the bounds may be `Tensor{}`, or a number.
+/// them, and else to the bound that is taken. Either bound may be a number, and one may be `{}`.
 Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high);
 template <Number T>
 Tensor clamp(const Tensor& x, const Tensor& low, T high) {
-  return clamp(clamp(x, low, Tensor{}), -std::numeric_limits<double>::infinity(),
-               static_cast<double>(high));
+  return clamp(low.defined() ? clamp(x, low, {}) : x, {}, static_cast<double>(high));
 }
 template <Number T>
 Tensor clamp(const Tensor& x, T low, const Tensor& high) {
-  return clamp(clamp(x, static_cast<double>(low), std::numeric_limits<double>::infinity()),
-               Tensor{}, high);
+  const Tensor raised = clamp(x, static_cast<double>(low), {});
+  return high.defined() ? clamp(raised, {}, high) : raised;
 }
 
 }  // namespace tare

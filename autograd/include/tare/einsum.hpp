@@ -11,8 +11,8 @@ namespace tare {
 /// Letters name axes, and `...` stands for the others. Letters that the output lacks are summed
 /// over; without `->`, it has those that come once, in alphabetical order. A letter that is
 /// repeated in an operand takes its diagonal, and an axis of size 1 broadcasts. Several operands
-/// must be floating, and are multiplied in pairs by `matmul`, the smallest result first. Throws if
-/// the equation does not fit the operands.
+/// must be floating or boolean, and are multiplied in pairs by `matmul`, the smallest result first.
+/// Throws if the equation does not fit the operands.
 Tensor einsum(std::string_view equation, const Tensors& operands);
 template <std::convertible_to<Tensor>... Operands>
 Tensor einsum(std::string_view equation, const Operands&... operands) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <tare/shaping.hpp>
 #include <tare/tensor.hpp>
 
 namespace tare {
@@ -19,6 +20,11 @@ Tensor index_select(const Tensor& x, int axis, const Tensor& indices);
 /// axis. Where indices repeat, the last value stays, and only it gets a gradient.
 Tensor scatter(const Tensor& x, int axis, const Tensor& indices, const Tensor& values);
 Tensor scatter(const Tensor& x, int axis, const Tensor& indices, double value);
+template <detail::LongInteger T>
+Tensor scatter(const Tensor& x, int axis, const Tensor& indices, T value) {
+  if (x.dtype() != DType::i64) return scatter(x, axis, indices, static_cast<double>(value));
+  return scatter(x, axis, indices, broadcast_to(scalar(value), indices.shape()));
+}
 
 /// x with `values` added there. Where indices repeat, all are added.
 Tensor scatter_add(const Tensor& x, int axis, const Tensor& indices, const Tensor& values);

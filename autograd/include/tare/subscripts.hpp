@@ -3,6 +3,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <initializer_list>
 #include <optional>
 #include <tare/tensor.hpp>
@@ -28,6 +29,12 @@ constexpr IndexRange range(std::optional<Index> begin, std::optional<Index> end,
   return {begin, end, step};
 }
 
+/// Floating positions do not compile.
+template <class Begin = Index, class End = Index, class Step = Index>
+requires(std::floating_point<Begin> || std::floating_point<End> ||
+         std::floating_point<Step>) IndexRange range(Begin begin, End end, Step step = 1)
+= delete;
+
 /// The type of the two below.
 enum class AxisMarker { ellipsis, new_axis };
 
@@ -51,6 +58,10 @@ struct Subscript {
   /// those are neighbours, and otherwise in front.
   Subscript(Tensor positions) : value{std::move(positions)} {}
 
+  /// A list in braces does not compile: write `tensor({0, 1})`.
+  template <std::size_t count>
+  Subscript(const Index (&positions)[count]) = delete;
+
   std::variant<Index, IndexRange, AxisMarker, Tensor> value;
 };
 
@@ -61,6 +72,10 @@ struct Subscripts {
   Subscripts(const T& one) : list{Subscript{one}} {}
   Subscripts(std::initializer_list<Subscript> several) : list{several} {}
   Subscripts(std::vector<Subscript> several) : list{std::move(several)} {}
+
+  /// Python's `x[[0, 1]]` is `x[tensor({0, 1})]`, and `x[{{0, 1}}]` does not compile.
+  template <class = void>
+  Subscripts(std::initializer_list<std::initializer_list<Index>> lists) = delete;
 
   std::vector<Subscript> list;
 };
@@ -76,5 +91,11 @@ Tensor index_put(const Tensor& x, const Subscripts& subscripts, const Tensor& va
                  const IndexPutOptions& options = {});
 Tensor index_put(const Tensor& x, const Subscripts& subscripts, double value,
                  const IndexPutOptions& options = {});
+template <detail::LongInteger T>
+Tensor index_put(const Tensor& x, const Subscripts& subscripts, T value,
+                 const IndexPutOptions& options = {}) {
+  return detail::with_every_digit(
+      x, value, [&](const auto& number) { return index_put(x, subscripts, number, options); });
+}
 
 }  // namespace tare

@@ -130,13 +130,30 @@ Tensor full(const Shape& shape, double value, DType dtype = DType::f32);
 Tensor zeros(const Shape& shape, DType dtype = DType::f32);
 Tensor ones(const Shape& shape, DType dtype = DType::f32);
 
-/// 0 to `count - 1`.
-Tensor arange(Index count, DType dtype = DType::i64);
-
 namespace detail {
 Tensor arange_of(Index begin, Index end, Index step, DType dtype);
 Tensor arange_of(double begin, double end, double step, DType dtype);
+Tensor arange_of(double end, DType dtype);
+
+// An integer of which a double may not hold every digit.
+template <class T>
+concept LongInteger = std::integral<T> && sizeof(T) == sizeof(Index);
+
+// What `use` gives for the number: as an i64 scalar if x is i64, and else as a double.
+template <class Use>
+Tensor with_every_digit(const Tensor& x, LongInteger auto number, const Use& use) {
+  return x.dtype() == DType::i64 ? use(scalar(number)) : use(static_cast<double>(number));
+}
 }  // namespace detail
+
+/// 0 to `count - 1`.
+Tensor arange(Index count, DType dtype = DType::i64);
+
+/// The whole numbers from 0 to before `end`: 2.5 gives 0, 1 and 2.
+template <std::floating_point End>
+Tensor arange(End end, DType dtype = DType::i64) {
+  return detail::arange_of(static_cast<double>(end), dtype);
+}
 
 /// From `begin` to before `end`, `step` apart. By default integers give i64, and other numbers f32.
 /// Throws if the step is 0 or leads away from the end.

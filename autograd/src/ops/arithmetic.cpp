@@ -165,6 +165,12 @@ Tensor atan2(const Tensor& y, const Tensor& x) {
   };
   return record_binary("atan2", Binary::atan2, y, x, rule, Saves::inputs);
 }
+Tensor atan2(const Tensor& y, double x) {
+  return with_number("atan2", y, x, [](const Tensor& a, const Tensor& b) { return atan2(a, b); });
+}
+Tensor atan2(double y, const Tensor& x) {
+  return with_number("atan2", x, y, [](const Tensor& a, const Tensor& b) { return atan2(b, a); });
+}
 
 Tensor minimum(const Tensor& a, const Tensor& b) {
   return record_binary("minimum", Binary::minimum, a, b, to_the_chosen, Saves::both);
@@ -197,10 +203,7 @@ Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
     const Tensor raised = low.defined() ? maximum(x, low) : x;
     return high.defined() ? minimum(raised, high) : raised;
   }
-  Array y = x.value();
-  if (low.defined()) y = raw::binary("clamp", Binary::maximum, y, low.value());
-  if (high.defined()) y = raw::binary("clamp", Binary::minimum, y, high.value());
-  return record("clamp_tensor", std::move(y),
+  return record("clamp_tensor", raw::clamp(x.value(), low.value(), high.value()),
                 {x, low.defined() ? low : full({}, -INFINITY, x.dtype()),
                  high.defined() ? high : full({}, INFINITY, x.dtype())},
                 to_x_or_a_bound, {.saves = Saves::inputs});

@@ -107,11 +107,13 @@ class Einsum {
     if (count != operands.size()) refuse("{} terms go with {} operands", count, operands.size());
     if (count > most_einsum_operands)
       refuse("{} operands are past the limit of {}", count, most_einsum_operands);
-    for (const Tensor& x : operands) {
-      require_defined("einsum", x.value(), "an operand");
+    const Tensor& widest = *std::ranges::min_element(operands, {}, &Tensor::dtype);
+    for (const Tensor& given : operands) require_defined("einsum", given.value(), "an operand");
+    for (const Tensor& given : operands) {
+      const Tensor x = count > 1 ? as_numbers(given, widest.dtype()) : given;
       if (count > 1) require_floating("einsum", x.value(), "an operand");
-      if (!should_widen(operands[0], x))
-        require_same_dtype("einsum", operands[0].value(), x.value());
+      if (given.dtype() != DType::boolean && !should_widen(widest, x))
+        require_same_dtype("einsum", widest.value(), x.value());
       const std::string_view term = text.substr(0, text.find(','));
       text.remove_prefix(std::min(term.size() + 1, text.size()));
       const AxisLabels labels = labels_of(term, [&](Index letters) { return x.rank() - letters; });

@@ -106,7 +106,7 @@ Tensors overwrite_backward(const Placement& op, const Tensor& dy, int axis, cons
 // The values have the shape that the lookup would give.
 Tensor place_values(const Placement& op, const Tensor& x, int axis, const Tensor& indices,
                     const Tensor& values) {
-  if (should_widen(x, values))
+  if (should_promote(x, values))
     return place_values(op, x.to(wider_of(x, values)), axis, indices,
                         values.to(wider_of(x, values)));
   require_same_dtype(op.name, x.value(), values.value());

@@ -122,16 +122,18 @@ std::pair<Axes, Shape> as_reduced_rows(const Shape& shape, const Shape& kept) {
 }
 
 // For each element of a matrix, the product of the others in its row. Nothing is divided, so its
-// derivatives hold at 0 too: the rows are folded in half, and each element of a pair gets the
-// product of the other pairs times its partner.
+// derivatives hold at 0 too: each element of a pair gets the product of the other pairs times its
+// partner. Pairs are neighbours, so that large and small factors that alternate cancel at once.
 Tensor products_of_others(const Tensor& rows) {
+  const Index count = rows.shape()[0];
   const Index length = rows.shape()[1];
   if (length <= 1) return ones(rows.shape(), rows.dtype());
-  const Tensor even =
-      length % 2 == 0 ? rows : concat({rows, ones({rows.shape()[0], 1}, rows.dtype())}, 1);
-  const Tensors halves = split(even, (length + 1) / 2, 1);
-  const Tensor rest = products_of_others(halves[0] * halves[1]);
-  return slice(concat({rest * halves[1], rest * halves[0]}, 1), 1, 0, length);
+  const Tensor even = length % 2 == 0 ? rows : concat({rows, ones({count, 1}, rows.dtype())}, 1);
+  const Tensor left = slice(even, 1, 0, INT64_MAX, 2);
+  const Tensor right = slice(even, 1, 1, INT64_MAX, 2);
+  const Tensor rest = products_of_others(left * right);
+  const Tensor others = stack({rest * right, rest * left}, 2).reshape(even.shape());
+  return length % 2 == 0 ? others : slice(others, 1, 0, length);
 }
 
 // y / x is quicker, but only right if y has kept its digits, and its own derivatives cancel.
@@ -142,8 +144,10 @@ Tensor prod_gradient(const Backward& b, const Tensor& dy) {
     return b.output().reshape(dy.shape()) / x * dy;
   const auto [order, matrix] = as_reduced_rows(x.shape(), dy.shape());
   const Tensor moved = in_order(x, order);
-  const Tensor slopes = products_of_others(moved.reshape(matrix)).reshape(moved.shape());
-  return in_order(slopes, inverse_order(order)) * dy;
+  const Tensor rows = moved.reshape(matrix);
+  const Tensor slopes = is_recording() ? products_of_others(rows.to(DType::f64)).to(x.dtype())
+                                       : raw::products_of_others(rows.value());
+  return in_order(slopes.reshape(moved.shape()), inverse_order(order)) * dy;
 }
 
 Tensor running_sum(const Tensor& x, int axis, bool backwards) {

@@ -1,5 +1,5 @@
 // Positions and ranges become one strided copy. Index tensors and masks then become one list of
-// positions along their axes, which are joined.
+// positions along their axes, which are joined. A few picks from a large part skip that copy.
 #include <algorithm>
 #include <tare/arithmetic.hpp>
 #include <tare/indexing.hpp>
@@ -50,6 +50,14 @@ class Subscripted {
   };
   std::vector<Pick> picks;
 
+  // Where the part lies among the elements of x.
+  Index start = 0;
+  Shape strides;
+
+  // From this axis on, the part is whole rows of x, of that many elements.
+  int row_axis = 0;
+  Index row_size = 1;
+
  private:
   int axes_named(const Subscripts& subscripts) const {
     Index count = 0;
@@ -71,18 +79,23 @@ class Subscripted {
     if (position < -whole_[axis_] || position >= whole_[axis_])
       fail("{}: index {} is out of range for axis {} of shape {}", op_, position, axis_, whole_);
     cuts.add(op_, whole_, axis_++, position, position == -1 ? INT64_MAX : position + 1, 1);
+    note_cut();
   }
 
   void read(const IndexRange& positions) {
     const auto& [begin, end, step] = positions;
-    if (!begin && !end && step == 1) return shape.push_back(whole_[axis_++]);
+    if (!begin && !end && step == 1) {
+      const Index size = whole_[axis_++];
+      return add_axis(size, whole_.elements(axis_));
+    }
     cuts.add(op_, whole_, axis_++, begin.value_or(step > 0 ? 0 : -1),
              end.value_or(step > 0 ? INT64_MAX : INT64_MIN), step);
-    shape.push_back(cuts.slices.back().count);
+    add_axis(cuts.slices.back().count, cuts.slices.back().step * whole_.elements(axis_));
+    note_cut();
   }
 
   void read(AxisMarker marker) {
-    if (marker == new_axis) return shape.push_back(1);
+    if (marker == new_axis) return add_axis(1, 0);
     for (int i = 0; i < spare_axes_; ++i) read(range());
   }
 
@@ -96,6 +109,22 @@ class Subscripted {
     if (count == 0) read(new_axis);  // which one boolean keeps or empties
     for (int i = 0; i < count; ++i) read(range());
     picks.push_back({by, first, shape.rank()});
+    begin_rows();
+  }
+
+  void add_axis(Index size, Index stride) {
+    shape.push_back(size);
+    strides.push_back(stride);
+  }
+
+  void begin_rows() {
+    row_axis = shape.rank();
+    row_size = whole_.elements(axis_);
+  }
+
+  void note_cut() {
+    begin_rows();
+    start += cuts.slices.back().begin * row_size;
   }
 
   std::string_view op_;
@@ -106,7 +135,7 @@ class Subscripted {
 
 // The picked axes as one, at the place where the result has the shape of the indices.
 struct JoinedPicks {
-  JoinedPicks(std::string_view op, const Subscripted& given) {
+  JoinedPicks(std::string_view op, const Subscripted& given) : given_{given} {
     Axes picked;
     // Of each pick, how many axes that stay lie before it. As in PyTorch, one integer is no pick.
     std::vector<int> places;
@@ -114,10 +143,9 @@ struct JoinedPicks {
       if (is_mask(by) || by.rank() > 0) places.push_back(first - picked.rank());
       for (int each = first; each < last; ++each) picked.push_back(each);
       const Index size = given.shape.elements(first, last);
-      const Tensor own = is_mask(by) ? true_positions(by) : wrapped_indices(op, by, size);
-      if (positions.defined())
-        require_valid(op, raw::broadcast_shapes(op, positions.shape(), own.shape()));
-      positions = positions.defined() ? positions * scalar(size) + own : own;
+      lists_.push_back(is_mask(by) ? true_positions(by) : wrapped_indices(op, by, size));
+      shape = raw::broadcast_shapes(op, shape, lists_.back().shape());
+      require_valid(op, shape);
     }
     axis = places.empty()                    ? static_cast<int>(picked[0])
            : places.front() == places.back() ? places.front()
@@ -130,27 +158,70 @@ struct JoinedPicks {
     order = axes;
     for (const Index each : order) moved.push_back(given.shape[static_cast<int>(each)]);
     end_ = axis + picked.rank();
-    require_valid(op, around(positions.shape()));
+    require_valid(op, around(shape));
   }
 
   // The part's shape with `middle` in place of the picked axes.
   Shape around(const Shape& middle) const {
-    Shape shape = std::span{moved.begin(), moved.begin() + axis};
-    for (const Index size : middle) shape.push_back(size);
-    for (int each = end_; each < moved.rank(); ++each) shape.push_back(moved[each]);
-    return shape;
+    Shape sizes = std::span{moved.begin(), moved.begin() + axis};
+    for (const Index size : middle) sizes.push_back(size);
+    for (int each = end_; each < moved.rank(); ++each) sizes.push_back(moved[each]);
+    return sizes;
   }
 
   Tensor joined(const Tensor& part) const {
     return in_order(part, order).reshape(around({moved.elements(axis, end_)}));
   }
 
-  Tensor positions;
+  // Along the joined axis.
+  Tensor positions() const {
+    Tensor total = lists_[0];
+    for (std::size_t i = 1; i < lists_.size(); ++i) {
+      const Subscripted::Pick& pick = given_.picks[i];
+      total = total * scalar(given_.shape.elements(pick.first, pick.last)) + lists_[i];
+    }
+    return total;
+  }
+
+  // Whether `rows` costs less than the copy that cuts or reorders the part.
+  bool are_few() const {
+    if (given_.cuts.slices.empty() && std::is_sorted(order.begin(), order.end())) return false;
+    if (moved.elements() == 0) return false;
+    constexpr Index cost_of_position = 4;  // in copied elements
+    const Index count = around({std::max<Index>(shape.elements(), 1)}).elements() / given_.row_size;
+    return count * (cost_of_position + given_.row_size) < moved.elements();
+  }
+
+  // The rows of x that make up the result, in order.
+  Tensor rows() const {
+    const auto stride = [&](Index of) {
+      return given_.strides[static_cast<int>(of)] / given_.row_size;
+    };
+    std::vector<Index> offsets{given_.start / given_.row_size};
+    for (int each = given_.row_axis - 1; each >= 0; --each) {
+      if (each >= axis && each < end_) continue;
+      const std::size_t inner = offsets.size();
+      const Index step = stride(order[each]);
+      offsets.resize(inner * static_cast<std::size_t>(moved[each]));
+      for (std::size_t i = inner; i < offsets.size(); ++i) offsets[i] = offsets[i - inner] + step;
+    }
+    Tensor picked;
+    for (std::size_t i = 0; i < lists_.size(); ++i) {
+      const Tensor own = lists_[i] * scalar(stride(given_.picks[i].last - 1));
+      picked = i == 0 ? own : picked + own;
+    }
+    return tensor(offsets, {moved.elements(0, axis), 1, moved.elements(end_, given_.row_axis)}) +
+           picked.reshape({picked.size(), 1});
+  }
+
+  Shape shape;  // to which the indices broadcast
   int axis = 0;
   Axes order;   // that makes the picked axes neighbours
   Shape moved;  // the part's shape in that order
 
  private:
+  const Subscripted& given_;
+  Tensors lists_;  // the positions of each pick
   int end_ = 0;
 };
 
@@ -172,11 +243,11 @@ Tensor with_picks_replaced(const Tensor& part, const Subscripted& given, const T
     return where(by.reshape(lined_up), values, part);
   }
   const JoinedPicks picks{"index_put", given};
-  const Index count = picks.positions.size();
+  const Index count = picks.shape.elements();
   const Tensor slices =
-      spread_over(values, picks.around(picks.positions.shape())).reshape(picks.around({count}));
-  const Tensor y = (accumulates ? index_add : index_copy)(picks.joined(part), picks.axis,
-                                                          picks.positions.reshape({count}), slices);
+      spread_over(values, picks.around(picks.shape)).reshape(picks.around({count}));
+  const Tensor y = (accumulates ? index_add : index_copy)(
+      picks.joined(part), picks.axis, picks.positions().reshape({count}), slices);
   return in_order(y.reshape(picks.moved), inverse_order(picks.order));
 }
 
@@ -191,13 +262,17 @@ Tensor Tensor::operator[](const Subscripts& subscripts) const {
   const Subscripted given{"index", *this, subscripts};
   if (given.picks.empty()) return take_cuts(*this, given.cuts).reshape(given.shape);
   const JoinedPicks picks{"index", given};
+  if (picks.are_few() && !Place::is_wanted()) {  // a trace must hold at any size
+    return index_select(reshape({-1, given.row_size}), 0, picks.rows())
+        .reshape(picks.around(picks.shape));
+  }
   const Tensor part = take_cuts(*this, given.cuts).reshape(given.shape);
-  return index_select(picks.joined(part), picks.axis, picks.positions);
+  return index_select(picks.joined(part), picks.axis, picks.positions());
 }
 
 Tensor index_put(const Tensor& x, const Subscripts& subscripts, const Tensor& values,
                  const IndexPutOptions& options) {
-  if (should_widen(x, values))
+  if (should_promote(x, values))
     return index_put(x.to(wider_of(x, values)), subscripts, values.to(wider_of(x, values)),
                      options);
   const Subscripted given{"index_put", x, subscripts};
@@ -208,7 +283,9 @@ Tensor index_put(const Tensor& x, const Subscripts& subscripts, const Tensor& va
                                     : with_picks_replaced(old(), given, values, options.accumulate);
   if (given.picks.empty() && options.accumulate) part = sum_of_parts(old(), part);
   part = part.reshape(raw::sliced_shape(x.shape(), given.cuts.slices));
-  return given.cuts.slices.empty() ? part : put_cuts(x, given.cuts, part);
+  if (!given.cuts.slices.empty()) return put_cuts(x, given.cuts, part);
+  // An x that is replaced as a whole still gets a gradient, of zeros.
+  return given.picks.empty() && !options.accumulate ? where(scalar(true), part, x) : part;
 }
 
 Tensor index_put(const Tensor& x, const Subscripts& subscripts, double value,

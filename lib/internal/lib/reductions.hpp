@@ -40,4 +40,7 @@ struct LogSumExp {
 LogSumExp logsumexp(const Array& x, const Shape& kept);
 Array logsumexp_gradient(const Array& x, const LogSumExp& forward, const Array& dy);
 
+/// For each element of a matrix in f32 or f64, the product of the others in its row, taken in f64.
+Array products_of_others(const Array& rows);
+
 }  // namespace tare::raw

@@ -2,7 +2,9 @@
 // (Goto and van de Geijn 2008).
 #include "gemm.hpp"
 
+#include <array>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "lib/fail.hpp"
@@ -232,6 +234,21 @@ void write_addend(const MatrixProduct<W>& p) {
   });
 }
 
+template <class W, Index n, Index k>
+void multiply_tiny(const MatrixProduct<W>& p) {
+  W b[k][n];
+  for (Index term = 0; term < k; ++term) {
+    for (Index j = 0; j < n; ++j) b[term][j] = *p.b.at(term, j);
+  }
+  for (Index i = 0; i < p.m; ++i) {
+    W sums[n] = {};
+    for (Index term = 0; term < k; ++term) {
+      for (Index j = 0; j < n; ++j) sums[j] += *p.a.at(i, term) * b[term][j];
+    }
+    for (Index j = 0; j < n; ++j) *p.c.at(i, j) = sums[j];
+  }
+}
+
 #ifdef TARE_HAS_ONEDNN
 // The tile here is tuned for AVX2 and AVX-512. With other instruction sets, oneDNN's are faster.
 bool suits_onednn(const MatrixProduct<float>& p) {
@@ -274,6 +291,17 @@ void gemm(const MatrixProduct<W>& p) {
   split_result(kernels, p, threads);
 }
 
+template <class W>
+auto tiny_gemm(Index n, Index k) -> void (*)(const MatrixProduct<W>&) {
+  static constexpr auto table = []<Index... i>(std::integer_sequence<Index, i...>) {
+    return std::array{&multiply_tiny<W, i / tiny_size + 1, i % tiny_size + 1>...};
+  }
+  (std::make_integer_sequence<Index, tiny_size * tiny_size>{});
+  return table[(n - 1) * tiny_size + k - 1];
+}
+
+template auto tiny_gemm<float>(Index, Index) -> void (*)(const MatrixProduct<float>&);
+template auto tiny_gemm<double>(Index, Index) -> void (*)(const MatrixProduct<double>&);
 template void gemm(const MatrixProduct<float>&);
 template void gemm(const MatrixProduct<double>&);
 

@@ -31,6 +31,13 @@ Index whole_panels(const BlockLoops<W>& kernels, Index columns) {
 template <class W>
 void gemm(const MatrixProduct<W>& product);
 
+/// Where no size is above this, setting up `gemm` costs more than the product.
+inline constexpr Index tiny_size = 4;
+
+/// The loop for such products with that n and k, which are not 0. It takes no addend.
+template <class W>
+auto tiny_gemm(Index n, Index k) -> void (*)(const MatrixProduct<W>&);
+
 /// c = a b, or c += a b, for a of m × k and b of k × n after any transposing.
 template <class W>
 void gemm(Index m, Index n, Index k, Factor<W> a, Factor<W> b, W* c, bool accumulate = false) {

@@ -22,26 +22,28 @@ void with_sum_type(DType dtype, const Body& body) {
   dtype == DType::f64 ? body(double{}) : body(float{});
 }
 
-// Calls `move(offset in x, offset in y)` for each pick of the lines.
+// Calls `move(offset in x, offset in y)` for each pick in a range of the rows or lines of x.
 template <bool backwards, class Move>
 void for_each_pick(const Picks& picks, bool by_rows, Index begin, Index end, const Move& move) {
   const Index count = picks.count;
   const Index inner = picks.lines.inner;
-  for_each_block(begin, end, inner, [&](Index block, Index first, Index last) {
+  const Index size = by_rows ? picks.lines.length : inner;
+  for_each_block(begin, end, size, [&](Index block, Index first, Index last) {
     const Index in_x = block * picks.lines.pitch;
     const Index in_y = block * count * inner;
     const Index* const indices = picks.indices + (by_rows ? 0 : in_y);
     const auto each_row = [&](const auto& body) {
       for (Index step = 0; step < count; ++step) body(backwards ? count - 1 - step : step);
     };
-    if (inner == 1) return each_row([&](Index j) { move(in_x + indices[j], in_y + j); });
+    if (inner == 1 && last - first == size)
+      return each_row([&](Index j) { move(in_x + indices[j], in_y + j); });
     each_row([&](Index j) {
-      if (by_rows) {
-        const Index row = in_x + indices[j] * inner;
-        for (Index k = first; k < last; ++k) move(row + k, in_y + j * inner + k);
-      } else {
+      if (!by_rows) {
         for (Index k = first; k < last; ++k)
           move(in_x + indices[j * inner + k] * inner + k, in_y + j * inner + k);
+      } else if (is_in_range(indices[j] - first, last - first)) {
+        const Index row = in_x + indices[j] * inner;
+        for (Index k = 0; k < inner; ++k) move(row + k, in_y + j * inner + k);
       }
     });
   });

@@ -41,9 +41,10 @@ void select_rows(const Picks&, Index begin, Index end, const void* x, void* y);
 void scatter_elements(const Picks&, Index begin, Index end, bool clears, const void* dy, void* dx);
 void scatter_rows(const Picks&, Index begin, Index end, bool clears, const void* dy, void* dx);
 
-/// For a range of the lines of x, with an index for each row of y if `by_rows`, and else for each
-/// element. The first copies y into x, in order. The second moves those elements out of x and
-/// leaves zeros, in reverse order, so that of picks that meet only the last gets the value.
+/// If `by_rows`, for a range of the rows of x, with an index for each row of y; else for a range of
+/// its lines, with an index for each element. The first copies y into x, in order. The second moves
+/// those elements out of x and leaves zeros, in reverse order, so that of picks that meet only the
+/// last gets the value.
 void put_picks(const Picks&, bool by_rows, Index begin, Index end, const void* y, void* x);
 void remove_picks(const Picks&, bool by_rows, Index begin, Index end, void* x, void* y);
 

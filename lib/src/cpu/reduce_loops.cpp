@@ -52,6 +52,13 @@ void fold_values(Fold fold, const Tile& tile, const T* x, Totals& totals) {
     }
     return;
   }
+  if (fold == Fold::product && std::is_same_v<Tile, RowTile> && tile.length <= 12) {
+    totals.set(tile.count, [](Index) { return 1; });
+    for (Index j = 0; j < tile.length; ++j) {
+      tile.each_line([&](Index i, Index row, Index) { totals[i] *= static_cast<W>(x[row + j]); });
+    }
+    return;
+  }
   if (fold == Fold::sum)
     return tile.fold(LineSum<W>{}, totals, [&](auto at) { return at.read_wide(x); });
   if (fold == Fold::product)

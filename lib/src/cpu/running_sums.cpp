@@ -1,5 +1,7 @@
 #include "running_sums.hpp"
 
+#include <vector>
+
 #include "blocks.hpp"
 #include "lib/storage.hpp"
 
@@ -47,6 +49,27 @@ void running_sums(const Lines& lines, Index begin, Index end, bool backwards, DT
     running_sums_as<T, Work<T>, double>(lines, begin, end, backwards, static_cast<const T*>(x),
                                         static_cast<T*>(y));
   });
+}
+
+void multiply_others(Index begin, Index end, Index length, DType dtype, const void* x, void* y) {
+  std::vector<double> before(length);
+  std::vector<double> after(length);
+  const auto multiply = [&]<class W>(W) {
+    for (Index row = begin; row < end; ++row) {
+      const W* const from = static_cast<const W*>(x) + row * length;
+      W* const to = static_cast<W*>(y) + row * length;
+      double left = 1;
+      double right = 1;
+      for (Index i = 0, j = length - 1; i < length; ++i, --j) {
+        before[i] = left;
+        after[j] = right;
+        left *= from[i];
+        right *= from[j];
+      }
+      for (Index i = 0; i < length; ++i) to[i] = static_cast<W>(before[i] * after[i]);
+    }
+  };
+  dtype == DType::f64 ? multiply(double{}) : multiply(float{});
 }
 
 }  // namespace tare::raw

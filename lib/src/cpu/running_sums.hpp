@@ -11,4 +11,7 @@ namespace tare::raw {
 void running_sums(const Lines&, Index begin, Index end, bool backwards, DType, const void* x,
                   void* y);
 
+/// In those rows of f32 or f64, y = the running product before each element times that after it.
+void multiply_others(Index begin, Index end, Index length, DType, const void* x, void* y);
+
 }  // namespace tare::raw

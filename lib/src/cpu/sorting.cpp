@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -56,27 +57,52 @@ void radix_sort(std::vector<Keyed<Key>>& items, std::vector<Keyed<Key>>& spare) 
   }
 }
 
-// The smallest `count` are kept in a heap, whose top most of the others do not beat. The keys are
-// looked at a block at a time, which the compiler vectorizes.
-template <class Key, class KeyAt>
-void select_smallest(std::vector<Keyed<Key>>& heap, Index length, const KeyAt& key_at) {
-  constexpr Index block = 32;
-  std::make_heap(heap.begin(), heap.end());
-  for (Index first = std::ssize(heap); first < length; first += block) {
-    const Index size = std::min(block, length - first);
-    const Key top = heap[0].key;
-    Key keys[block];
-    Key beats = 0;
-    for (Index j = 0; j < size; ++j) beats |= Key{(keys[j] = key_at(first + j)) < top};
-    for (Index j = 0; beats != 0 && j < size; ++j) {
-      if (keys[j] >= heap[0].key) continue;
-      std::pop_heap(heap.begin(), heap.end());
-      heap.back() = {keys[j], static_cast<Key>(first + j)};
-      std::push_heap(heap.begin(), heap.end());
+// Finds a few candidates among which are the smallest `count`, in the order of their positions. The
+// line is read as the rows of a table, whose column minima take one pass in vectors. The `count`th
+// of those bounds what is wanted, so only the columns that reach it are read again.
+template <class Key>
+class Shortlist {
+ public:
+  Shortlist(Index length, Index count)
+      : length_{length},
+        count_{count},
+        width_{round_up(static_cast<Index>(std::sqrt(length) * std::sqrt(count) / 2), 16)} {}
+
+  template <class KeyAt>
+  void fill(std::vector<Keyed<Key>>& items, const KeyAt& key_at) {
+    minima_.assign(width_, ~Key{0});
+    Key* const minima = minima_.data();
+    for (Index first = 0; first < length_; first += width_) {
+      const Index size = std::min(width_, length_ - first);
+      for (Index j = 0; j < size; ++j) minima[j] = std::min(minima[j], key_at(first + j));
+    }
+    ranked_ = minima_;
+    std::nth_element(ranked_.begin(), ranked_.begin() + count_ - 1, ranked_.end());
+    const Key bound = ranked_[count_ - 1];
+    columns_.clear();
+    for (Index j = 0; j < width_; ++j) {
+      if (minima[j] <= bound) columns_.push_back(j);
+    }
+    items.clear();
+    Index ties = 0;
+    for (Index first = 0; first < length_; first += width_) {
+      for (const Index column : columns_) {
+        if (first + column >= length_) break;
+        const Key key = key_at(first + column);
+        if (key < bound || (key == bound && ties++ < count_))
+          items.push_back({key, static_cast<Key>(first + column)});
+      }
     }
   }
-  std::sort_heap(heap.begin(), heap.end());
-}
+
+ private:
+  Index length_;
+  Index count_;
+  Index width_;  // from `count` to `length`, since that is at least 32 times as much
+  std::vector<Key> minima_;
+  std::vector<Key> ranked_;
+  std::vector<Index> columns_;
+};
 
 constexpr Index short_line = 64;
 
@@ -107,16 +133,21 @@ void sort_lines(const Lines& lines, Index begin, Index end, Index count, bool de
   const Index inner = lines.inner;
   const Key inversion = descending ? ~Key{0} : Key{0};
   const bool selects = count <= lines.length / 32;
-  std::vector<Keyed<Key>> items(selects ? count : lines.length);
+  std::vector<Keyed<Key>> items(selects ? 0 : lines.length);
+  Shortlist<Key> shortlist{lines.length, count};
   std::vector<Keyed<Key>> spare;
   for (Index line = begin; line < end; ++line) {
     const T* const from = x + line / inner * lines.pitch + line % inner;
     const auto key_at = [=](Index j) { return sort_key<Key>(from[j * inner]) ^ inversion; };
-    if (!selects && lines.length <= short_line) {
+    if (selects) {
+      shortlist.fill(items, key_at);
+      std::ssize(items) <= short_line ? std::sort(items.begin(), items.end())
+                                      : radix_sort(items, spare);
+    } else if (lines.length <= short_line) {
       sort_by_counting(items, key_at);
     } else {
       for (Index j = 0; j < std::ssize(items); ++j) items[j] = {key_at(j), static_cast<Key>(j)};
-      selects ? select_smallest(items, lines.length, key_at) : radix_sort(items, spare);
+      radix_sort(items, spare);
     }
     Index* const to = positions + line / inner * count * inner + line % inner;
     for (Index j = 0; j < count; ++j) to[j * inner] = static_cast<Index>(items[j].position);

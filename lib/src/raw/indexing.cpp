@@ -42,6 +42,19 @@ void scatter_in(DType dtype, Array& total, const Shape& shape, const Array& dy,
   total = total.to(dy.dtype());
 }
 
+// Calls `body(by_rows, begin, end)` on each thread. With whole rows, each stays in the part of x
+// that it has just copied, and so in its own cache.
+template <class Body>
+void share_picks(Indexed kind, const Picks& picks, const Body& body) {
+  const Lines& lines = picks.lines;
+  const bool by_rows = kind == Indexed::slices;
+  const Index size = by_rows ? lines.length : lines.inner;
+  // Threads that share a line of single elements would each test every index.
+  const Index unit = lines.inner == 1 ? size : 1;
+  parallel_for(lines.outer * size / unit, 2 * picks.count * lines.inner * unit / size,
+               [&](Index begin, Index end) { body(by_rows, begin * unit, end * unit); });
+}
+
 }  // namespace
 
 void check_indices(std::string_view op, const Array& indices, Index size) {
@@ -128,8 +141,8 @@ Array overwrite(Indexed kind, const Array& x, int axis, const Array& indices, co
   Array y = unshared(x);
   void* const to = y.writable_data();
   const Picks picks = picks_from(x.shape(), axis, indices, values.shape()[axis], x.dtype());
-  parallel_for(picks.lines.outer * picks.lines.inner, 2 * picks.count, [&](Index begin, Index end) {
-    put_picks(picks, kind == Indexed::slices, begin, end, values.data(), to);
+  share_picks(kind, picks, [&](bool by_rows, Index begin, Index end) {
+    put_picks(picks, by_rows, begin, end, values.data(), to);
   });
   return y;
 }
@@ -142,8 +155,8 @@ std::vector<Array> overwrite_gradients(Indexed kind, const Array& dy, int axis,
   void* const from = dx.writable_data();
   void* const to = dvalues.writable_data();
   const Picks picks = picks_from(dy.shape(), axis, indices, shape[axis], dy.dtype());
-  parallel_for(picks.lines.outer * picks.lines.inner, 2 * picks.count, [&](Index begin, Index end) {
-    remove_picks(picks, kind == Indexed::slices, begin, end, from, to);
+  share_picks(kind, picks, [&](bool by_rows, Index begin, Index end) {
+    remove_picks(picks, by_rows, begin, end, from, to);
   });
   return {dx, dvalues};
 }

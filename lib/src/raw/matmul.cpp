@@ -55,19 +55,24 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b,
 
   const auto multiply = [&]<class W>(W) {
     W* const c = product.writable<W>().data();
+    const bool are_tiny = count > 1 && k > 0 && std::max({m, n, k}) <= tiny_size && !bias.defined();
+    void (*loop)(const MatrixProduct<W>&) = gemm<W>;
+    if (are_tiny) loop = tiny_gemm<W>(n, k);
+    const bool broadcasts = a_batch.elements() != count || b_batch.elements() != count;
     const auto multiply_range = [&](Index begin, Index end) {
       for (Index i = begin; i < end; ++i) {
         const auto factor = [&](const void* x, const Shape& own, Index size, bool transposed) {
-          const Index matrix = own.elements() == count ? i : matrix_for(i, batch, own);
+          const Index matrix =
+              broadcasts && own.elements() != count ? matrix_for(i, batch, own) : i;
           return Factor<W>{static_cast<const W*>(x) + matrix * size, transposed};
         };
-        gemm<W>({.m = m,
-                 .n = n,
-                 .k = k,
-                 .a = factor(left, a_batch, m * k, transpose_a).view(m, k),
-                 .b = factor(right, b_batch, k * n, transpose_b).view(k, n),
-                 .c = {c + i * m * n, n},
-                 .addend = {static_cast<const W*>(addend), 0}});
+        loop({.m = m,
+              .n = n,
+              .k = k,
+              .a = factor(left, a_batch, m * k, transpose_a).view(m, k),
+              .b = factor(right, b_batch, k * n, transpose_b).view(k, n),
+              .c = {c + i * m * n, n},
+              .addend = {static_cast<const W*>(addend), 0}});
       }
     };
     if (count == 1) return multiply_range(0, 1);

@@ -189,6 +189,16 @@ Array cumsum(const Array& x, int axis, bool backwards) {
   return y;
 }
 
+Array products_of_others(const Array& rows) {
+  Array y = Array::uninitialized(rows.shape(), rows.dtype());
+  void* const to = y.writable_data();
+  const Index length = rows.shape()[1];
+  parallel_for(rows.shape()[0], 4 * length, [&](Index begin, Index end) {
+    multiply_others(begin, end, length, rows.dtype(), rows.data(), to);
+  });
+  return y;
+}
+
 Array extreme_gradient(const Array& x, const Array& y, const Array& dy) {
   const Array centre = y.to(DType::f64);
   return spread(Fold::ties, x, centre, dy, folded(Fold::ties, x, y.shape(), DType::f64, centre));

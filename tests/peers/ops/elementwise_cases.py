@@ -81,3 +81,8 @@ def checks():
 
 def timings():
     yield from of_shape((512, 1024), LAYERS)
+    x = torch.randn(512, 1024)
+    for shape, name in ((x.shape, "element"), (1024, "column")):
+        inputs = [x, torch.randn(shape) - 1, torch.randn(shape) + 1]
+        title = f"clamp 512×1024, bounds for each {name}, forward"
+        yield Case("clamp", torch.clamp, inputs, backward=False, title=title)

@@ -88,11 +88,11 @@ FUNCTIONS = {
 }
 
 
-def case(subject, *inputs, title="", **arguments):
+def case(subject, *inputs, title="", backward=True, **arguments):
     def function(*x):
         return FUNCTIONS[subject](*x, **arguments)
 
-    return Case(subject, function, list(inputs), arguments, title=title)
+    return Case(subject, function, list(inputs), arguments, backward=backward, title=title)
 
 
 def einsum(equation, *shapes):
@@ -228,6 +228,10 @@ def timings():
     yield case("index", x, randint(-512, 512, (2048,)), at="t")
     yield case("index", x, torch.arange(512), randint(1024, (512,)), at="t,t")
     yield case("index", x, mask, at="t", title="index 512×1024 by a mask")
+    table, rows = randn(500_000, 21), randint(500_000, (64,))
+    title = "index 64 rows of 500000×21 at=t,0:20, forward"
+    yield case("index", table, rows, at="t,0:20", backward=False, title=title)
+    yield case("index", randn(128, 128, 128), rows % 128, rows % 127, at="t,:,t")
     yield case("steps", randn(200, 32, 128), title="x[t] for each of 200 steps of 32×128")
     yield case("index_put", sequences, randn(32, 50, 128), at=":,100:150")
     yield case("index_put", x, randn(()), mask, at="t", title="index_put 512×1024 by a mask")
@@ -248,9 +252,11 @@ def timings():
     yield case("argsort", randn(100_000), axis=0)
     yield case("topk", randn(32, 50257), k=50, axis=-1)
     yield case("topk", randn(8192, 8), k=2, axis=-1)
+    yield case("topk", torch.arange(5e4), k=1000, axis=0, title="topk 50000 ascending k=1000")
     yield from (case("cumsum", x, axis=axis) for axis in (0, 1))
     yield from (case("prod", 1 + x / 100, axes=axes) for axes in ("0", "1"))
     yield case("prod", (1 + x / 100) * (x < 3), axes="1", title="prod 512×1024 with zeros")
+    yield case("prod", randn(100_000, 4), axes="1", backward=False, title="prod 100000×4, forward")
     yield case("any", x > 3.5, axes="1")
     yield case("all", x < 3.5, axes="0")
     yield from (case(subject, x) for subject in ("isnan", "isinf", "isfinite"))
@@ -261,4 +267,5 @@ def timings():
     yield case("arange", begin=0.0, end=1000.0, step=0.002)
     yield einsum("bqhd,bkhd->bhqk", (8, 128, 8, 64), (8, 128, 8, 64))
     yield einsum("bn,anm,bm->ba", (256, 64), (32, 64, 64), (256, 64))
+    yield einsum("bij,bjk->bik", (10000, 3, 3), (10000, 3, 3))
     yield padded_embedding(10000, 256, 0, randint(10000, (32, 128)))
