@@ -125,7 +125,7 @@ TEST_CASE("a bound of clamp that is left out holds nothing back") {
   static_assert(!ClampsWithoutBounds<Tensor>);
 }
 
-TEST_CASE("clamp holds long rows to bounds that broadcast", "[simd]") {
+TEST_CASE("clamp holds to bounds that broadcast", "[simd]") {
   Dice dice{3};
   const ThreadCount threads{3};
   for (const DType dtype : {DType::f64, DType::f32, DType::bf16}) {
@@ -134,6 +134,7 @@ TEST_CASE("clamp holds long rows to bounds that broadcast", "[simd]") {
       const Tensor low = dice.normal(shape, dtype) - 1;
       for (const Tensor& high : {dice.normal(shape, dtype) + 1, dice.normal({3, 1, 1029}, dtype)})
         CHECK(distance(clamp(x, low, high), minimum(maximum(x, low), high)) == 0);
+      CHECK(distance(clamp(low, x, x + 1), minimum(maximum(low, x), x + 1)) == 0);
     }
   }
 }

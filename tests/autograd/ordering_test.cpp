@@ -87,8 +87,8 @@ TEST_CASE("cumsum runs along any axis, keeps its digits, and counts integers exa
 
 TEST_CASE("prod multiplies along any axes, as a plain loop does", "[simd]") {
   Dice dice{2};
-  for (const Shape& shape :
-       {Shape{3, 37, 5}, Shape{1, 700, 3}, Shape{2, 2, 20000}, Shape{2, 150, 12}}) {
+  for (const Shape& shape : {Shape{3, 37, 5}, Shape{1, 700, 3}, Shape{2, 2, 20000},
+                             Shape{2, 150, 12}, Shape{9, 70, 2}, Shape{9, 70, 4}}) {
     for (const DType dtype : {DType::f64, DType::f32}) {
       const ThreadCount threads{dice.between(1, 3)};
       const Tensor x = (1 + dice.normal(shape) / 100).to(dtype);

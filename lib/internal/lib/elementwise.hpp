@@ -35,7 +35,7 @@ Array unary_gradient(Unary function, const Array& dy, const Array& at);
 /// `minimum` and `maximum` take any dtype.
 Array binary(std::string_view op, Binary function, const Array& a, const Array& b);
 
-/// min(max(x, low), high) of one floating dtype, which broadcast. A bound may be left out.
+/// min(max(x, low), high) of one floating dtype, which broadcast. One bound may be left out.
 Array clamp(const Array& x, const Array& low, const Array& high);
 
 /// These two take any dtype, and broadcast.

@@ -76,6 +76,28 @@ void combine(const Block& block, Function function) {
   });
 }
 
+[[gnu::flatten]] void between_bounds(DType dtype, const Block& block) {
+  const raw::Loop columns = block.columns;
+  with_floating(dtype, [&]<class T>(T) {
+    using W = Work<T>;
+    for_each_row<4>(block, [&](auto* at) {
+      const auto reader = [&](int operand) {
+        const T* const row = reinterpret_cast<const T*>(at[operand]);
+        return [row, first = Vec<W>(static_cast<W>(*row)), repeats = columns.strides[operand] == 0](
+                   Index i, auto extent) {
+          return Pack<W>::of(repeats ? first : load(row + i, extent));
+        };
+      };
+      T* const y = reinterpret_cast<T*>(at[0]);
+      for_each_vector<W>(columns.size, [y, x = reader(1), low = reader(2), high = reader(3)](
+                                           Index i, auto extent) {
+        const auto raised = functions::Maximum::value(x(i, extent), low(i, extent));
+        store(y + i, functions::Minimum::value(raised, high(i, extent)).v, extent);
+      });
+    });
+  });
+}
+
 constexpr Index chunk = 256;
 
 // An input as dense chunks, so that one plain loop serves a repeated element too.
@@ -204,7 +226,7 @@ void where_as(const Block& block) {
 template <>
 const tare::raw::BinaryLoops&
 tare::compiled_loops<tare::raw::BinaryLoops, tare::Isa::TARE_THIS_ISA>() noexcept {
-  static constexpr raw::BinaryLoops table{simd::floating, simd::dense, simd::integer, simd::compare,
-                                          simd::where};
+  static constexpr raw::BinaryLoops table{simd::floating, simd::dense, simd::integer,
+                                          simd::compare,  simd::where, simd::between_bounds};
   return table;
 }

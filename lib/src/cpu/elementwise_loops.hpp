@@ -28,6 +28,8 @@ struct BinaryLoops {
   /// For any dtype but those of 16 bits.
   void (*compare)(functions::Comparison, DType, const Block&);
   void (*where)(std::size_t element_size, const Block&);
+  /// min(max(operand 1, operand 2), operand 3), in a floating dtype.
+  void (*clamp)(DType, const Block&);
 };
 
 struct ArrayLoops {

@@ -53,11 +53,17 @@ void fold_values(Fold fold, const Tile& tile, const T* x, Totals& totals) {
     return;
   }
   if (fold == Fold::product && std::is_same_v<Tile, RowTile> && tile.length <= 12) {
-    totals.set(tile.count, [](Index) { return 1; });
-    for (Index j = 0; j < tile.length; ++j) {
-      tile.each_line([&](Index i, Index row, Index) { totals[i] *= static_cast<W>(x[row + j]); });
-    }
-    return;
+    const auto multiply = [&](Index length) {
+      tile.each_line([&](Index i, Index row, Index) {
+        double product = static_cast<W>(x[row]);
+        for (Index j = 1; j < length; ++j) product *= static_cast<W>(x[row + j]);
+        totals[i] = product;
+      });
+    };
+    // The shortest are unrolled.
+    if (tile.length == 2) return multiply(2);
+    if (tile.length == 3) return multiply(3);
+    return tile.length == 4 ? multiply(4) : multiply(tile.length);
   }
   if (fold == Fold::sum)
     return tile.fold(LineSum<W>{}, totals, [&](auto at) { return at.read_wide(x); });

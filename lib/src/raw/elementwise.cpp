@@ -106,35 +106,11 @@ Array binary(std::string_view op, Binary function, const Array& a, const Array& 
 }
 
 Array clamp(const Array& x, const Array& low, const Array& high) {
-  const auto fits = [&](const Array& bound) {
-    return bound.defined() && broadcast_shapes("clamp", x.shape(), bound.shape()) == x.shape();
-  };
-  if (!fits(low) || !fits(high) || x.rank() == 0 || x.shape()[-1] < 128) {
-    const Array raised = low.defined() ? binary("clamp", Binary::maximum, x, low) : x;
-    return high.defined() ? binary("clamp", Binary::minimum, raised, high) : raised;
-  }
-  // Long rows take both steps a piece at a time, so that what lies between them stays in the cache.
-  constexpr Index piece = 512;
-  const auto loop = loops<BinaryLoops>().floating;
-  const auto kernel = [&](const Block& block) {
-    alignas(64) std::byte raised[piece * sizeof(double)];
-    const Index* const steps = block.columns.strides;
-    for (Index row = 0; row < block.planes.size * block.rows.size; ++row) {
-      const Index plane = row / block.rows.size;
-      for (Index i = 0; i < block.columns.size; i += piece) {
-        const auto at = [&](int operand) {
-          return block.data[operand] + plane * block.planes.strides[operand] +
-                 (row - plane * block.rows.size) * block.rows.strides[operand] + i * steps[operand];
-        };
-        const Index size = std::min(piece, block.columns.size - i);
-        loop(Binary::maximum, x.dtype(),
-             {{raised, at(1), at(2)}, {}, {}, {size, {steps[0], steps[1], steps[2]}}});
-        loop(Binary::minimum, x.dtype(),
-             {{at(0), raised, at(3)}, {}, {}, {size, {steps[0], steps[0], steps[3]}}});
-      }
-    }
-  };
-  return broadcast(x.shape(), x.dtype(), kernel, x, low, high);
+  if (!low.defined()) return binary("clamp", Binary::minimum, x, high);
+  if (!high.defined()) return binary("clamp", Binary::maximum, x, low);
+  const Shape shape = broadcast_shapes("clamp", check_pair("clamp", x, low), high.shape());
+  const auto kernel = [&](const Block& block) { loops<BinaryLoops>().clamp(x.dtype(), block); };
+  return broadcast(shape, x.dtype(), kernel, x, low, high);
 }
 
 Array compare(std::string_view op, Comparison comparison, const Array& a, const Array& b) {
