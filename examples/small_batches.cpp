@@ -33,7 +33,7 @@ Sequential network(const Dataset& data, bool by_batch) {
   return model;
 }
 
-Sequential trained(const Dataset& data, bool by_batch, Index batch, Index epochs, int seed) {
+Sequential trained(const Dataset& data, bool by_batch, Index batch, Index epochs, Index seed) {
   manual_seed(seed);
   Sequential model = network(data, by_batch);
   SGD optimizer{model.parameters(), {.momentum = 0.9, .weight_decay = 1e-4}};
