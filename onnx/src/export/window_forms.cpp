@@ -62,6 +62,11 @@ void avg_pool_form(Translation& t) {
   give_windowed(t, "AveragePool", {{"kernel_shape", size}, {"count_include_pad", Index{1}}});
 }
 
+// 0, 1, 2 and so on, up to a list's one value.
+std::string places_below(Translation& t, const std::string& end) {
+  return t.node("Range", {t.constant(scalar(0)), t.node("Squeeze", {end}), t.constant(scalar(1))});
+}
+
 // An axis of n places that becomes one of m. The graph works out which places go where, so that it
 // holds for any n.
 struct AxisPlaces {
@@ -69,14 +74,9 @@ struct AxisPlaces {
       : t{translation},
         n{t.node("Shape", {x}, {{"start", axis}, {"end", axis + 1}})},
         m{t.integers({count})},
-        multiples{t.node("Mul", {below(m), n})},
+        multiples{t.node("Mul", {places_below(t, m), n})},
         starts{t.node("Div", {multiples, m})} {}
 
-  // 0, 1, 2 and so on, up to a list's one value.
-  std::string below(const std::string& end) const {
-    return t.node("Range",
-                  {t.constant(scalar(0)), t.node("Squeeze", {end}), t.constant(scalar(1))});
-  }
   std::string divided_up(const std::string& a) const {
     return t.node("Div", {t.node("Add", {a, t.node("Sub", {m, t.integers({1})})}), m});
   }
@@ -104,7 +104,7 @@ void adaptive_form(Translation& t, bool is_max) {
     const std::string starts = column(along.starts);
     const std::string ends = column(along.divided_up(t.node("Add", {along.multiples, along.n})));
     const std::string taps =
-        along.below(t.node("Add", {along.divided_up(along.n), t.integers({1})}));
+        places_below(t, t.node("Add", {along.divided_up(along.n), t.integers({1})}));
     const std::string places = t.node("Add", {starts, taps});
     const std::string is_inside = t.node("Less", {places, ends});
     y = t.node("Gather", {y, t.node("Where", {is_inside, places, starts})}, {{"axis", axis}});
@@ -164,39 +164,113 @@ void resize_form(Translation& t) {
   t.give(t.node("Resize", {y, "", "", sizes}, resize_attributes(t)), t.channels_second());
 }
 
-void resize_by_form(Translation& t) {
-  std::vector<float> scales{1, 1};
-  for (const char* name : {"depth_scale", "height_scale", "scale"}) {
-    if (std::string_view{name} != "scale" && t.find<double>(name) == nullptr) continue;
-    const Index from = side_of(t, t.input(0), scales.size() - 2);
-    const Index to = side_of(t, t.result(), scales.size() - 2);
-    const float scale = from == to ? 1 : static_cast<float>(t.get<double>(name));
-    if (std::floor(scale * static_cast<float>(from)) != static_cast<float>(to))
-      fail("resize_by: scale {} makes {} places of {}, but not in ONNX's f32", t.get<double>(name),
-           to, from);
-    scales.push_back(scale);
+// Sizes n, and the m that `resize_by` makes of them.
+struct ScaledSizes {
+  ScaledSizes(Translation& translation, std::string sizes, const Floats& scales)
+      : t{translation},
+        n{std::move(sizes)},
+        m{t.cast(t.node("Mul", {t.cast(n, DType::i64, DType::f64), t.constant(tensor(scales))}),
+                 DType::f64, DType::i64)} {}
+
+  // An axis whose size stays is copied.
+  std::string applied(const Tensor& scales) const {
+    const std::string one = t.constant(ones({}, scales.dtype()));
+    return t.node("Where", {t.node("Equal", {m, n}), one, t.constant(scales)});
   }
-  const Names names{t.in(0, t.channels_second()), "", t.constant(tensor(scales))};
+
+  Translation& t;
+  std::string n;
+  std::string m;
+};
+
+std::string nearest_by(Translation& t, std::string y, const Floats& scales) {
+  for (Index axis = std::ssize(scales) - 1; axis >= 2; --axis) {
+    const Floats scale{scales[axis]};
+    const ScaledSizes sizes{t, t.node("Shape", {y}, {{"start", axis}, {"end", axis + 1}}), scale};
+    const std::string places = t.cast(places_below(t, sizes.m), DType::i64, DType::f64);
+    const std::string exact = t.node("Div", {places, sizes.applied(tensor(scale))});
+    const std::string sources =
+        t.cast(t.cast(exact, DType::f64, DType::f32), DType::f32, DType::i64);
+    y = t.node("Gather", {y, sources}, {{"axis", axis}});
+  }
+  return y;
+}
+
+std::string linear_by(Translation& t, const std::string& x, const Floats& scales) {
+  const ScaledSizes sizes{t, t.node("Shape", {x}), scales};
+  if (t.get<bool>("align_corners"))
+    return t.node("Resize", {x, "", "", sizes.m}, resize_attributes(t));
+  // Scales that are rounded up make no fewer places than they should, and seldom one more.
+  std::vector<float> rounded;
+  for (const double scale : scales) {
+    const auto near = static_cast<float>(scale);
+    rounded.push_back(near < scale ? std::nextafter(near, 2 * near) : near);
+  }
+  const std::string y =
+      t.node("Resize", {x, "", sizes.applied(tensor(rounded))}, resize_attributes(t));
+  return t.node("Slice", {y, t.integers(Integers(scales.size(), 0)), sizes.m});
+}
+
+// Resize has its scales in f32, where 10 * 0.7 is below 7, and copies no axis. So unless neither
+// matters, the graph works out the sizes.
+void resize_by_form(Translation& t) {
+  Floats scales{1, 1};
+  for (const char* name : {"depth_scale", "height_scale"}) {
+    if (const auto* const scale = t.find<double>(name)) scales.push_back(*scale);
+  }
+  scales.push_back(t.get<double>("scale"));
+  const bool is_nearest = t.get<std::string>("mode") == "nearest";
+  const bool are_plain = std::all_of(scales.begin(), scales.end(), [](double scale) {
+    return 16 * scale == std::floor(16 * scale) && (scale <= 1 || scale >= 1.5);
+  });
+  const std::string x = t.in(0, t.channels_second());
+  // ONNX Runtime resizes few types of integers.
+  if (!are_plain || !is_floating(t.result().dtype))
+    return t.give(is_nearest ? nearest_by(t, x, scales) : linear_by(t, x, scales),
+                  t.channels_second());
+  for (std::size_t side = 0; side + 2 < scales.size(); ++side) {
+    const double scale = scales[side + 2];
+    const Index from = side_of(t, t.input(0), side);
+    const Index to = side_of(t, t.result(), side);
+    if (static_cast<Index>(static_cast<float>(scale) * static_cast<float>(from)) != to)
+      fail("resize_by: scale {} makes {} places of {}, but not in ONNX's f32", scale, to, from);
+  }
+  const Names names{x, "", t.constant(tensor(scales).to(DType::f32))};
   t.give(t.node("Resize", names, resize_attributes(t)), t.channels_second());
 }
 
+// The input is seen as `parts`, whose axes are put in another order.
+void give_shuffled(Translation& t, const Shape& parts, const Integers& order) {
+  const std::string parted = t.shaped("Reshape", t.in(0, t.channels_second()), parts);
+  const std::string moved = t.node("Transpose", {parted}, {{"perm", order}});
+  const Shape& y = t.result().shape;
+  const Index channels = y[t.channels_second().rank() == 0 ? 1 : 3];
+  t.give(t.shaped("Reshape", moved,
+                  {y[0], channels, side_of(t, t.result(), 0), side_of(t, t.result(), 1)}),
+         t.channels_second());
+}
+
 void pixel_shuffle_form(Translation& t) {
+  const Index factor = t.get<Index>("factor");
+  const TracedValue& x = t.input(0);
+  // ONNX Runtime has DepthToSpace for few types of integers.
+  if (!is_floating(x.dtype)) {
+    return give_shuffled(t,
+                         {x.shape[0], t.channels() / (factor * factor), factor, factor,
+                          side_of(t, x, 0), side_of(t, x, 1)},
+                         {0, 1, 4, 2, 5, 3});
+  }
   t.give(t.node("DepthToSpace", {t.in(0, t.channels_second())},
-                {{"blocksize", t.get<Index>("factor")}, {"mode", "CRD"}}),
+                {{"blocksize", factor}, {"mode", "CRD"}}),
          t.channels_second());
 }
 
 // SpaceToDepth would order the channels otherwise.
 void pixel_unshuffle_form(Translation& t) {
   const Index factor = t.get<Index>("factor");
-  const Index batch = t.result().shape[0];
-  const Index height = side_of(t, t.result(), 0);
-  const Index width = side_of(t, t.result(), 1);
-  const std::string squares = t.shaped("Reshape", t.in(0, t.channels_second()),
-                                       {batch, t.channels(), height, factor, width, factor});
-  const std::string moved = t.node("Transpose", {squares}, {{"perm", Integers{0, 1, 3, 5, 2, 4}}});
-  t.give(t.shaped("Reshape", moved, {batch, t.channels() * factor * factor, height, width}),
-         t.channels_second());
+  const TracedValue& y = t.result();
+  give_shuffled(t, {y.shape[0], t.channels(), side_of(t, y, 0), factor, side_of(t, y, 1), factor},
+                {0, 1, 3, 5, 2, 4});
 }
 
 }  // namespace

@@ -54,5 +54,26 @@ void add_volume_cases(Cases& cases) {
   cases.add("a scale for each axis", Upsample{{1, 2, 0.5}, {layout}}, volumes);
   cases.add("pixel shuffles", Sequential{PixelShuffle{2, {layout}}, PixelUnshuffle{3, {layout}}},
             {5, 8, 3, 6});
+  cases.op("integers shuffled and upsampled",
+           [layout](X x) {
+             const Tensor y = pixel_shuffle((10 * x).to(DType::i64), 2, {layout});
+             return pixel_unshuffle(resize_by(y, 3, {layout}), 3, {layout}).to(DType::f32);
+           },
+           {5, 8, 3, 6});
+  // 10 * 0.7 is 7, 90 * 0.7 is below 63, and 3 * 1.3 leaves a side as it is.
+  const std::map<std::string, ResizeOptions> modes{{"nearest", {layout}},
+                                                   {"linear", {layout, ResizeMode::linear}},
+                                                   {"aligned", {layout, ResizeMode::linear, true}}};
+  for (const auto& [name, options] : modes) {
+    cases.add("scales that f32 rounds, " + name, Upsample{{0.7, 1.3, 1.1}, options},
+              {5, 2, 10, 10, 40});
+    for (const Shape& traced : {Shape{2, 2, 10, 3}, Shape{2, 2, 90, 10}}) {
+      cases.add(name + " scaling traced at width " + std::to_string(traced[3]),
+                Upsample{{0.7, 1.3}, options}, {5, 2, 100 - traced[2], 13 - traced[3]});
+      const int height = layout == Layout::nchw ? 2 : 1;
+      cases.all.back().free_axes = {{"height", height}, {"width", height + 1}};
+      cases.all.back().examples = {cases.drawn(traced)};
+    }
+  }
   cases.add("3-D U-Net", unet::UNet3d{1, 3, 2, layout}, {5, 1, 8, 8, 12});
 }
