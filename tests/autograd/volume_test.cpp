@@ -107,6 +107,35 @@ TEST_CASE("conv3d, its gradients and its transpose agree with a sum over taps, u
   }
 }
 
+TEST_CASE("conv3d agrees too under the plain windows that oneDNN takes whole", "[onednn]") {
+  Dice dice{8};
+  for (int trial = 0; trial < 40; ++trial) {
+    const Size3d kernel = dice.pick<Size3d>(
+        {{3, 1, 1}, {1, 3, 3}, {3, 7, 7}, {5, 3, 3}, 4, any_box(dice, 1, 4), any_box(dice, 1, 5)});
+    Conv3dOptions options{dice.pick({Layout::nchw, Layout::nhwc}),
+                          dice.pick<Size3d>({1, 2, any_box(dice, 1, 3)})};
+    Shape input{dice.between(1, 3), dice.pick({1, 2, 3, 4, 9, 16, 17, 32})};
+    for (const auto side : volume_sides) {
+      options.padding.*side = dice.between(0, kernel.*side / 2);
+      input.push_back(std::max<Index>(kernel.*side - 2 * options.padding.*side, 1) +
+                      dice.between(0, 8));
+    }
+    check_conv3d(
+        dice, input,
+        {dice.pick({1, 3, 16, 19, 32}), input[1], kernel.depth, kernel.height, kernel.width},
+        dice.pick({DType::f32, DType::f32, DType::bf16, DType::bf16, DType::f16}), options);
+  }
+}
+
+TEST_CASE("the bf16 weight gradients of volumes that oneDNN gets wrong are right", "[onednn]") {
+  Dice dice{9};
+  for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+    check_conv3d(dice, {2, 32, 9, 1, 13}, {1, 32, 3, 7, 7}, DType::bf16, {layout, 1, {1, 3, 1}});
+    check_conv3d(dice, {3, 32, 4, 7, 6}, {1, 32, 4, 2, 3}, DType::bf16, {layout, 2, {1, 1, 0}});
+    check_conv3d(dice, {1, 17, 6, 1, 4}, {1, 17, 1, 6, 6}, DType::bf16, {layout, 1, {0, 3, 2}});
+  }
+}
+
 TEST_CASE("Winograd's form of conv3d agrees too, at any number of channels and tiles", "[simd]") {
   Dice dice{2};
   const auto channels = [&] { return dice.pick<Index>({8, 11, 16, 19, 32, 50, 70}); };
@@ -170,6 +199,15 @@ TEST_CASE("a 16-bit conv3d adds its slices and its bias before it rounds", "[one
   const Tensor y =
       conv_transpose3d(ones({1, 65, 3, 9, 9}, dtype), weight, ones({16}, dtype), {.padding = 1});
   CHECK(distance(y, full({1, 16, 2, 7, 7}, 4)) == 0);
+
+  // The products come to 8192 + 3, and the bias takes away 8192.
+  const Tensor filters = concat({full({64, 2}, 64), tensor({{1.F, 2.F}})}).reshape({65, 2, 1, 1});
+  for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+    const Tensor z = conv3d(change_layout(ones({1, 65, 3, 9, 9}, dtype), Layout::nchw, layout),
+                            broadcast_to(filters, {16, 65, 2, 1, 1}).to(dtype),
+                            full({16}, -8192).to(dtype), {layout, {1, 2, 2}});
+    CHECK(distance(z, full(z.shape(), 3)) == 0);
+  }
 }
 
 TEST_CASE("under mixed precision the convolutions of volumes give bf16") {

@@ -1,5 +1,5 @@
-// The ways to compute a convolution. `raw/conv.cpp` chooses among them. Only Winograd's form takes
-// volumes.
+// The ways to compute a convolution. `raw/conv.cpp` chooses among them. Only Winograd's form and
+// oneDNN take volumes.
 #pragma once
 
 #include "lib/window.hpp"
@@ -59,6 +59,9 @@ struct OnednnOperands {
 bool suits_onednn(const Convolution& conv, ConvPass pass, DType dtype);
 /// Whether it beats the patches and the depthwise loops, where those suit too.
 bool onednn_is_faster(const Convolution& conv, ConvPass pass);
+/// Whether whole volumes are faster in it than their slices are as images.
+bool onednn_beats_slices(const Convolution& conv, const DepthWindow& depth, ConvPass pass,
+                         DType dtype);
 
 /// False if oneDNN may not be called now, or has no such kernel in bf16.
 bool convolve_by_onednn(const Convolution& conv, ConvPass pass, const OnednnOperands& operands);

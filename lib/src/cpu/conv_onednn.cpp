@@ -58,32 +58,39 @@ Port port(const dnnl::engine& engine, int argument, const memory::desc& plain,
 Plan make_plan(const PlanKey& key, const dnnl::engine& engine) {
   const Convolution& conv = key.conv;
   const ConvPass pass = key.pass;
-  const Window& window = conv.window;
-  const auto pair = [](Size2d size, Index less = 0) {
-    return memory::dims{size.height - less, size.width - less};
+  const WindowSizes window = conv.window_sizes();
+  const auto dims = [](const Shape& sizes, Index less = 0) {
+    memory::dims all;
+    for (const Index size : sizes) all.push_back(size - less);
+    return all;
   };
-  const auto describe = [&](const memory::dims& dims, Tag tag, bool is_result) {
-    return memory::desc{dims, onednn_type(is_result ? key.result_dtype : key.dtype), tag};
+  const auto describe = [&](const memory::dims& sizes, Tag tag, bool is_result) {
+    return memory::desc{sizes, onednn_type(is_result ? key.result_dtype : key.dtype), tag};
   };
-  const memory::dims x{conv.batch, conv.channels, conv.input.height, conv.input.width};
-  const memory::dims y{conv.batch, conv.filters, conv.output.height, conv.output.width};
-  memory::dims w{conv.filters / conv.groups, conv.channels / conv.groups, window.kernel.height,
-                 window.kernel.width};
+  Convolution planar = conv;
+  planar.layout = Layout::nchw;
+  const memory::dims x = dims(planar.input_shape());
+  const memory::dims y = dims(planar.output_shape());
+  memory::dims w = dims(conv.weight_shape());
+  w[0] /= conv.groups;
   if (conv.groups > 1) w.insert(w.begin(), conv.groups);
 
-  const Tag image = conv.layout == Layout::nchw ? Tag::nchw : Tag::nhwc;
+  const auto in_order = [](const memory::dims& sizes) {
+    return std::array{Tag::abcd, Tag::abcde, Tag::abcdef}[sizes.size() - 4];
+  };
+  const bool is_planar = conv.layout == Layout::nchw;
+  const Tag image = is_planar ? in_order(x) : conv.depth ? Tag::ndhwc : Tag::nhwc;
   const memory::desc plain_x = describe(x, image, pass == ConvPass::input_gradient);
   const memory::desc plain_y = describe(y, image, pass == ConvPass::output);
-  const memory::desc plain_w =
-      describe(w, conv.groups > 1 ? Tag::goihw : Tag::oihw, pass == ConvPass::weight_gradient);
+  const memory::desc plain_w = describe(w, in_order(w), pass == ConvPass::weight_gradient);
   // Its fast kernels read NHWC as it is; NCHW is better reordered into a format of its choice.
-  const Tag wanted = image == Tag::nhwc ? image : Tag::any;
+  const Tag wanted = is_planar ? Tag::any : image;
   const auto complete = [&](ConvPass of, const auto& maker, const auto&... bias) {
     return maker(dnnl::algorithm::convolution_direct,
                  describe(x, wanted, of == ConvPass::input_gradient),
                  describe(w, Tag::any, of == ConvPass::weight_gradient), bias...,
-                 describe(y, wanted, of == ConvPass::output), pair(window.stride),
-                 pair(window.dilation, 1), pair(window.padding), pair(window.padding));
+                 describe(y, wanted, of == ConvPass::output), dims(window.stride),
+                 dims(window.dilation, 1), dims(window.padding), dims(window.padding));
   };
 
   const memory::desc bias =
@@ -156,9 +163,13 @@ bool may_go_wrong(const Convolution& conv, ConvPass pass, DType dtype) {
   // Its buffer for the gathered input is too small (github.com/uxlfoundation/oneDNN/issues/6035).
   if (is_pointwise && window.stride != Size2d{1} && channels < widest_vector) return true;
   // It reads memory that it did not write.
-  return dtype == DType::bf16 &&
-         ((conv.groups > 1 && window.dilation != Size2d{1}) ||
-          conv.input.width < window.stride.width || conv.input.height < window.stride.height);
+  if (dtype != DType::bf16) return false;
+  const auto is_below = [&](Size2d size) {
+    return conv.input.height < size.height || conv.input.width < size.width;
+  };
+  if (conv.depth && (conv.depth->kernel > 1 || conv.depth->stride > 1 || is_below(window.kernel)))
+    return true;
+  return (conv.groups > 1 && window.dilation != Size2d{1}) || is_below(window.stride);
 }
 
 }  // namespace
@@ -201,6 +212,25 @@ bool onednn_is_faster(const Convolution& conv, ConvPass pass) {
   return overlaps && (!for_weight || sums_quickly || filters < 16);
 }
 
+bool onednn_beats_slices(const Convolution& conv, const DepthWindow& depth, ConvPass pass,
+                         DType dtype) {
+  const Window& window = conv.window;
+  // Its fast kernels are for plain windows.
+  if (conv.groups > 1 || depth.dilation > 1 || window.dilation != Size2d{1} ||
+      2 * depth.padding > depth.kernel || 2 * window.padding.height > window.kernel.height ||
+      2 * window.padding.width > window.kernel.width)
+    return false;
+  // Slices in f32 are copied only once if the windows do not overlap, and may take Winograd's form.
+  const bool has_squares = window.kernel == Size2d{3} && window.stride == Size2d{1} &&
+                           std::min(conv.channels, conv.filters) >= 8;
+  if (dtype == DType::bf16 ? window == Window{} : depth.kernel <= depth.stride || has_squares)
+    return false;
+  // Slices have the depth's taps as channels too, which fill vectors where few channels do not.
+  if (pass == ConvPass::weight_gradient)
+    return required_isa() == Isa::avx512 && (conv.channels >= 16 || conv.channels <= 3);
+  return pass == ConvPass::output || conv.channels >= 16;
+}
+
 bool convolve_by_onednn(const Convolution& conv, ConvPass pass, const OnednnOperands& operands) {
   if (!may_call_onednn()) return false;
   try {
@@ -211,8 +241,8 @@ bool convolve_by_onednn(const Convolution& conv, ConvPass pass, const OnednnOper
     execute(cache.plan_for(key, make_plan), cache.stream(), operands);
   } catch (const dnnl::error& error) {
     if (error.status == dnnl_unimplemented && operands.dtype == DType::bf16) return false;
-    fail("conv2d: oneDNN {} (input {}, weight {}, layout {})", error.what(), conv.input_shape(),
-         conv.weight_shape(), conv.layout);
+    fail("conv{}d: oneDNN {} (input {}, weight {}, layout {})", conv.depth ? 3 : 2, error.what(),
+         conv.input_shape(), conv.weight_shape(), conv.layout);
   }
   return true;
 }

@@ -70,8 +70,8 @@ Array by_onednn([[maybe_unused]] const ConvCall& call) {
       (dtype == DType::bf16 && !onednn_has_bf16_instructions()))
     return {};
   const bool adds_bias = call.pass == ConvPass::output;
-  Array result =
-      Array::uninitialized(call.result_shape(), call.has_more_terms() ? DType::f32 : dtype);
+  const bool has_more_terms = adds_bias ? call.is_partial : call.has_more_terms();
+  Array result = Array::uninitialized(call.result_shape(), has_more_terms ? DType::f32 : dtype);
   if (convolve_by_onednn(call.conv, call.pass,
                          {dtype, call.first.data(), call.second.data(),
                           adds_bias ? static_cast<const float*>(call.bias.data()) : nullptr,
@@ -99,14 +99,9 @@ Array by_im2col(const ConvCall& call) {
   return plus_bias(call, permute(result, layout_order(4, Layout::nchw, call.conv.layout)));
 }
 
-// A window that only moves along the depth sees each slice as one row of an image.
-Array with_slices_as_rows(const ConvCall& call, const DepthWindow& depth) {
-  Convolution flat = call.conv;
-  const Index width = flat.input.height * flat.input.width;
+// Reads the volumes' memory as that of `flat`'s images.
+Array as_images(const ConvCall& call, Convolution flat) {
   flat.depth.reset();
-  flat.input = {depth.input, width};
-  flat.output = {depth.output, width};
-  flat.window = {{depth.kernel, 1}, {depth.stride, 1}, {depth.padding, 0}, {depth.dilation, 1}};
   const bool is_back = call.pass == ConvPass::input_gradient;
   const bool for_weight = call.pass == ConvPass::weight_gradient;
   return convolve_unrounded(
@@ -117,15 +112,44 @@ Array with_slices_as_rows(const ConvCall& call, const DepthWindow& depth) {
       .reshape(call.result_shape());
 }
 
+// For a window that only moves along the depth.
+Convolution with_slices_as_rows(Convolution conv, const DepthWindow& depth) {
+  const Index width = conv.input.height * conv.input.width;
+  conv.input = {depth.input, width};
+  conv.output = {depth.output, width};
+  conv.window = {{depth.kernel, 1}, {depth.stride, 1}, {depth.padding, 0}, {depth.dilation, 1}};
+  return conv;
+}
+
+ConvCall converted(const ConvCall& call, DType dtype) {
+  return {call.conv, call.pass, call.first.to(dtype), call.second.to(dtype), call.bias};
+}
+
+Array by_onednn_volumes([[maybe_unused]] const ConvCall& call,
+                        [[maybe_unused]] const DepthWindow& depth) {
+#ifdef TARE_HAS_ONEDNN
+  const bool in_bf16 = call.first.dtype() == DType::bf16 && onednn_has_bf16_instructions();
+  const DType dtype = in_bf16 ? DType::bf16 : DType::f32;
+  if (onednn_beats_slices(call.conv, depth, call.pass, dtype))
+    return by_onednn(converted(call, dtype));
+#endif
+  return {};
+}
+
 Array convolve_volumes(const ConvCall& call, const DepthWindow& depth) {
   const Convolution& conv = call.conv;
-  if (conv.window == Window{}) return with_slices_as_rows(call, depth);
-  if (call.first.dtype() != DType::f64 && has_winograd_cubes(conv)) {
-    Array result = by_own_loops(
-        {conv, call.pass, call.first.to(DType::f32), call.second.to(DType::f32), call.bias});
+  if (conv.layout == Layout::nhwc && depth.kernel == 1 && depth.stride == 1 && depth.padding == 0) {
+    Convolution slices = conv;
+    slices.batch *= depth.input;
+    return as_images(call, slices);
+  }
+  if (call.first.dtype() != DType::f64) {
+    Array result = has_winograd_cubes(conv) ? by_own_loops(converted(call, DType::f32))
+                                            : by_onednn_volumes(call, depth);
     if (result.defined()) return result;
   }
-  return convolve_by_slices(call, depth);
+  return conv.window == Window{} ? as_images(call, with_slices_as_rows(conv, depth))
+                                 : convolve_by_slices(call, depth);
 }
 
 }  // namespace

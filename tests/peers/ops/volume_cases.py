@@ -133,11 +133,15 @@ def checks():
 
 def timings():
     fine, coarse = (2, 16, 32, 32, 32), (2, 32, 16, 16, 16)
+    video = (2, 3, 8, 56, 56)  # which, as data, gets no gradient
     for nhwc in (False, True):
         yield unet((2, 1, 32, 32, 32), 16, nhwc)
         yield conv("Conv3d", fine, 16, 3, nhwc, padding=1)
         yield conv("Conv3d", (2, 64, 16, 16, 16), 64, 3, nhwc, padding=1)
         yield conv("Conv3d", fine, 32, 3, nhwc, stride=2, padding=1)
+        yield conv("Conv3d", video, 64, (3, 7, 7), nhwc, (0,), stride=(1, 2, 2), padding=(1, 3, 3))
+        yield conv("Conv3d", (2, 16, 16, 16, 16), 16, 5, nhwc, padding=2)
+        yield conv("Conv3d", (2, 64, 8, 28, 28), 64, (3, 1, 1), nhwc, padding=(1, 0, 0))
         yield conv("ConvTranspose3d", coarse, 16, 2, nhwc, stride=2)
         yield pool("MaxPool3d", fine, 2, nhwc)
     yield pool("AvgPool3d", fine, 2)
