@@ -60,16 +60,16 @@ void add_volume_cases(Cases& cases) {
              return pixel_unshuffle(resize_by(y, 3, {layout}), 3, {layout}).to(DType::f32);
            },
            {5, 8, 3, 6});
-  // 10 * 0.7 is 7, 90 * 0.7 is below 63, and 3 * 1.3 leaves a side as it is.
+  // 10 * 0.7 is 7, 25 * 1.16 is below 29, and 3 * 1.16 leaves a side as it is.
   const std::map<std::string, ResizeOptions> modes{{"nearest", {layout}},
                                                    {"linear", {layout, ResizeMode::linear}},
                                                    {"aligned", {layout, ResizeMode::linear, true}}};
   for (const auto& [name, options] : modes) {
     cases.add("scales that f32 rounds, " + name, Upsample{{0.7, 1.3, 1.1}, options},
               {5, 2, 10, 10, 40});
-    for (const Shape& traced : {Shape{2, 2, 10, 3}, Shape{2, 2, 90, 10}}) {
+    for (const Shape& traced : {Shape{2, 2, 7, 3}, Shape{2, 2, 10, 25}}) {
       cases.add(name + " scaling traced at width " + std::to_string(traced[3]),
-                Upsample{{0.7, 1.3}, options}, {5, 2, 100 - traced[2], 13 - traced[3]});
+                Upsample{{0.7, 1.16}, options}, {5, 2, 17 - traced[2], 28 - traced[3]});
       const int height = layout == Layout::nchw ? 2 : 1;
       cases.all.back().free_axes = {{"height", height}, {"width", height + 1}};
       cases.all.back().examples = {cases.drawn(traced)};
