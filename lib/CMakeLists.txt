@@ -21,7 +21,9 @@ tare_add_library(lib USES base SOURCES
   src/cpu/index_loops.cpp
   src/cpu/loop_nest.cpp
   src/cpu/masking.cpp
-  src/cpu/recurrent_passes.cpp
+  src/cpu/recurrent_backward.cpp
+  src/cpu/recurrent_forward.cpp
+  src/cpu/recurrent_plan.cpp
   src/cpu/running_sums.cpp
   src/cpu/sorting.cpp
   src/cpu/tiled_attention.cpp

@@ -368,3 +368,13 @@ TEST_CASE(
   REQUIRE(norm != graph.nodes.end());
   CHECK(std::get<double>(norm->attributes.at("momentum")) == 1);
 }
+
+TEST_CASE("linear samples move by no more than the rounding of their scale to f32") {
+  const Upsample scaled{1.16, {.mode = ResizeMode::linear}};
+  for (const Index side : {90, 1000}) {
+    const Tensor x = Dice{1}.normal({2, 2, side}, DType::f32);
+    const double steepest = max(abs(x - roll(x, {1}, {2}))).item();
+    CHECK(distance(Saved{scaled, x}.model()(x), scaled(x)) <
+          static_cast<double>(side) * 0x1p-23 * steepest);
+  }
+}

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "../export_cases.hpp"
 
 void add_elementwise_cases(Cases& cases) {
