@@ -169,8 +169,7 @@ Tensor MultiheadAttention::cross_attention(const Tensor& query, const Tensor& ke
 
 Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value,
                                   const Tensor& mask) const {
-  const bool is_by_head =
-      mask.rank() == 3 && mask.dtype() == DType::boolean && mask.shape()[0] == heads_;
+  const bool is_by_head = mask.rank() == 3 && mask.shape()[0] == heads_;
   const AttentionInputs inputs{is_by_head ? unsqueeze(mask, 0) : mask};
   return &query == &key && &query == &value ? self_attention(query, inputs)
                                             : cross_attention(query, key, value, inputs);

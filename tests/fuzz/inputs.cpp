@@ -314,7 +314,7 @@ Seeds onnx_seeds() {
     it.save(scratch("seed"));
     seeds.push_back(read_file(scratch("seed")));
   }
-  const Graph empty{21, {}, {}, {{"x", DType::f32, Shape{onnx::batch_size, 2, 3, 4}}}, {{"x"}}};
+  const Graph empty{21, {}, {}, {{"x", DType::f32, Shape{onnx::free_size, 2, 3, 4}}}, {{"x"}}};
   Chooser chooser{1};
   for (const auto& [name, op] : onnx::operators()) {
     for (const Index opset : {10, 13, 21, 21}) {
@@ -326,7 +326,7 @@ Seeds onnx_seeds() {
   }
 
   const auto add = [&](const std::vector<Node>& nodes, const std::map<std::string, Tensor>& stored,
-                       const Shape& input = {onnx::batch_size, 2, 3, 4}, Index opset = 21) {
+                       const Shape& input = {onnx::free_size, 2, 3, 4}, Index opset = 21) {
     Graph graph{opset, nodes, {}, {{"x", DType::f32, input}}, {{"y"}}};
     for (const auto& [name, value] : stored) graph.initializers.push_back({name, value.value()});
     seeds.push_back(bytes_of(graph));

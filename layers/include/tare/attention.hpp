@@ -102,7 +102,7 @@ class MultiheadAttention : public Layer {
   /// Self-attention.
   Tensor forward(const Tensor& x) const override { return attend(x, x, x); }
 
-  /// `mask` is as in AttentionInputs. A boolean [heads, queries, keys] also broadcasts, so one for
+  /// `mask` is as in AttentionInputs. One of [heads, queries, keys] also broadcasts, so one for
   /// each example must be [N, 1, queries, keys].
   Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value,
                 const Tensor& mask = {}) const;

@@ -119,7 +119,7 @@ class Generalizer {
   }
 
   std::string add(const std::string& op, const Names& inputs, const Settings& attributes = {}) {
-    const std::string name = fmt::format("{}/{}_{}", node_->name, op, graph_.nodes.size());
+    std::string name = fmt::format("{}/{}_{}", node_->name, op, graph_.nodes.size());
     graph_.nodes.push_back({op, inputs, {name}, attributes, name});
     return name;
   }
@@ -173,6 +173,7 @@ class Generalizer {
   template <class T>
   static std::vector<T> column(const std::vector<std::vector<T>>& lists, std::size_t i) {
     std::vector<T> found;
+    found.reserve(lists.size());
     for (const std::vector<T>& one : lists) found.push_back(one[i]);
     return found;
   }
@@ -180,6 +181,7 @@ class Generalizer {
   template <class T>
   static std::vector<std::vector<T>> elements(const std::vector<Array>& values) {
     std::vector<std::vector<T>> lists;
+    lists.reserve(values.size());
     for (const Array& value : values) lists.push_back(value.to_vector<T>());
     return lists;
   }
@@ -203,6 +205,7 @@ class Generalizer {
     const auto numbers = elements<double>(values);
     const bool are_integers = std::all_of(numbers.begin(), numbers.end(), are_whole);
     std::vector<Integers> shapes;
+    shapes.reserve(values.size());
     for (const Array& value : values)
       shapes.emplace_back(value.shape().begin(), value.shape().end());
 
