@@ -16,7 +16,7 @@ concept ClampsWithoutBounds = requires(T x) {
 TEST_CASE("the C library's functions of numbers stay in reach beside those of tensors") {
   CHECK(tan(0.5) == std::tan(0.5));
   CHECK(atan2(1, 2) == std::atan2(1, 2));
-  CHECK(log2(8) + lgamma(1.0) + cosh(0.F) == 4);
+  CHECK(log2(8) + lgamma(1.0) + cosh(0.0) == 4);
 }
 
 TEST_CASE("log2 and log10 of their bases' powers are whole", "[simd]") {

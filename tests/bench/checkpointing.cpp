@@ -2,27 +2,17 @@
 // Differentiates a simulation of three driven pendulums, 20 ops a step, and prints the time and the
 // peak resident memory. Given no way, it runs each in a process of its own. It fails if the
 // recomputed one takes 100 MB.
-#include <sys/resource.h>
-
 #include <chrono>
 #include <cstdlib>
 #include <iostream>
 #include <string>
 #include <tare/tare.hpp>
 
+#include "peak_memory.hpp"
+
 using namespace tare;
 
 namespace {
-
-double peak_megabytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  return static_cast<double>(usage.ru_maxrss) / 1e6;
-#else
-  return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
-#endif
-}
 
 // The derivative of the last angles' squares with respect to the damping.
 double simulate(Index steps, bool is_recomputed) {

@@ -2,27 +2,13 @@
 // Trains at a random batch size in each step, through every kind of convolution, and prints the
 // peak resident memory. It fails if that still grows after the first fifth, when the caches are
 // full.
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <iostream>
 #include <tare/tare.hpp>
 
+#include "peak_memory.hpp"
+
 using namespace tare;
-
-namespace {
-
-double peak_megabytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  return static_cast<double>(usage.ru_maxrss) / 1e6;
-#else
-  return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
-#endif
-}
-
-}  // namespace
 
 int main(int argc, char** argv) {
   const Index steps = argc > 1 ? std::max<Index>(std::stoll(argv[1]), 10) : 100000;

@@ -3,17 +3,16 @@
 Usage: gpt2.py EXAMPLE DOWNLOADS
 """
 
-import hashlib
 import os
 import subprocess
 import sys
 import time
-import urllib.request
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
 from transformers import DynamicCache, GPT2Config, GPT2LMHeadModel
+from vision import downloaded
 
 WEIGHTS_URL = "https://huggingface.co/distilbert/distilgpt2/resolve/main/model.safetensors"
 WEIGHTS_SHA256 = "e1ff18884359fe8beb795a5f414feb85a6ce3d929ad019c0d958c039d2b94a1b"
@@ -25,18 +24,6 @@ RUNS = [
     (2, [7454, 2402, 257, 640, 11, 612, 373, 257]),
     (2, [(i * i * 31 + i * 7) % 5000 + 256 for i in range(260)]),
 ]
-
-
-def published_weights(downloads):
-    path = downloads / "distilgpt2.safetensors"
-    if not path.exists():
-        print(f"downloading {WEIGHTS_URL}", flush=True)
-        downloads.mkdir(parents=True, exist_ok=True)
-        with urllib.request.urlopen(WEIGHTS_URL, timeout=300) as answer:
-            path.write_bytes(answer.read())
-    if hashlib.sha256(path.read_bytes()).hexdigest() != WEIGHTS_SHA256:
-        sys.exit(f"{path}: not the published weights; remove it to download them again")
-    return path
 
 
 def pytorch_model(weights):
@@ -72,7 +59,7 @@ def main():
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     example, downloads = (Path(word).resolve() for word in sys.argv[1:])
-    weights = published_weights(downloads)
+    weights = downloaded(WEIGHTS_URL, WEIGHTS_SHA256, downloads / "distilgpt2.safetensors")
     model = pytorch_model(weights)
     passed = []
     for threads, prompt in RUNS:

@@ -33,16 +33,19 @@ def run(*words):
     return done.stdout
 
 
-def published_weights(downloads):
-    path = downloads / "resnet18.a1_in1k.safetensors"
+def downloaded(url, sha256, path):
     if not path.exists():
-        print(f"downloading {WEIGHTS_URL}", flush=True)
-        downloads.mkdir(parents=True, exist_ok=True)
-        with urllib.request.urlopen(WEIGHTS_URL, timeout=300) as answer:
+        print(f"downloading {url}", flush=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with urllib.request.urlopen(url, timeout=300) as answer:
             path.write_bytes(answer.read())
-    if hashlib.sha256(path.read_bytes()).hexdigest() != WEIGHTS_SHA256:
+    if hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
         sys.exit(f"{path}: not the published weights; remove it to download them again")
     return path
+
+
+def published_weights(downloads):
+    return downloaded(WEIGHTS_URL, WEIGHTS_SHA256, downloads / "resnet18.a1_in1k.safetensors")
 
 
 def scene(height, width, channels=3):
